@@ -1,0 +1,72 @@
+"""What a backend is given, and what it gives back."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from opcheck.cases.model import Case
+from opcheck.report.model import BackendInfo
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Refusal(Exception):
+    """A backend did not compute the result, and says why."""
+
+    def __init__(self, status: Literal["unsupported", "fallback", "error", "skipped"], reason: str) -> None:
+        super().__init__(status, reason)
+        self.status, self.reason = status, reason
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+@dataclass(frozen=True)
+class Call:
+    case: Case
+    #: Contiguous host tensors in the order of `case.inputs`. They are shared: never write to them.
+    tensors: Sequence[Tensor]
+    #: One for each output, None where that output takes no part. None as a whole: no backward pass.
+    cotangents: Sequence[Tensor | None] | None = None
+    #: For the "out" form: shape and dtype of each `out=` tensor, as tensors on the meta device.
+    out: Sequence[Tensor] = ()
+
+
+@dataclass
+class Outcome:
+    """Host tensors, in the dtype that the backend gave them."""
+
+    outputs: list[Tensor]
+    #: One for each input, None where it has no gradient; or why the backward pass did not run.
+    grads: list[Tensor | None] | Refusal | None = None
+    #: The inputs as the call left them. None if the backend cannot write to them.
+    inputs: list[Tensor] | None = None
+    #: For "inplace" and "out": whether the result is the tensor that was to be written. None if unknown.
+    returned_target: bool | None = None
+    #: Labels of the inputs whose surrounding memory was written to.
+    overrun: list[str] = field(default_factory=list)
+    #: What a reader should know about how it ran, such as "float16 ran as float32".
+    notes: list[str] = field(default_factory=list)
+
+
+class Backend(ABC):
+    """Runs calls inside a worker process. A constructor raises `BackendUnavailable` if it cannot."""
+
+    info: BackendInfo
+    #: True for torch's own CPU kernels, whose error cannot serve as their own excuse.
+    is_baseline: bool = False
+    #: False on hardware that saturates where IEEE arithmetic gives infinities and NaN.
+    has_non_finite: bool = True
+    #: Set once results from this process can no longer be trusted. The worker is then replaced.
+    spent: bool = False
+
+    def prepare(self, cases: Sequence[Case], seed: int) -> None:  # noqa: B027
+        """Export or compile a batch ahead of `run`. Only a speed-up: `run` must work without it."""
+
+    @abstractmethod
+    def run(self, call: Call) -> Outcome:
+        """Run the call afresh, forward and backward, or raise `Refusal`."""

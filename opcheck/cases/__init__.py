@@ -1,0 +1,1 @@
+"""Spec -> cases (without torch), and case + seed -> tensors."""

@@ -1,0 +1,1 @@
+"""Reference, bound and verdict. Knows no backend and no operator by name."""

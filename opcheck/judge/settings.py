@@ -1,0 +1,16 @@
+"""What the user chose about judging. Needs no torch, so the parent can hand it to workers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+RULES = ("opcheck", "torch", "torch_npu")
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    rule: str = "opcheck"
+    #: Overrides by dtype name; "*" stands for every dtype.
+    rtol: dict[str, float] = field(default_factory=dict)
+    atol: dict[str, float] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""The report: its model, JSON, diff, known issues and renderers. Never imports torch."""

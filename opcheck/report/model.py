@@ -1,0 +1,151 @@
+"""The report's types. They are the JSON format and the source of its published schema."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import msgspec
+
+SCHEMA_VERSION = 1
+
+Status = Literal[
+    "crash", "timeout", "error", "mismatch", "imprecise", "pass", "fallback", "unsupported", "skipped"
+]
+#: Statuses of a check that ran, worst first. All but the last are findings.
+RAN: tuple[Status, ...] = ("crash", "timeout", "error", "mismatch", "imprecise", "pass")
+FINDINGS = RAN[:-1]
+NOT_RUN: tuple[Status, ...] = ("fallback", "unsupported", "skipped")
+STATUSES = (*RAN, *NOT_RUN)
+
+#: A tensor element. What JSON cannot hold is text: "nan", "inf", "-inf", "(1+2j)".
+Element = bool | int | float | str
+
+
+def worst_status(statuses: Iterable[Status]) -> Status:
+    """The worst among checks that ran; failing that, why none did."""
+    return min(statuses, key=STATUSES.index, default="skipped")
+
+
+class Worst(msgspec.Struct, omit_defaults=True, gc=False):
+    """The element that is furthest outside its bound."""
+
+    index: list[int]
+    expected: Element
+    got: Element
+    #: The inputs at that position by label, where the position means the same in them.
+    inputs: dict[str, Element] = {}
+    ulp: float | None = None
+    bound: float | None = None
+
+
+class Check(msgspec.Struct, omit_defaults=True, gc=False):
+    """One comparison: `output`, `output[1]`, `grad[0]`, `grad[weight]`, `inputs`, `refusal`."""
+
+    name: str
+    status: Status
+    #: The largest errors among the finite elements. Absent if no values were compared.
+    max_abs: float | None = None
+    max_ulp: float | None = None
+    #: The kind of fault, one word, by which findings are grouped: value, non-finite, zero-sign, bias,
+    #: position, indices, shape, dtype, overwritten, aliasing, accepted, missing, raised, signal, hang.
+    cause: str | None = None
+    reason: str | None = None
+    #: How many elements are outside the bound, and how many there are. Set on findings.
+    failed: int | None = None
+    total: int | None = None
+    worst: Worst | None = None
+    #: A digest of what the backend returned, set when the first two terms of the bound did not settle it.
+    #: The same digest under another verdict means that the bound moved, not the backend.
+    got_digest: str | None = None
+
+
+class Result(msgspec.Struct, omit_defaults=True, gc=False):
+    """One case on one backend."""
+
+    case: str
+    op: str
+    backend: str
+    dtype: str
+    status: Status
+    checks: list[Check]
+    #: The spec's name, where it is not `op`.
+    spec: str | None = None
+    #: A digest of the input tensors.
+    digest: str | None = None
+    #: Why nothing was compared, or what was raised.
+    reason: str | None = None
+    notes: list[str] = []
+    #: The spec's own `rtol`, `atol` and `reason`, if it has them.
+    tolerance: dict[str, float | str] | None = None
+    #: Set on findings that were run again: whether the second run gave other numbers.
+    varies: bool | None = None
+    #: The last of what a crashed or hung worker printed.
+    log: str | None = None
+    #: The reason given by the known issue that this finding matches.
+    known: str | None = None
+    #: The case itself, kept for findings so that `explain` needs no spec file.
+    call: dict[str, Any] | None = None
+
+
+class BackendInfo(msgspec.Struct, omit_defaults=True):
+    name: str
+    available: bool = True
+    #: If it is not available: why, and what to do.
+    reason: str | None = None
+    fix: str | None = None
+    device: str | None = None
+    versions: dict[str, str] = {}
+    #: Every setting that changes its numbers, defaults included.
+    options: dict[str, bool | int | float | str] = {}
+    #: Whether NPU formats mean anything to it.
+    formats: bool = False
+    #: For a file of kernels: the only operators that it runs, and only as valid calls without `out=`.
+    operators: list[str] | None = None
+    #: Whether it exports or compiles, and so wants large batches and longer time limits.
+    compiles: bool = False
+
+
+class Environment(msgspec.Struct, omit_defaults=True):
+    #: opcheck, python, torch, numpy and whatever else the backends use.
+    versions: dict[str, str] = {}
+    #: System, machine, processor, the vector instructions that torch uses, host.
+    platform: dict[str, str] = {}
+    #: Environment variables that are known to change numbers.
+    variables: dict[str, str] = {}
+    backends: list[BackendInfo] = []
+
+
+class Run(msgspec.Struct):
+    """What was asked for. Enough to write the command that reruns a case."""
+
+    started: str = ""
+    seconds: float = 0.0
+    finished: bool = True
+    #: How many results the run has when it is finished.
+    planned: int = 0
+    specs: list[str] = []
+    suites: list[str] = []
+    modules: list[str] = []
+    ops: list[str] = []
+    dtypes: list[str] = []
+    cases: list[str] = []
+    level: str = "standard"
+    seed: int = 0
+    strict: bool = False
+    tolerance: str = "opcheck"
+    #: Overrides by dtype; "*" stands for every dtype.
+    rtol: dict[str, float] = {}
+    atol: dict[str, float] = {}
+    backend_options: dict[str, str] = {}
+    #: (I, N) for shard I of N, counted from 1.
+    shard: tuple[int, int] | None = None
+    #: A digest of every case of the whole run, the same in each of its shards.
+    plan_digest: str = ""
+
+
+class Report(msgspec.Struct):
+    schema_version: int
+    run: Run
+    environment: Environment
+    results: list[Result]

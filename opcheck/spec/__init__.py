@@ -1,0 +1,1 @@
+"""YAML -> validated Spec. Never imports torch."""
