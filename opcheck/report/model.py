@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -39,6 +39,20 @@ class Worst(msgspec.Struct, omit_defaults=True, gc=False):
     bound: float | None = None
 
 
+class Sweep(msgspec.Struct, omit_defaults=True):
+    """What `opcheck sweep` saw over all the inputs that it tried."""
+
+    inputs: int
+    #: The share of results, from 0 to 1, that are the nearest number of their dtype.
+    correctly_rounded: float
+    worst_ulp: float | None = None
+    worst_input: Element | None = None
+    #: Ranges of inputs, first to last, whose results are outside the bound.
+    failing: list[tuple[Element, Element]] = []
+    #: Up to 512 of (finite input, largest ULP error in its bin). An infinite error is written as null.
+    curve: Sequence[tuple[float, float | None]] = []
+
+
 class Check(msgspec.Struct, omit_defaults=True, gc=False):
     """One comparison: `output`, `output[1]`, `grad[0]`, `grad[weight]`, `inputs`, `refusal`."""
 
@@ -58,6 +72,7 @@ class Check(msgspec.Struct, omit_defaults=True, gc=False):
     #: A digest of what the backend returned, set when the first two terms of the bound did not settle it.
     #: The same digest under another verdict means that the bound moved, not the backend.
     got_digest: str | None = None
+    sweep: Sweep | None = None
 
 
 class Result(msgspec.Struct, omit_defaults=True, gc=False):
@@ -84,6 +99,8 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False):
     log: str | None = None
     #: The reason given by the known issue that this finding matches.
     known: str | None = None
+    #: That known issue's ticket, if it has one.
+    ticket: str | None = None
     #: The case itself, kept for findings so that `explain` needs no spec file.
     call: dict[str, Any] | None = None
 
@@ -142,6 +159,8 @@ class Run(msgspec.Struct):
     shard: tuple[int, int] | None = None
     #: A digest of every case of the whole run, the same in each of its shards.
     plan_digest: str = ""
+    #: The opcheck command that wrote the report: "run" or "sweep".
+    command: str = "run"
 
 
 class Report(msgspec.Struct):

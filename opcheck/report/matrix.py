@@ -1,0 +1,145 @@
+"""The operator by backend and dtype table, laid out for a fixed width.
+
+Backends stand side by side while they fit; the rest go into further tables below.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from opcheck.report import text
+from opcheck.report.summary import Summary, Tally
+
+#: State -> (mark, meaning, style). A one-letter mark follows a count.
+STATES = {
+    "pass": ("ok", "pass", "green"),
+    "partial": ("ok*", "pass, but some unsupported", "green"),
+    "mismatch": ("M", "mismatch", "bold red"),
+    "error": ("E", "error", "bold magenta"),
+    "crash": ("C", "crash", "bold magenta"),
+    "timeout": ("T", "timeout", "bold magenta"),
+    "imprecise": ("i", "imprecise", "yellow"),
+    "known": ("k", "known issue", "cyan"),
+    "fallback": ("F", "fallback to the CPU", "blue"),
+    "unsupported": ("n/a", "unsupported", "dim"),
+    "skipped": ("-", "skipped", "dim"),
+}
+_QUIET = ("pass", "partial", "unsupported", "skipped")
+#: With more operators than this, those with nothing to report are counted and not listed.
+_MOST_ROWS = 40
+_NAME_WIDTH = 22
+_GAP = 2
+
+
+def mark(tally: Tally) -> str:
+    state = tally.state
+    sign = STATES[state][0]
+    if state in _QUIET:
+        return sign
+    count = dict(tally.parts())[state]
+    return f"{count}{sign}" if count < 1000 else f"{count // 1000}K{sign}"
+
+
+def legend(summary: Summary) -> list[str]:
+    used = {tally.state for tally in summary.cells.values()}
+    return [
+        f"{sign} {meaning}" if state in _QUIET else f"3{sign} {meaning} in 3 cases"
+        for state, (sign, meaning, _) in STATES.items()
+        if state in used
+    ]
+
+
+@dataclass(frozen=True)
+class _Block:
+    """One backend's columns."""
+
+    backend: str
+    #: Dtype -> width, the space before it included.
+    columns: dict[str, int]
+    #: Operator -> dtype -> tally.
+    rows: dict[str, dict[str, Tally]]
+
+    @property
+    def width(self) -> int:
+        return max(sum(self.columns.values()), min(cell_len(text.plain(self.backend)) + 1, 40)) + _GAP
+
+
+def lines(summary: Summary, width: int, everything: bool = False) -> Iterator[Text]:
+    band: list[_Block] = []
+    for backend in summary.backends:
+        block = _block(summary, backend)
+        if band and _NAME_WIDTH + sum(each.width for each in (*band, block)) > width:
+            yield from _table(band, width, everything)
+            band = []
+        band.append(block)
+    if band:
+        yield from _table(band, width, everything)
+
+
+def _block(summary: Summary, backend: str) -> _Block:
+    rows: dict[str, dict[str, Tally]] = {}
+    widths: dict[str, int] = {}
+    for (op, owner, dtype), tally in summary.cells.items():
+        if owner == backend:
+            rows.setdefault(op, {})[dtype] = tally
+            widths[dtype] = max(widths.get(dtype, cell_len(text.short_dtype(dtype))), len(mark(tally)))
+    return _Block(backend, {dtype: widths[dtype] + 1 for dtype in text.in_dtype_order(widths)}, rows)
+
+
+def _table(band: list[_Block], width: int, everything: bool) -> Iterator[Text]:
+    operators = shown = sorted({op for block in band for op in block.rows})
+    if len(operators) > _MOST_ROWS and not everything:
+        shown = [op for op in operators if any(_is_news(block.rows.get(op, {})) for block in band)]
+    if not shown:
+        backends = text.listed(block.backend for block in band)
+        yield Text(f"{backends}: no findings in {text.counted(len(operators), 'operator')}", "bold")
+        yield Text()
+        return
+    room = max(width - sum(block.width for block in band), 8)
+    names = {op: text.plain(op) for op in shown}
+    if any(cell_len(name) > room for name in names.values()):
+        names = {op: _shortened(name) for op, name in names.items()}
+    left = min(room, max(len("operator"), *map(cell_len, names.values())))
+
+    backends_row, dtypes_row = Text(" " * left), Text("operator".ljust(left), "dim")
+    for block in band:
+        name = text.plain(block.backend)
+        name = name if cell_len(name) < block.width - _GAP else "..." + name[4 + _GAP - block.width :]
+        backends_row.append(_padded(" " * (_GAP + 1) + name, block.width), "bold")
+        heads = "".join(text.short_dtype(dtype).rjust(size) for dtype, size in block.columns.items())
+        dtypes_row.append(_padded(" " * _GAP + heads, block.width))
+    yield backends_row
+    yield dtypes_row
+    for op, name in names.items():
+        if cell_len(name) > left:
+            # A name is never cut: the cut part is what tells max_pool2d from max_pool3d.
+            yield Text(name)
+            name = ""
+        row = Text(_padded(name, left))
+        for block in band:
+            row.append(" " * _GAP)
+            for dtype, size in block.columns.items():
+                tally = block.rows.get(op, {}).get(dtype)
+                sign, style = (mark(tally), STATES[tally.state][2]) if tally else (".", "dim")
+                row.append(sign.rjust(size), style)
+            row.append(" " * (block.width - _GAP - sum(block.columns.values())))
+        yield row
+    if hidden := len(operators) - len(shown):
+        yield Text(f"and {text.counted(hidden, 'operator')} with no findings", "dim")
+    yield Text()
+
+
+def _is_news(row: dict[str, Tally]) -> bool:
+    return any(tally.state not in _QUIET for tally in row.values())
+
+
+def _shortened(name: str) -> str:
+    return name.replace("torch.nn.functional.", "F.", 1).removeprefix("torch.")
+
+
+def _padded(words: str, width: int) -> str:
+    return words + " " * (width - cell_len(words))

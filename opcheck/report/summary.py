@@ -1,0 +1,153 @@
+"""Counts and grouped findings of a run. Memory grows with operators, not with results."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from opcheck.report import text
+from opcheck.report.findings import FAILING, RANK, Groups, problems
+from opcheck.report.model import FINDINGS, NOT_RUN, RAN, Check, Environment, Report, Result, Run, Status
+
+_MOST_REASONS = 200
+_MOST_SWEEPS = 2000
+
+
+@dataclass
+class Tally:
+    """Results by status. Findings that are known issues are counted apart."""
+
+    counts: Counter[Status] = field(default_factory=Counter)
+    known: int = 0
+    #: Passing results with a check that did not run, such as a gradient that the backend lacks.
+    partial: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.counts.total() + self.known
+
+    @property
+    def state(self) -> str:
+        """What a reader should see first: a status, "known", or "partial" for a pass with gaps."""
+        for status in FINDINGS:
+            if self.counts[status]:
+                return status
+        if self.known:
+            return "known"
+        if self.counts["fallback"]:
+            return "fallback"
+        if self.counts["pass"]:
+            return "partial" if self.partial or self.counts["unsupported"] else "pass"
+        return "unsupported" if self.counts["unsupported"] else "skipped"
+
+    def add(self, result: Result, partial: bool) -> None:
+        if result.known is not None and result.status in FINDINGS:
+            self.known += 1
+        else:
+            self.counts[result.status] += 1
+            self.partial += partial
+
+    def parts(self) -> list[tuple[str, int]]:
+        """Each status that occurs with its count, passes first."""
+        named: list[tuple[str, int]] = [(status, self.counts[status]) for status in ("pass", *FINDINGS)]
+        named += [("known", self.known), *((status, self.counts[status]) for status in NOT_RUN)]
+        return [(name, count) for name, count in named if count]
+
+
+class Summary:
+    def __init__(self, run: Run, environment: Environment) -> None:
+        self.run, self.environment = run, environment
+        #: By (operator, backend, dtype).
+        self.cells: dict[tuple[str, str, str], Tally] = defaultdict(Tally)
+        self.by_backend: dict[str, Tally] = defaultdict(Tally)
+        self.groups = Groups()
+        #: Results that were not tested, or not wholly, by (backend, status, reason).
+        self.gaps: Counter[tuple[str, Status, str]] = Counter()
+        self.sweeps: list[tuple[Result, Check]] = []
+        self.total = 0
+        #: Results in which the backend was put to the test.
+        self.compared = 0
+        #: Results that fail the run.
+        self.failing = 0
+
+    @classmethod
+    def of(cls, report: Report) -> Summary:
+        summary = cls(report.run, report.environment)
+        for result in report.results:
+            summary.add(result)
+        return summary
+
+    @property
+    def failed(self) -> bool:
+        return self.failing > 0
+
+    @property
+    def backends(self) -> list[str]:
+        """In the order in which they were asked for, whichever answered first."""
+        asked = [info.name for info in self.environment.backends if info.name in self.by_backend]
+        return list(dict.fromkeys([*asked, *sorted(self.by_backend)]))
+
+    def add(self, result: Result) -> None:
+        self.total += 1
+        self.compared += result.status in RAN
+        gap = None
+        for check in result.checks:
+            if check.sweep and len(self.sweeps) < _MOST_SWEEPS:
+                self.sweeps.append((result, check))
+            if check.status in NOT_RUN and (gap is None or RANK[check.status] < RANK[gap.status]):
+                gap = check
+        partial = result.status == "pass" and gap is not None and gap.status != "skipped"
+        self.cells[result.op, result.backend, result.dtype].add(result, partial)
+        self.by_backend[result.backend].add(result, partial)
+        if result.status == "pass" and gap is None:
+            return
+        self.groups.add(result)
+        self.failing += fails_run(result, self.run.strict)
+        if result.status in NOT_RUN:
+            self._add_gap(result.backend, result.status, result.reason or (gap and gap.reason) or "")
+        elif gap:
+            self._add_gap(result.backend, gap.status, f"{gap.name.partition('[')[0]}: {gap.reason or ''}")
+
+    def _add_gap(self, backend: str, status: Status, reason: str) -> None:
+        key = (backend, status, text.clipped(reason, 200))
+        if key not in self.gaps and len(self.gaps) >= _MOST_REASONS:
+            key = (backend, status, "other reasons")
+        self.gaps[key] += 1
+
+    def verdict(self) -> str:
+        """The run's outcome in a sentence or two."""
+        operators = text.counted(len({op for op, _, _ in self.cells}), "operator")
+        if not self.compared:
+            return f"Nothing was compared ({text.counted(self.total, 'result')})."
+        groups = self.groups.worst_first()
+        new = [group for group in groups if group.known is None]
+        scope = f"Compared {text.counted(self.compared, 'result')} of {operators}"
+        if new:
+            cases = text.counted(sum(group.count for group in new), "case")
+            outcome = f"{text.counted(len(new), 'distinct finding')} in {cases}"
+        else:
+            outcome = "no new findings" if groups else "no findings"
+        if known := sum(tally.known for tally in self.by_backend.values()):
+            outcome += f", besides {text.counted(known, 'known case')}"
+        if new and not self.failed:
+            outcome += ". They are imprecise only, which fails a run only with --strict"
+        elif self.failed and not new:
+            outcome += f". --strict fails {text.counted(self.failing, 'result')} that a backend did not run"
+        return f"{scope}: {outcome}."
+
+    def caveats(self) -> list[str]:
+        """Why the counts may not be the whole story."""
+        notes = []
+        if not self.run.finished:
+            planned = f" of {self.run.planned:,}" if self.run.planned else ""
+            notes.append(f"The run is unfinished: it has {self.total:,}{planned} results.")
+        if self.run.shard:
+            notes.append("This is shard {} of {}.".format(*self.run.shard))
+        return notes
+
+
+def fails_run(result: Result, strict: bool) -> bool:
+    """A strict run also fails on a gradient that was not run, though the result's own status is `pass`."""
+    if result.known is not None:
+        return False
+    return result.status in FAILING or (strict and bool(problems(result)))

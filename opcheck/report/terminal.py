@@ -1,0 +1,103 @@
+"""A run on the terminal: the table, the findings, what was not tested, and last the verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+from opcheck.report import matrix, text
+from opcheck.report.console import Printer
+from opcheck.report.findings import Group, failing_ranges, known_note, sweep_line, symptom
+from opcheck.report.summary import Summary
+
+if TYPE_CHECKING:
+    from opcheck.report.known import Leftover
+
+_MOST_IN_FULL = 12
+_MOST_IN_BRIEF = 40
+_MOST_NOTES = 6
+
+
+def show(
+    summary: Summary, console: Console, leftovers: Sequence[Leftover] = (), everything: bool = False
+) -> None:
+    """Print the run. Unless `everything` is set, long lists are cut to their worst entries."""
+    out = Printer(console)
+    for line in matrix.lines(summary, out.width, everything):
+        out.line(line)
+    if summary.total:
+        out.items(matrix.legend(summary), "dim")
+        out.line()
+    _sweeps(out, summary)
+    groups = summary.groups.worst_first()
+    _findings(out, summary, [group for group in groups if group.known is None], everything)
+    _known(out, [group for group in groups if group.known is not None], leftovers, everything)
+    _gaps(out, summary, everything)
+    for backend in summary.backends:
+        counts = ", ".join(f"{count:,} {name}" for name, count in summary.by_backend[backend].parts())
+        out.paragraph(f"{text.plain(backend)}: {counts}", hang="  ")
+    for caveat in summary.caveats():
+        out.paragraph(caveat, "yellow")
+    # Findings are what the tool is for, so they are not shown in the red of a broken build.
+    out.paragraph(summary.verdict(), "bold" if summary.failed or not summary.compared else "bold green")
+
+
+def _sweeps(out: Printer, summary: Summary) -> None:
+    for result, check in summary.sweeps:
+        assert check.sweep is not None
+        title = text.plain(f"{result.op} on {result.backend}, {result.dtype}, {check.name}: ")
+        out.line((title, "bold"), (check.status, matrix.STATES[check.status][2]))
+        out.paragraph(sweep_line(check.sweep, result.dtype), indent="  ")
+        if check.sweep.failing:
+            out.paragraph(f"fails on {failing_ranges(check.sweep, result.dtype)}", indent="  ")
+    if summary.sweeps:
+        out.line()
+
+
+def _findings(out: Printer, summary: Summary, groups: list[Group], everything: bool) -> None:
+    if not groups:
+        return
+    out.line(("Findings, worst first", "bold underline"))
+    out.line()
+    in_full = len(groups) if everything else _MOST_IN_FULL
+    for number, group in enumerate(groups[: in_full + _MOST_IN_BRIEF], 1):
+        out.paragraph(f"{number}. [{group.status}] {group.title}", matrix.STATES[group.status][2], hang="   ")
+        if number <= in_full:
+            out.facts(group.facts(summary.run), "   ")
+            out.line()
+        else:
+            out.paragraph(text.plain(symptom(group.ranked[0].check, group.example)), "dim", "    ")
+    if len(groups) > in_full:
+        more = len(groups) - in_full - _MOST_IN_BRIEF
+        lead = f"and {more:,} more. " if more > 0 else ""
+        out.paragraph(f"{lead}`opcheck report REPORT --all` gives every finding in full.", "dim")
+        out.line()
+
+
+def _known(out: Printer, groups: list[Group], leftovers: Sequence[Leftover], everything: bool) -> None:
+    known = [text.plain(f"{group.title}: {known_note(group.example)}") for group in groups]
+    _section(out, "Known issues", known, everything)
+    _section(out, "Known issues that were not seen", [str(entry) for entry in leftovers], everything)
+
+
+def _gaps(out: Printer, summary: Summary, everything: bool) -> None:
+    gaps = sorted(summary.gaps.items(), key=lambda gap: (gap[0][1] != "fallback", -gap[1], gap[0]))
+    notes = [
+        text.plain(f"{count:,} {status} on {backend}" + (f": {reason}" if reason else ""))
+        for (backend, status, reason), count in gaps
+    ]
+    _section(out, "Not tested", notes, everything)
+
+
+def _section(out: Printer, title: str, notes: list[str], everything: bool) -> None:
+    if not notes:
+        return
+    out.line((title, "bold underline"))
+    shown = notes if everything else notes[:_MOST_NOTES]
+    for note in shown:
+        out.paragraph(note, indent="  ", hang="  ")
+    if len(notes) > len(shown):
+        out.line((f"  and {len(notes) - len(shown):,} more", "dim"))
+    out.line()
