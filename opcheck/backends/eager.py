@@ -1,0 +1,145 @@
+"""One eager call, forward and backward, in the case's layout and form."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from opcheck.backends.base import Call, Outcome, Refusal
+from opcheck.backends.device import HOST, Device
+from opcheck.cases.calling import flatten, invoke
+from opcheck.cases.tensors import SENTINEL, lay_out, named, read_back
+from opcheck.errors import CannotJudge
+
+
+def run_eager(call: Call, function: Callable[..., Any], device: Device = HOST) -> Outcome:
+    """Run `function` on fresh copies of the call's tensors, or raise `Refusal`."""
+    if device.spent:
+        raise Refusal("skipped", "an earlier failure left the device unusable in this process")
+    device.admit(call.case)
+    try:
+        if call.cotangents is None or torch.is_grad_enabled():
+            return _Run(call, device).outcome(function)
+        with torch.enable_grad():
+            return _Run(call, device).outcome(function)
+    except (Refusal, CannotJudge):
+        raise
+    except Exception as error:
+        raise device.refusal(error) from error
+
+
+class _Run:
+    def __init__(self, call: Call, device: Device) -> None:
+        self.call, self.case, self.device = call, call.case, device
+        self.notes: list[str] = []
+        #: What the operator is given, and the storage around each, if there is more than the tensor.
+        self.tensors: list[Tensor] = []
+        self.storages: list[Tensor | None] = []
+        #: The tensors to differentiate by, under their positions.
+        self.leaves: dict[int, Tensor] = {}
+        #: The positions of the first argument's tensors, if the call is to overwrite them.
+        self.targets: list[int] = []
+        for position, host in enumerate(call.tensors):
+            self._place(position, host)
+
+    def _place(self, position: int, host: Tensor) -> None:
+        label, spec = self.case.inputs[position]
+        placed, storage = lay_out(host, spec, self.device.upload)
+        tensor = self.device.reformat(placed, spec, self.notes)
+        self.storages.append(storage if tensor is placed else None)
+        is_target = self.case.form == "inplace" and _argument(label) == _argument(self.case.inputs[0][0])
+        if is_target:
+            self.targets.append(position)
+        if spec.grad and self.call.cotangents is not None:
+            if is_target:
+                # A leaf may not be overwritten, and its clone would lose the layout.
+                self.leaves[position] = self.device.upload(host).requires_grad_()
+                tensor.copy_(self.leaves[position])
+            else:
+                self.leaves[position] = tensor.requires_grad_()
+        self.tensors.append(named(tensor, spec))
+
+    def outcome(self, function: Callable[..., Any]) -> Outcome:
+        case, device = self.case, self.device
+        extra: dict[str, Any] = {}
+        targets = [self.tensors[position] for position in self.targets]
+        history = [target.grad_fn for target in targets]
+        if case.form == "out":
+            targets = [device.upload(torch.full(t.shape, SENTINEL, dtype=t.dtype)) for t in self.call.out]
+            extra["out"] = targets[0] if len(targets) == 1 else tuple(targets)
+        with device.running(case, "forward"):
+            results = flatten(invoke(case, function, self.tensors, **extra))
+
+        outcome = Outcome([], notes=self.notes)
+        if targets and results:
+            outcome.returned_target = len(results) >= len(targets) and all(map(_same, results, targets))
+        if case.form == "out" or not results:
+            results = targets
+        # Before the backward pass: a device that fails there may return nothing afterwards.
+        outcome.outputs = [device.download(result) for result in results]
+        if self.call.cotangents is not None:
+            try:
+                outcome.grads = self._backward(results, self.call.cotangents, history)
+            except Refusal as refusal:
+                outcome.grads = refusal.with_traceback(None)
+            except Exception as error:
+                outcome.grads = device.refusal(error)
+        if not device.spent:
+            self._read_inputs(outcome)
+        return outcome
+
+    def _backward(
+        self, results: list[Tensor], cotangents: Sequence[Tensor | None], history: list[Any]
+    ) -> list[Tensor | None]:
+        device = self.device
+        roots, seeds = [], []
+        for index, cotangent in enumerate(cotangents):
+            if cotangent is None:
+                continue
+            if index >= len(results) or results[index].shape != cotangent.shape:
+                raise Refusal("skipped", "an output is missing or has the wrong shape")
+            if results[index].requires_grad:
+                dtype = results[index].dtype
+                roots.append(results[index])
+                seeds.append(device.upload(cotangent if cotangent.dtype == dtype else cotangent.to(dtype)))
+        found: Sequence[Tensor | None] = [None] * len(self.leaves)
+        if roots and self.leaves:
+            with device.running(self.case, "backward"):
+                found = torch.autograd.grad(roots, list(self.leaves.values()), seeds, allow_unused=True)
+        if self.leaves and device.may_lack_derivative(self.case):
+            # An in-place operator that autograd knows nothing of leaves its input's history as it was.
+            untracked = all(any(root.grad_fn is node for node in history) for root in roots)
+            if untracked or all(grad is None for grad in found):
+                raise Refusal("unsupported", f"{self.case.function} has no derivative on this device")
+        grads: list[Tensor | None] = [None] * len(self.tensors)
+        for position, grad in zip(self.leaves, found, strict=True):
+            grads[position] = None if grad is None else device.download(grad)
+        return grads
+
+    def _read_inputs(self, outcome: Outcome) -> None:
+        outcome.inputs = []
+        for (label, spec), tensor, storage in zip(self.case.inputs, self.tensors, self.storages, strict=True):
+            if storage is None:
+                outcome.inputs.append(self.device.download(tensor))
+                continue
+            host, overrun = read_back(self.device.download(storage), spec)
+            # An in-place operator such as t_ changes the view and not the memory.
+            outcome.inputs.append(self.device.download(tensor) if self.targets else host)
+            if overrun:
+                outcome.overrun.append(label)
+
+
+def _argument(label: str) -> str:
+    return label.partition(".")[0]
+
+
+def _same(result: Tensor, target: Tensor) -> bool:
+    """A custom autograd function may return a new object for the same memory."""
+    if result is target:
+        return True
+    if (result.shape, result.dtype, result.stride()) != (target.shape, target.dtype, target.stride()):
+        return False
+    return not target.numel() or result.data_ptr() == target.data_ptr() != 0

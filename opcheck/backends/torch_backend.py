@@ -1,0 +1,40 @@
+"""torch's own operators, on the CPU or on any torch device."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from opcheck.backends.base import Backend, Call, Outcome, Refusal
+from opcheck.backends.device import HOST
+from opcheck.backends.devices import device_options, open_device
+from opcheck.backends.eager import run_eager
+from opcheck.backends.options import Option
+from opcheck.cases.operators import resolve
+from opcheck.errors import OperatorMissing
+
+
+class TorchBackend(Backend):
+    """`name` is a torch device: `cpu`, `cuda:1`, `npu`."""
+
+    OPTIONS: ClassVar[Mapping[str, Option]] = device_options()
+
+    def __init__(self, name: str, options: Mapping[str, str]) -> None:
+        self._device = open_device(name, options)
+        self.info = self._device.describe(name)
+        self.is_baseline = self._device is HOST
+        self.has_non_finite = self._device.has_non_finite
+
+    def run(self, call: Call) -> Outcome:
+        case = call.case
+        try:
+            return run_eager(call, resolve(case.function), self._device)
+        except OperatorMissing as error:
+            raise Refusal("unsupported", str(error)) from error
+        except Refusal as refusal:
+            # A spec names a reference because the CPU cannot make this call.
+            if self.is_baseline and case.reference and not case.raises and refusal.status == "error":
+                raise Refusal("unsupported", refusal.reason) from refusal
+            raise
+        finally:
+            self.spent = self._device.spent

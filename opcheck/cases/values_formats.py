@@ -1,0 +1,110 @@
+"""What each dtype can hold, and rounding into it, in numpy alone.
+
+bfloat16, which numpy lacks, is stored as its bits in an int16 array. Booleans count as the integers 0 and 1.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+Array = np.ndarray[Any, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Format:
+    name: str
+    storage: type[np.generic]
+    lowest: Any
+    highest: Any
+    #: Bits of the significand, the hidden one included; 0 for integers.
+    digits: int = 0
+    #: The exponent of the smallest normal number.
+    min_exponent: int = 0
+
+    @property
+    def whole(self) -> bool:
+        return not self.digits
+
+    def store(self, values: Any) -> Array:
+        """Round to this format, to nearest. 16-bit floats go by way of float32, as in `torch.tensor`."""
+        if self.whole or self.digits > 16:
+            return np.asarray(values, dtype=self.storage)
+        single = np.array(values, dtype=np.float32, ndmin=1)
+        if self.storage is np.float16:
+            return single.astype(np.float16)
+        bits = single.view(np.int32)
+        bits += ((bits >> 16) & 1) + 0x7FFF
+        return (bits >> 16).astype(np.int16)
+
+    def load(self, stored: Array) -> Array:
+        """Stored elements as float64 or int64."""
+        if self.name == "bfloat16":
+            stored = (stored.astype(np.int32) << 16).view(np.float32)
+        return stored.astype(np.int64 if self.whole else np.float64)
+
+    def ordinals(self, stored: Array) -> Array:
+        """Each element's place on the number line: neighbours differ by 1, and both zeros are 0."""
+        if self.whole:
+            return stored.astype(np.int64)
+        bits = stored.view(f"i{stored.itemsize}").astype(np.int64)
+        size = bits & (2 ** (8 * stored.itemsize - 1) - 1)
+        return np.where(bits < 0, -size, size)
+
+    def from_ordinals(self, ordinals: Array) -> Array:
+        if self.whole:
+            return ordinals.astype(self.storage)
+        width = np.dtype(self.storage).itemsize
+        sign = np.where(ordinals < 0, np.int64(-(2 ** (8 * width - 1))), np.int64(0))
+        return (np.abs(ordinals) | sign).astype(f"i{width}").view(self.storage)
+
+    def step(self, value: Any, by: int) -> Any:
+        """The number `by` places above the rounded `value`, but no further than the finite range."""
+        if self.whole:
+            return min(max(round(value) + by, self.lowest), self.highest)
+        moved = self.from_ordinals(self.ordinals(self.store([value])) + by)
+        return min(max(self.load(moved).item(), self.lowest), self.highest)
+
+
+@lru_cache(maxsize=4096)
+def bounds(form: Format, lo: Any, hi: Any) -> tuple[Any, Any]:
+    """The outermost numbers of the format inside [lo, hi].
+
+    Rounding to nearest could leave an operator's domain: 0.999 is 1 in bfloat16, and 1e-8 is 0 in float16.
+    """
+    lo = form.lowest if lo is None else min(max(lo, form.lowest), form.highest)
+    hi = form.highest if hi is None else min(max(hi, form.lowest), form.highest)
+    if form.whole:
+        low, high = math.ceil(lo), math.floor(hi)
+    else:
+        low, high = form.step(lo, 0), form.step(hi, 0)
+        low, high = form.step(lo, 1) if low < lo else low, form.step(hi, -1) if high > hi else high
+    return (low, high) if low <= high else (form.step(hi, 0),) * 2
+
+
+def _floating(name: str, storage: type[np.generic], digits: int, min_exponent: int) -> Format:
+    largest = math.ldexp(2 - 2.0 ** (1 - digits), 1 - min_exponent)
+    return Format(name, storage, -largest, largest, digits, min_exponent)
+
+
+FORMATS = {
+    form.name: form
+    for form in (
+        _floating("float64", np.float64, 53, -1022),
+        _floating("float32", np.float32, 24, -126),
+        _floating("float16", np.float16, 11, -14),
+        _floating("bfloat16", np.int16, 8, -126),
+        Format("int64", np.int64, -(2**63), 2**63 - 1),
+        Format("int32", np.int32, -(2**31), 2**31 - 1),
+        Format("int16", np.int16, -(2**15), 2**15 - 1),
+        Format("int8", np.int8, -128, 127),
+        Format("uint8", np.uint8, 0, 255),
+        Format("bool", np.bool_, 0, 1),
+    )
+}
+#: The format of each part of a complex number.
+PARTS = {"complex64": FORMATS["float32"], "complex128": FORMATS["float64"]}

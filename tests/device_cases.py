@@ -1,0 +1,22 @@
+"""Cases and calls built by hand, for tests of tensors and eager backends."""
+
+import torch
+
+from opcheck.backends.base import Call
+from opcheck.cases.model import Case, Data, TensorSpec
+from opcheck.cases.tensors import make_cotangent, make_inputs
+
+
+def tensor(*shape, dtype="float32", data=("normal",), **fields):
+    return TensorSpec(shape, dtype, Data(data[0], tuple(data[1:])), **fields)
+
+
+def case_of(function, *args, **fields):
+    return Case("a-case", function, function, "float32", args, **fields)
+
+
+def call_of(function, *args, backward=None, out=(), **fields):
+    """`backward` is the shape of the one output that takes a gradient."""
+    case = case_of(function, *args, **fields)
+    cotangents = None if backward is None else [make_cotangent(case, 0, 0, backward, torch.float32)]
+    return Call(case, make_inputs(case, 0), cotangents, [torch.empty(shape, device="meta") for shape in out])
