@@ -1,0 +1,72 @@
+"""Case ids: a readable sketch of the call, then a digest of all of it.
+
+Traits, tolerances and the spec's name say how a case is judged, not what it is. They stay out, so
+that a loosened tolerance shows in a diff as the same case.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import re
+from typing import Any
+
+from opcheck.cases.model import Arg, Case, Constant, TensorSpec
+
+_UNSAFE = re.compile(r"[^A-Za-z0-9_.,=+-]+")
+_MAX_SKETCH = 100
+
+
+def identified(case: Case) -> Case:
+    """The case with the id that its content gives it."""
+    content = (
+        *(case.op, case.function, case.dtype, case.form, case.reference, case.raises is not None),
+        _content(case.args),
+        *(_named(mapping) for mapping in (case.kwargs, case.init, case.state)),
+    )
+    digest = hashlib.blake2b(ascii(content).encode(), digest_size=5).hexdigest()
+    name = re.sub(r"^(torch\.(nn\.functional\.|ops\.)?|torch_npu\.)", "", case.op)
+    parts = (name, case.dtype, _sketch(case)[:_MAX_SKETCH], digest)
+    return dataclasses.replace(case, id="/".join(_UNSAFE.sub("_", part) for part in parts if part))
+
+
+def _named(mapping: dict[str, Any] | None) -> Any:
+    return mapping and [(name, _content(mapping[name])) for name in sorted(mapping)]
+
+
+def _content(arg: Arg) -> Any:
+    if isinstance(arg, TensorSpec):
+        # 1 and 1.0 draw the same values. The sign of a zero does count.
+        params = [int(p) if isinstance(p, float) and p and p.is_integer() else p for p in arg.data.params]
+        params = [0 if repr(p) == "0.0" else p for p in params]
+        place = (arg.layout, arg.strides, arg.npu_format, arg.names)
+        return ("tensor", arg.shape, arg.dtype, arg.data.kind, params, place, arg.grad)
+    if isinstance(arg, Constant):
+        return ("torch", arg.name)
+    return [_content(item) for item in arg] if isinstance(arg, tuple) else arg
+
+
+def _sketch(case: Case) -> str:
+    tensors = [tensor for _, tensor in case.inputs]
+    words = ["+".join(dict.fromkeys("x".join(map(str, t.shape)) or "scalar" for t in tensors[:3]))]
+    words += [tensor.data.kind for tensor in tensors if tensor.dtype == case.dtype][:1]
+    words += dict.fromkeys(t.layout for t in tensors if t.layout != "contiguous")
+    words += dict.fromkeys(f"format{t.npu_format}" for t in tensors if t.npu_format is not None)
+    words += ["invalid"] if case.raises else []
+    words += [case.form] if case.form != "plain" else []
+    words += [_word(arg) for arg in case.args if not _holds_tensor(arg)]
+    named = {**(case.init or {}), **case.kwargs}
+    words += [
+        n if _holds_tensor(named[n]) else f"{n}={_word(named[n])}" for n in sorted(named) if n != "inplace"
+    ]
+    return ",".join(word for word in words if word)
+
+
+def _holds_tensor(arg: Arg) -> bool:
+    return any(map(_holds_tensor, arg)) if isinstance(arg, tuple) else isinstance(arg, TensorSpec)
+
+
+def _word(arg: Arg) -> str:
+    if isinstance(arg, tuple):
+        return "x".join(map(_word, arg))
+    return arg.name if isinstance(arg, Constant) else f"{arg:g}" if isinstance(arg, float) else str(arg)

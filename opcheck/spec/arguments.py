@@ -1,0 +1,106 @@
+"""Reads a call's arguments: scalars, lists, tensors, and `$name` variables."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from opcheck import dtypes
+from opcheck.errors import did_you_mean
+from opcheck.spec.fields import Field
+from opcheck.spec.model import TORCH_NAMES, Arguments, Bindings, Tensor, TorchName
+from opcheck.spec.tensors import read_tensor
+from opcheck.userfiles import MAX_DEPTH, MAX_VALUES, YamlList, YamlMap
+
+CALL_KEYS = ("args", "kwargs", "init", "state")
+#: As an argument or a tensor's key, this leaves it out.
+DEFAULT = "default"
+
+_VARIABLE = re.compile(r"\$\w+")
+
+
+def read_arguments(
+    call: Mapping[str, Field], bindings: Bindings, keywords: Bindings | None = None
+) -> Arguments:
+    """`keywords` are further keyword arguments, which yield to the call's own."""
+    fill = _Substitution(bindings).field
+
+    def named(fields: Mapping[str, Field]) -> dict[str, Any]:
+        filled = {name: fill(fields[name]) for name in sorted(fields)}
+        for name, field in filled.items():
+            if not all(part.isidentifier() or part.isdigit() for part in name.split(".")):
+                raise field.error(f"{name!r} is not the name of an argument")
+        return {name: _argument(field, name) for name, field in filled.items() if field.value != DEFAULT}
+
+    given = {key: call[key].mapping() for key in CALL_KEYS[1:] if key in call}
+    args = fill(call["args"]).items() if "args" in call else []
+    state = named(given.get("state", {}))
+    for name, value in state.items():
+        if not isinstance(value, Tensor):
+            raise given["state"][name].expected("a tensor")
+    init = named(given["init"]) if "init" in given else None
+    if init and any(isinstance(leaf, Tensor) for leaf in leaves(tuple(init.values()))):
+        raise call["init"].error("'init' takes no tensors; give parameters and buffers under 'state'")
+    return Arguments(
+        tuple(_argument(item) for item in args if item.value != DEFAULT),
+        named({**(keywords or {}), **given.get("kwargs", {})}),
+        init,
+        state,
+    )
+
+
+def leaves(argument: Any) -> list[Any]:
+    return [leaf for item in argument for leaf in leaves(item)] if isinstance(argument, tuple) else [argument]
+
+
+def _argument(field: Field, name: str = "") -> Any:
+    value = field.value
+    if isinstance(value, Mapping):
+        return read_tensor(field)
+    if isinstance(value, (list, tuple)):
+        return tuple(_argument(item) for item in field.items())
+    if isinstance(value, str):
+        bare = value.removeprefix("torch.")
+        if bare in TORCH_NAMES:
+            return TorchName(bare)
+        # A bare `half` can be an operator's own word, so an alias counts only where a dtype is due.
+        if value in dtypes.ALL or bare != value or name.endswith("dtype"):
+            return TorchName(field.dtype())
+        return value
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        raise field.error(f"{value} does not fit in 64 bits; write it as a float")
+    if value is None or isinstance(value, (bool, int, float, complex)):
+        return math.nan if value != value and isinstance(value, float) else value
+    raise field.expected("a number, text, a list or a tensor")
+
+
+class _Substitution:
+    """Replaces variables. They may name each other, so depth and size are limited as for aliases."""
+
+    def __init__(self, bindings: Bindings) -> None:
+        self.bindings = bindings
+        self.count = 0
+
+    def field(self, field: Field) -> Field:
+        return field.holding(self.value(field.value, field, 0))
+
+    def value(self, value: Any, origin: Field, depth: int) -> Any:
+        self.count += 1
+        if depth > MAX_DEPTH or self.count > MAX_VALUES:
+            raise origin.error("variables refer to each other without end, or expand past the limit")
+        if isinstance(value, str) and _VARIABLE.fullmatch(value):
+            if value[1:] not in self.bindings:
+                hint = did_you_mean(value, [f"${name}" for name in self.bindings])
+                raise origin.error(f"{value} is not set under 'matrix'{hint}")
+            return self.value(self.bindings[value[1:]].value, origin, depth + 1)
+        copy: Any
+        if isinstance(value, Mapping):
+            copy = YamlMap({key: self.value(item, origin, depth + 1) for key, item in value.items()})
+        elif isinstance(value, (list, tuple)):
+            copy = YamlList([self.value(item, origin, depth + 1) for item in value])
+        else:
+            return value
+        copy.line, copy.lines = getattr(value, "line", None), getattr(value, "lines", {})
+        return copy

@@ -1,0 +1,176 @@
+"""One YAML mapping -> one Spec."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from opcheck.errors import NotAnOperator
+from opcheck.spec.arguments import CALL_KEYS, read_arguments
+from opcheck.spec.fields import Field
+from opcheck.spec.model import FORMS, LEVELS, MAX_CASES, Spec, WrittenCase
+from opcheck.spec.names import check_operator_name
+from opcheck.spec.templates import TEMPLATE_KEYS, read_axes, read_template
+from opcheck.spec.tensors import read_number
+from opcheck.spec.traits import Tolerance, Traits
+from opcheck.userfiles import YamlMap, load_yaml
+
+SPEC_KEYS = (
+    *("op", "name", "family", "dtypes", "grad", "exact", "traits", "reference", "tolerance", "cases"),
+    *("unexercised", *TEMPLATE_KEYS),
+)
+CASE_KEYS = (*CALL_KEYS, "matrix", "dtypes", "grad", "form", "level", "reference", "raises", "tolerance")
+TOLERANCE_KEYS = ("reason", "rtol", "atol", "dtypes")
+#: A spec adds to its family's value of these keys, and replaces that of all others.
+_MERGED = ("traits", "matrix", "options", "kwargs", "unexercised")
+_JOINED = ("also", "exclude")
+
+
+@cache
+def families() -> dict[str, Field]:
+    path = Path(__file__).with_name("families.yaml")
+    return Field(load_yaml(path), str(path)).mapping()
+
+
+def read_spec(source: Field, modules: Sequence[str] = ()) -> Spec:
+    own = source.mapping(SPEC_KEYS)
+    if "op" not in own:
+        raise source.error("a spec needs 'op', the operator's dotted name")
+    op = _operator(own["op"], modules)
+    keys = _with_family(own)
+    if "args" not in keys and not (keys.get("cases") and keys["cases"].items()):
+        raise source.error("a spec needs 'cases', or a 'family' or 'args' to generate them from")
+    if "args" not in keys:
+        for key in own:
+            if key in TEMPLATE_KEYS and key != "inplace":
+                raise own[key].error(f"{key!r} shapes generated cases, so it needs 'args' or a 'family'")
+    dtypes = keys["dtypes"].dtypes() if "dtypes" in keys else ("float32",)
+    exact = keys["exact"].flag() if "exact" in keys else None
+    inplace = keys.get("inplace")
+    spec = Spec(
+        name=keys["name"].text() if "name" in keys else short_name(op),
+        op=op,
+        path=source.path,
+        line=source.line,
+        dtypes=dtypes,
+        grad="grad" in keys and keys["grad"].flag(),
+        traits=_traits(keys.get("traits"), exact),
+        own_traits="traits" in keys,
+        exact=exact,
+        family=own["family"].one_of(families()) if "family" in own else None,
+        reference=_operator(keys["reference"], modules) if "reference" in keys else None,
+        inplace=_operator(inplace, modules) if inplace and isinstance(inplace.value, str) else None,
+        tolerances=_tolerances(keys.get("tolerance")),
+        template=read_template(keys, dtypes) if "args" in keys else None,
+        unexercised={
+            name.strip(): reason.text()
+            for names, reason in (keys["unexercised"].mapping() if "unexercised" in keys else {}).items()
+            for name in names.split(",")
+        },
+    )
+    cases: list[WrittenCase] = []
+    for entry in keys["cases"].items() if "cases" in keys else ():
+        cases += _written(entry, spec, modules, MAX_CASES - len(cases))
+    return dataclasses.replace(spec, cases=tuple(cases))
+
+
+def short_name(op: str) -> str:
+    """`silu` for `torch.nn.functional.silu`, and for `torch.ops.aten.silu.default`."""
+    parts = op.split(".")
+    return parts[3] if op.startswith("torch.ops.") and len(parts) > 3 else parts[-1]
+
+
+def _with_family(keys: dict[str, Field]) -> dict[str, Field]:
+    if "family" not in keys:
+        return keys
+    inherited = _with_family(families()[keys["family"].one_of(families())].mapping(SPEC_KEYS))
+    merged = {**inherited, **keys}
+    for key in inherited.keys() & keys.keys():
+        if key in _MERGED:
+            both: Any = YamlMap(
+                {**inherited[key].value, **{k: v.value for k, v in keys[key].mapping().items()}}
+            )
+            both.line, both.lines = keys[key].line, getattr(keys[key].value, "lines", {})
+            merged[key] = keys[key].holding(both)
+        elif key in _JOINED:
+            merged[key] = keys[key].holding(
+                [item.value for item in inherited[key].items() + keys[key].items()]
+            )
+    return merged
+
+
+def _operator(field: Field, modules: Sequence[str]) -> str:
+    try:
+        check_operator_name(field.text(), modules)
+    except NotAnOperator as error:
+        raise field.error(str(error)) from None
+    return field.text()
+
+
+def _traits(field: Field | None, exact: bool | None) -> Traits:
+    given = (
+        {key: item.value for key, item in field.mapping(Traits.__struct_fields__).items()} if field else {}
+    )
+    try:
+        return msgspec.convert(given if exact is None else {**given, "exact": exact}, Traits)
+    except msgspec.ValidationError as error:
+        assert field is not None
+        raise field.error(f"in 'traits': {error}") from None
+
+
+def _tolerances(field: Field | None) -> dict[str, Tolerance]:
+    """By dtype; "*" stands for every dtype."""
+    found = {}
+    for entry in field.items() if field else ():
+        keys = entry.mapping(TOLERANCE_KEYS)
+        if "reason" not in keys:
+            raise entry.error("a tolerance needs a 'reason'")
+        limits = {key: read_number(keys[key]) for key in ("rtol", "atol") if key in keys}
+        if not limits:
+            raise entry.error("a tolerance needs 'rtol' or 'atol'")
+        for key, limit in limits.items():
+            if isinstance(limit, (bool, complex)) or not 0 <= limit < math.inf:
+                raise keys[key].expected("a finite number, 0 or more")
+        tolerance = Tolerance(keys["reason"].text(), **{key: float(limit) for key, limit in limits.items()})
+        found.update(dict.fromkeys(keys["dtypes"].dtypes() if "dtypes" in keys else "*", tolerance))
+    return found
+
+
+def _written(entry: Field, spec: Spec, modules: Sequence[str], room: int) -> Iterator[WrittenCase]:
+    keys = entry.mapping(CASE_KEYS)
+    if "args" not in keys and "kwargs" not in keys:
+        raise entry.error("a case needs 'args' or 'kwargs'")
+    dtypes = keys["dtypes"].dtypes() if "dtypes" in keys else spec.dtypes
+    axes = read_axes(keys.get("matrix"))
+    if math.prod(len(axis.rows) for axis in axes) * len(dtypes) > room:
+        raise entry.error(f"this spec has more than the limit of {MAX_CASES:,} cases")
+    raises = None
+    if "raises" in keys and keys["raises"].value is not False:
+        raises = "the call is invalid" if keys["raises"].value is True else keys["raises"].text()
+    forms: list[Any] = [item.one_of(FORMS) for item in keys["form"].items()] if "form" in keys else []
+    reference = _operator(keys["reference"], modules) if "reference" in keys else spec.reference
+    tolerances: Mapping[str, Tolerance] = spec.tolerances
+    if "tolerance" in keys:
+        own = _tolerances(keys["tolerance"])
+        tolerances = own if "*" in own else {**tolerances, **own}
+    for rows, dtype, form in itertools.product(
+        itertools.product(*(axis.rows for axis in axes)), dtypes, forms or ["plain"]
+    ):
+        bindings = {"dtype": entry.holding(dtype), **{name: v for row in rows for name, v in row.items()}}
+        yield WrittenCase(
+            read_arguments(keys, bindings),
+            dtype,
+            keys["grad"].flag() if "grad" in keys else spec.grad,
+            form,
+            keys["level"].one_of(LEVELS) if "level" in keys else LEVELS[0],
+            reference,
+            raises,
+            tolerances,
+        )

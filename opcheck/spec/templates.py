@@ -1,0 +1,137 @@
+"""Reads the keys that describe generated cases."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from opcheck.spec.arguments import CALL_KEYS, DEFAULT, read_arguments
+from opcheck.spec.fields import Field
+from opcheck.spec.model import (
+    FORMS,
+    LAYOUTS,
+    LEVELS,
+    RECIPES,
+    Arguments,
+    Axis,
+    Bindings,
+    Extra,
+    Template,
+    Values,
+)
+from opcheck.spec.tensors import DATA_KINDS, read_bounds, read_number, read_values
+
+TEMPLATE_KEYS = (
+    *(*CALL_KEYS, "matrix", "options", "also", "exclude", "data", "layouts", "domain", "points"),
+    *("main_dtypes", "inplace", "out"),
+)
+EXTRA_KEYS = ("args", "kwargs", "data", "dtypes", "level", "tag")
+#: What a rule under `exclude` can name besides variables and options.
+RULE_KEYS = ("dtype", "data", "layout", "form", "tag")
+#: In a rule, any value of an option but its default.
+GIVEN = "given"
+#: Rows of `matrix` and `options` in all, and entries under `also` or `data`. Pairs grow with the square.
+MAX_ROWS = 200
+
+
+def read_template(keys: Mapping[str, Field], dtypes: Sequence[str]) -> Template:
+    axes = (*read_axes(keys.get("matrix")), *read_axes(keys.get("options"), optional=True))
+    listed = {key: keys[key].items() if key in keys else [] for key in ("also", "exclude", "data", "points")}
+    if max(sum(len(axis.rows) for axis in axes), *map(len, listed.values())) > MAX_ROWS:
+        raise keys["args"].error(f"a spec may vary over at most {MAX_ROWS} values; split it")
+    names = [name for axis in axes for name in axis.rows[0]]
+    for name in names:
+        if names.count(name) > 1:
+            raise (keys.get("options") or keys["matrix"]).error(f"{name!r} is set twice")
+    usual = [dtype for dtype in ("float32", "float16", "bfloat16") if dtype in dtypes]
+    usual = usual or [dtype for dtype in ("int32", "int64") if dtype in dtypes] or list(dtypes[:1])
+    main = keys["main_dtypes"].dtypes() if "main_dtypes" in keys else usual
+    layouts = [item.one_of(LAYOUTS) for item in keys["layouts"].items()] if "layouts" in keys else LAYOUTS
+    return Template(
+        call={key: keys[key] for key in CALL_KEYS if key in keys},
+        axes=axes,
+        extras=tuple(_extra(item, names) for item in listed["also"]),
+        data=tuple(map(_recipe, listed["data"])) or ("normal",),
+        layouts=tuple(layout for layout in layouts if layout != "contiguous"),
+        forms=tuple(
+            form
+            for form in FORMS
+            if form in keys and (isinstance(keys[form].value, str) or keys[form].flag())
+        ),
+        main_dtypes=tuple(dtype for dtype in main if dtype in dtypes) or tuple(usual),
+        exclude=tuple(_rule(item, names) for item in listed["exclude"]),
+        domain=read_bounds(keys["domain"]) if "domain" in keys else None,
+        points=tuple(read_number(item) for item in listed["points"]),
+    )
+
+
+def read_axes(field: Field | None, optional: bool = False) -> list[Axis]:
+    """Each key is one variable, or several with commas between them that change together."""
+    axes = []
+    for key, choices in field.mapping().items() if field else ():
+        names = [name.strip() for name in key.split(",")]
+        if not all(name.isidentifier() for name in names):
+            raise choices.error(f"{key!r} is not a name, nor names with commas between them")
+        if not isinstance(choices.value, (list, tuple)) or not (choices.value or optional):
+            raise choices.expected("a list of the values to try")
+        rows = [dict.fromkeys(names, choices.holding(DEFAULT))] if optional else []
+        for choice in choices.items():
+            values = [choice] if len(names) == 1 else choice.items()
+            if len(values) != len(names):
+                raise choice.expected(f"a list of {len(names)} values")
+            rows.append(dict(zip(names, values, strict=True)))
+        axes.append(Axis(tuple(rows), optional))
+    return axes
+
+
+def check_template(template: Template, origin: Field) -> None:
+    """Read the call with each value once, so that a mistake shows when the file is loaded."""
+    plain = {"dtype": origin.holding(template.main_dtypes[0])}
+    plain.update({name: value for axis in template.axes for name, value in axis.rows[0].items()})
+    changes: list[tuple[Mapping[str, Field], Bindings]] = [({}, {})]
+    changes += [({}, row) for axis in template.axes for row in axis.rows[1:]]
+    changes += [(extra.call, extra.bindings) for extra in template.extras]
+    for call, bindings in changes:
+        read_call(template, call, {**plain, **bindings})
+
+
+def read_call(template: Template, changes: Mapping[str, Field], bindings: Bindings) -> Arguments:
+    """The template's call with its options set. `changes` replaces its `args` and adds to its `kwargs`."""
+    keywords = {name: bindings[name] for axis in template.axes if axis.optional for name in axis.rows[0]}
+    if "kwargs" in changes and "kwargs" in template.call:
+        keywords.update(template.call["kwargs"].mapping())
+    return read_arguments({**template.call, **changes}, bindings, keywords)
+
+
+def _recipe(field: Field) -> str | Values:
+    if not isinstance(field.value, Mapping):
+        return field.one_of(RECIPES)
+    kinds = field.mapping(DATA_KINDS)
+    if len(kinds) != 1:
+        raise field.error("each item of 'data' is one name, or one kind with its parameters")
+    return read_values(*kinds.popitem())
+
+
+def _extra(field: Field, names: Sequence[str]) -> Extra:
+    keys = field.mapping((*names, *EXTRA_KEYS))
+    return Extra(
+        bindings={name: value for name, value in keys.items() if name not in EXTRA_KEYS},
+        call={key: keys[key] for key in ("args", "kwargs") if key in keys},
+        data=tuple(map(_recipe, keys["data"].items())) if "data" in keys else (),
+        dtypes=keys["dtypes"].dtypes() if "dtypes" in keys else (),
+        level=keys["level"].one_of(LEVELS) if "level" in keys else "standard",
+        tag=keys["tag"].text() if "tag" in keys else None,
+    )
+
+
+def _rule(field: Field, names: Sequence[str]) -> dict[str, tuple[Any, ...]]:
+    rule: dict[str, tuple[Any, ...]] = {}
+    for key, item in field.mapping((*RULE_KEYS, *names)).items():
+        choices = {"data": (*RECIPES, *DATA_KINDS), "layout": LAYOUTS, "form": FORMS}.get(key)
+        if key == "dtype":
+            rule[key] = item.dtypes()
+        else:
+            rule[key] = tuple(one.one_of(choices) if choices else one.value for one in item.items())
+    if not rule:
+        raise field.error("an empty rule under 'exclude' would leave out every case")
+    return rule

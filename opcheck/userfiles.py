@@ -1,0 +1,240 @@
+"""The one reader of YAML that people write: specs and known-issue files.
+
+It builds values straight from the parser's events. So no tag constructs an object, every mapping and
+list knows its lines, and a limit is met before the memory is spent.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from opcheck.errors import FileError
+
+MAX_BYTES = 16 * 2**20
+MAX_DEPTH = 64
+#: Values in a file, counting each alias as all that it stands for.
+MAX_VALUES = 5_000_000
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_WORDS: dict[str, Any] = {
+    # A lower-case `none` stays text: torch spells a reduction that way.
+    **dict.fromkeys(("", "~", "null", "Null", "NULL", "None")),
+    **{form: True for word in ("true", "yes", "on") for form in (word, word.title(), word.upper())},
+    **{form: False for word in ("false", "no", "off") for form in (word, word.title(), word.upper())},
+}
+_DECIMAL = r"(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+_INTEGER = re.compile(r"[-+]?\d{1,40}(?:_\d{1,40}){0,20}", re.ASCII)
+_HEX = re.compile(r"[-+]?0x[0-9a-f]{1,40}", re.IGNORECASE)
+_FLOAT = re.compile(rf"[-+]?{_DECIMAL}", re.IGNORECASE | re.ASCII)
+_NON_FINITE = re.compile(r"([-+]?)(?:\.|math\.|np\.|torch\.)?(nan|inf)(?:inity)?", re.IGNORECASE)
+_COMPLEX = re.compile(rf"(?:[-+]?{_DECIMAL}[-+]|[-+]?){_DECIMAL}j", re.IGNORECASE | re.ASCII)
+_TUPLE_START = re.compile(r"[:,\[-]\s*\(")
+_TUPLE_BODY = re.compile(r"[\w\s,.$()+-]*")
+_VALUE_END = re.compile(r"[ \t]*(?:[,\]}#\r\n]|$)")
+
+
+class YamlMap(dict[str, Any]):
+    """A mapping that knows its own line, and the line of each key."""
+
+    line: int
+    lines: dict[str, int]
+
+
+class YamlList(list[Any]):
+    """A list that knows its own line, and the line of each item."""
+
+    line: int
+    lines: dict[int, int]
+
+
+def line_of(node: object, key: str | int | None = None) -> int | None:
+    """The line of `node[key]`, else of `node`; None for values that came from no file."""
+    lines: dict[Any, int] = getattr(node, "lines", {})
+    return lines.get(key) or getattr(node, "line", None)
+
+
+def load_yaml(path: str | PathLike[str]) -> Any:
+    """The file's value, or None if it is empty. Keys are always text; several documents give one list."""
+    text = _read(Path(path))
+    try:
+        documents = list(_Builder(path).documents(_brackets_for_tuples(text)))
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(path, text, error) from None
+    except yaml.YAMLError:
+        control = yaml.reader.Reader.NON_PRINTABLE.search(text)
+        line = text.count("\n", 0, control.start()) + 1 if control else None
+        raise FileError(path, line, "holds a control character; save it as UTF-8 text") from None
+    if len(documents) <= 1:
+        return documents[0] if documents else None
+    joined = YamlList()
+    joined.line, joined.lines = 1, {}
+    for document in documents:
+        joined.extend(document if isinstance(document, list) else [document])
+    return joined
+
+
+def plain_scalar(text: str) -> Any:
+    """What unquoted `text` means: YAML's spellings and Python's (`1e-3`, `nan`, `None`), but no dates."""
+    if text in _WORDS:
+        return _WORDS[text]
+    if len(text) > 400:
+        return text
+    number = text.replace("\N{MINUS SIGN}", "-")
+    if _INTEGER.fullmatch(number):
+        return int(number)
+    if _FLOAT.fullmatch(number):
+        return float(number)
+    if found := _NON_FINITE.fullmatch(number):
+        return float(found[1] + found[2])
+    if _HEX.fullmatch(number):
+        return int(number, 16)
+    return complex(number) if _COMPLEX.fullmatch(number) else text
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise FileError(path, None, f"cannot be read: {error.strerror}") from None
+    if len(raw) > MAX_BYTES:
+        raise FileError(path, None, f"is over the limit of {MAX_BYTES // 2**20} MiB; split it")
+    # JSON and YAML tell UTF-8, -16 and -32 apart by the same rule.
+    encoding = json.detect_encoding(raw)
+    try:
+        return raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = raw[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise FileError(path, line, "is neither UTF-8 nor UTF-16 text; save it as UTF-8") from None
+
+
+def _brackets_for_tuples(text: str) -> str:
+    """Rewrite `(2, 3)` as `[2, 3]` where it is a whole value; inside braces YAML would cut it in two."""
+    if not _TUPLE_START.search(text):
+        return text
+    characters, done = list(text), 0
+    # Only the Python scanner counts its positions in characters.
+    for depth, token in _with_depth(yaml.scan(text, yaml.SafeLoader)):
+        if depth > MAX_DEPTH:
+            break
+        start = token.start_mark.index
+        if isinstance(token, yaml.ScalarToken) and token.plain and token.value[0] == "(" and start >= done:
+            done = _tuple_end(text, start)
+            characters[start:done] = text[start:done].replace("(", "[").replace(")", "]")
+    return "".join(characters)
+
+
+def _with_depth(tokens: Iterator[Any]) -> Iterator[tuple[int, Any]]:
+    depth = 0
+    for token in tokens:
+        depth += (token.id in ("[", "{")) - (token.id in ("]", "}"))
+        yield depth, token
+
+
+def _tuple_end(text: str, start: int) -> int:
+    """Just past the tuple that opens at `start`; `start` itself if this is only text in parentheses."""
+    body, depth = _TUPLE_BODY.match(text, start, start + 4096), 0
+    for end, character in enumerate(body[0] if body else "", start + 1):
+        depth += (character == "(") - (character == ")")
+        if depth == 0:
+            prose = re.search(r"\w\s+\w", text[start:end])
+            return end if _VALUE_END.match(text, end) and not prose else start
+    return start
+
+
+def _syntax_error(path: object, text: str, error: yaml.MarkedYAMLError) -> FileError:
+    mark = error.problem_mark or error.context_mark
+    lines = text.splitlines() or [""]
+    line = min(mark.line + 1, len(lines)) if mark else 1
+    if "\t" in lines[line - 1][: mark.column + 1 if mark else 0]:
+        return FileError(path, line, "a tab is used to indent; YAML allows only spaces")
+    opened = error.context_mark.line + 1 if error.context_mark else line
+    context = f" ({error.context}, from line {opened})" if error.context and opened < line else ""
+    return FileError(path, line, f"not valid YAML: {error.problem}{context}")
+
+
+class _Builder:
+    def __init__(self, path: object) -> None:
+        self.path = path
+        self.count = 0
+        self.deepest = 0
+        #: Anchor -> its value, how many values that holds, and how deep it nests.
+        self.anchors: dict[str, tuple[Any, int, int]] = {}
+
+    def documents(self, text: str) -> Iterator[Any]:
+        self.events = yaml.parse(text, _LOADER)
+        for event in self.events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                document = self.value(next(self.events), 0)
+                if document is not None:
+                    yield document
+
+    def fail(self, event: Any, cause: str) -> FileError:
+        return FileError(self.path, event.start_mark.line + 1, cause)
+
+    def value(self, event: Any, depth: int) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                raise self.fail(event, f"the alias *{event.anchor} names no finished anchor above it")
+            value, count, height = self.anchors[event.anchor]
+            self.grow(event, count, depth + height)
+            return value
+        if event.tag not in (None, "!", "tag:yaml.org,2002:str", "tag:yaml.org,2002:python/tuple"):
+            raise self.fail(event, f"the tag {event.tag} is not allowed: this file is plain data")
+        before, deepest, self.deepest = self.count, self.deepest, 0
+        self.grow(event, 1, depth)
+        if isinstance(event, yaml.ScalarEvent):
+            value = plain_scalar(event.value) if not event.style and not event.tag else event.value
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = self.sequence(event, depth)
+        else:
+            value = self.mapping(event, depth)
+        if event.anchor:
+            self.anchors[event.anchor] = value, self.count - before, self.deepest - depth
+        self.deepest = max(self.deepest, deepest)
+        return value
+
+    def grow(self, event: Any, count: int, depth: int) -> None:
+        self.count += count
+        self.deepest = max(self.deepest, depth)
+        if depth > MAX_DEPTH:
+            raise self.fail(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
+        if self.count > MAX_VALUES:
+            raise self.fail(event, f"expands to more than the limit of {MAX_VALUES:,} values")
+
+    def sequence(self, start: Any, depth: int) -> YamlList:
+        items = YamlList()
+        items.line, items.lines = start.start_mark.line + 1, {}
+        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
+            if event.start_mark.line + 1 != items.line:
+                items.lines[len(items)] = event.start_mark.line + 1
+            items.append(self.value(event, depth + 1))
+        return items
+
+    def mapping(self, start: Any, depth: int) -> YamlMap:
+        items, merged = YamlMap(), []
+        items.line, items.lines = start.start_mark.line + 1, {}
+        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
+            if not isinstance(event, yaml.ScalarEvent):
+                raise self.fail(event, "a key must be plain text")
+            key, value = event.value, self.value(next(self.events), depth + 1)
+            if key == "<<":
+                merged += value if isinstance(value, list) else [value]
+                if not all(isinstance(other, YamlMap) for other in merged):
+                    raise self.fail(event, "'<<' takes a mapping or a list of mappings")
+            elif key in items:
+                raise self.fail(event, f"duplicate key {key!r}; it is already on line {items.lines[key]}")
+            else:
+                items[key], items.lines[key] = value, event.start_mark.line + 1
+        for other in merged:
+            for key in other:
+                if key not in items:
+                    items[key], items.lines[key] = other[key], other.lines[key]
+        return items

@@ -1,0 +1,23 @@
+- {op: torch.nn.functional.relu, cases: &pair [{args: [{shape: [2]}]}]}
+- {op: torch.nn.functional.relu_, cases: *pair}
+- {op: torch.nn.functional.hardtanh, cases: *pair}
+- {op: torch.nn.functional.hardtanh_, cases: *pair}
+- {op: torch.nn.functional.relu6, cases: *pair}
+- {op: torch.nn.functional.celu, cases: *pair}
+- {op: torch.nn.functional.leaky_relu, cases: *pair}
+- {op: torch.nn.functional.leaky_relu_, cases: *pair}
+- {op: torch.nn.functional.rrelu, cases: *pair}
+- {op: torch.nn.functional.rrelu_, cases: *pair}
+- {op: torch.nn.functional.glu, cases: *pair}
+- {op: torch.nn.functional.gelu, cases: *pair}
+- {op: torch.nn.functional.tanhshrink, cases: *pair}
+- {op: torch.nn.functional.softsign, cases: *pair}
+- {op: torch.nn.functional.softplus, cases: *pair}
+- {op: torch.nn.functional.softmin, cases: *pair}
+- {op: torch.nn.functional.softmax, cases: *pair}
+- {op: torch.nn.functional.log_softmax, cases: *pair}
+- {op: torch.nn.functional.tanh, cases: *pair}
+- {op: torch.nn.functional.sigmoid, cases: *pair}
+- {op: torch.nn.functional.threshold, cases: &step [{args: [{shape: [2]}], kwargs: {threshold: 1, value: 2}}]}
+- {op: torch.nn.functional.threshold_, cases: *step}
+- {op: torch.nn.functional.prelu, cases: [{args: [{shape: [2]}], kwargs: {weight: {shape: [1]}}}]}
