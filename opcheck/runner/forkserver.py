@@ -1,0 +1,180 @@
+"""Starts workers cheaply, and ends them when the parent ends.
+
+The server is a freshly spawned interpreter that imports torch once and then only forks, so replacing a
+crashed worker costs milliseconds. It never opens a device: a child of a process that has done so is broken.
+It runs no kernel either, so it always sees the parent's socket close, even after `kill -9`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+
+from opcheck.errors import BackendUnavailable
+from opcheck.runner.protocol import scratch_file
+
+_MESSAGE = struct.Struct("qq")
+_FORK, _POLL, _END = range(3)
+#: The parent's own search path, since `-m` would let a folder named torch in the working directory win.
+_BOOT = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+    "from opcheck.runner.forkserver import serve; serve(int(sys.argv[2]))"
+)
+#: autograd imports the last one, and sympy with it, at its first call: a second in every new worker.
+_PRELOAD = ("torch", "opcheck.judge.trial", "opcheck.backends.eager", "torch.fx.experimental.symbolic_shapes")
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+
+class ForkServer:
+    """The parent's end. Threads may share it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._output = scratch_file()
+        self._start()
+
+    def fork(self, descriptors: Sequence[int]) -> int:
+        """Start a worker on these descriptors, and return its process id."""
+        with self._lock:
+            reply = self._ask(_FORK, 0, descriptors)
+            if reply is None:
+                self._stop()
+                self._start()
+                reply = self._ask(_FORK, 0, descriptors)
+            if reply is None:
+                said = os.pread(self._output, 1 << 16, 0).decode(errors="replace").strip()[-500:]
+                raise BackendUnavailable(
+                    f"no worker can start (status {self._process.wait()}) {said}".strip(),
+                    f"check that `{sys.executable} -c 'import torch'` works",
+                )
+            if reply < 0:
+                raise BackendUnavailable(f"no worker can start: {os.strerror(-reply)}", "try fewer --jobs")
+            return reply
+
+    def has_ended(self, pid: int) -> bool:
+        with self._lock:
+            return self._ask(_POLL, pid) != 0
+
+    def end(self, pid: int) -> int:
+        """Kill a worker and all that it started. Returns its exit code; a signal is negative."""
+        with self._lock:
+            code = self._ask(_END, pid)
+            return -signal.SIGKILL if code is None else code
+
+    def close(self) -> None:
+        with self._lock:
+            if self._socket.fileno() >= 0:
+                self._stop()
+                os.close(self._output)
+
+    def _start(self) -> None:
+        self._socket, theirs = socket.socketpair()
+        self._answered = False
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _BOOT, json.dumps([str(p) for p in sys.path]), str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                env={**os.environ, **_ONE_THREAD, "PYTHONUNBUFFERED": "1"},
+                # Ctrl-C must reach the parent alone, or every running case would look like a crash.
+                start_new_session=True,
+            )
+
+    def _stop(self) -> None:
+        self._socket.close()
+        if not self._answered:
+            self._process.kill()  # Still importing torch, and so without workers.
+        self._process.wait()
+
+    def _ask(self, request: int, pid: int, descriptors: Sequence[int] = ()) -> int | None:
+        """None if the server is gone."""
+        try:
+            socket.send_fds(self._socket, [_MESSAGE.pack(request, pid)], descriptors)
+            reply = self._socket.recv(_MESSAGE.size, socket.MSG_WAITALL)
+        except OSError:
+            return None
+        self._answered = True
+        return _MESSAGE.unpack(reply)[1] if len(reply) == _MESSAGE.size else None
+
+
+def serve(descriptor: int) -> None:
+    """The server's main loop."""
+    from opcheck.runner import worker
+
+    _preload()
+    parent = socket.socket(fileno=descriptor)
+    server = os.getpid()
+    workers: set[int] = set()
+    with contextlib.suppress(ConnectionError):
+        while True:
+            message, descriptors, _, _ = socket.recv_fds(parent, _MESSAGE.size, 8)
+            if not message:
+                break
+            request, pid = _MESSAGE.unpack(message)
+            if request == _FORK:
+                try:
+                    reply = os.fork()
+                except OSError as error:
+                    reply = -(error.errno or 1)
+                if reply == 0:
+                    parent.close()
+                    worker.main(server, *descriptors)
+                if reply > 0:
+                    workers.add(reply)
+                for passed in descriptors:
+                    os.close(passed)
+            elif pid not in workers:
+                reply = -signal.SIGKILL  # It went down with an earlier server.
+            elif request == _POLL:
+                reply = _has_ended(pid)
+            else:
+                workers.remove(pid)
+                _kill(pid)
+                reply = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+            parent.sendall(_MESSAGE.pack(request, reply))
+    for pid in workers:
+        _kill(pid)
+    for pid in workers:
+        os.waitpid(pid, 0)
+    os._exit(0)
+
+
+def _preload() -> None:
+    from opcheck.backends.registry import prepare_process
+
+    prepare_process()
+    # Elsewhere, system libraries that torch loads do not survive a fork, so each worker loads its own.
+    if sys.platform == "linux":
+        gc.disable()
+        # A worker meets the same error again, and has a way to report it.
+        with contextlib.suppress(Exception):
+            for name in _PRELOAD:
+                importlib.import_module(name)
+        gc.freeze()
+        gc.enable()
+
+
+def _has_ended(pid: int) -> bool:
+    """Leaves the process unreaped, so that its id cannot pass to a stranger before `_kill`."""
+    return (
+        hasattr(os, "waitid") and os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+    )
+
+
+def _kill(pid: int) -> None:
+    # A worker that has only just been forked has no process group of its own yet.
+    for kill in (os.kill, os.killpg):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            kill(pid, signal.SIGKILL)

@@ -1,0 +1,200 @@
+"""A lane: one worker at a time, replaced as often as it takes for every job to get its true verdict.
+
+A death is a job's verdict only if that job was the first thing its worker ran. Otherwise an earlier case
+may have damaged the process, so the job is tried again, alone, in a new one.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import msgspec
+
+from opcheck.errors import BackendUnavailable
+from opcheck.judge.results import unjudged
+from opcheck.report.io import encode
+from opcheck.report.model import Status
+from opcheck.runner.forkserver import ForkServer
+from opcheck.runner.process import Died, Process
+from opcheck.runner.protocol import (
+    OWN_FAULT,
+    Job,
+    Phase,
+    Setup,
+    Step,
+    Task,
+    Verdict,
+    decode_result,
+)
+from opcheck.runner.worker import Judge
+
+DEFAULT_TIMEOUT = 60.0
+#: A call gets the timeout once more for each so many input elements.
+_ELEMENTS_PER_TIMEOUT = 10_000_000
+#: Seconds added for a backend that compiles: to any step, and to `prepare` for each of its cases.
+_COMPILE, _COMPILE_EACH = 120.0, 10.0
+_OPEN = 600.0
+#: Preparing is done again after a death, so it starts with this many jobs and doubles.
+_FEW = 16
+
+
+class Lane(Protocol):
+    def run(self, task: Task) -> Generator[list[Verdict], None, None]:
+        """Yield a verdict for every job, in order, or raise `TargetLost`. The caller may stop early."""
+
+    def close(self) -> None: ...
+
+
+class TargetLost(BackendUnavailable):
+    """A backend that was available no longer opens."""
+
+    def __init__(self, target: int, reason: str) -> None:
+        super().__init__(reason, "check the device, and run again")
+        self.args, self.target = (target, reason), target
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    jobs: Sequence[Job]
+    prepare: bool = True
+    #: How the first try of its one job ended, if this is the second.
+    after: Died | None = None
+
+
+class LocalLane:
+    def __init__(
+        self, server: ForkServer, setup: Setup, device: int = 0, cancel: threading.Event | None = None
+    ) -> None:
+        self._server, self._setup, self._device, self._cancel = server, setup, device, cancel
+        self._process: Process | None = None
+
+    def run(self, task: Task) -> Generator[list[Verdict], None, None]:
+        attempts = deque([_Attempt(task.jobs)])
+        failed_opens = 0
+        while attempts:
+            attempt = attempts.popleft()
+            fresh, done = self._process is None, []
+            try:
+                for verdicts in self._try(task, attempt):
+                    done += verdicts
+                    yield verdicts
+            except Died as died:
+                rest, phase = attempt.jobs[len(done) :], died.step.phase
+                if phase == Phase.OPEN or (fresh and not done and phase == Phase.IDLE):
+                    failed_opens += 1
+                    self._next_device(died, rest, failed_opens)
+                    attempts.appendleft(attempt)
+                    continue
+                failed_opens = 0
+                if phase == Phase.PREPARE:
+                    attempts.extendleft(reversed(_after_prepare(rest, died)))
+                elif rest:
+                    attempts.extendleft(reversed(self._in_parts(rest[1:], attempt.prepare)))
+                    if fresh and not done and not self._prepares(attempt):
+                        yield [self._blame(task, rest[0], died)]
+                    else:
+                        attempts.appendleft(_Attempt(rest[:1], prepare=False, after=died))
+            else:
+                # Jobs are left if the backend asked for a new process.
+                attempts.extendleft(reversed(self._in_parts(attempt.jobs[len(done) :], attempt.prepare)))
+
+    def close(self) -> None:
+        if self._process is not None:
+            self._process.close()
+            self._process = None
+
+    def _try(self, task: Task, attempt: _Attempt) -> Generator[list[Verdict], None, None]:
+        process = self._process = self._process or Process(self._server, self._cancel)
+        request = Judge(self._setup, Task(task.packed, attempt.jobs), self._device, self._prepares(attempt))
+        exchange = process.exchange(request, partial(self._limit, attempt.jobs))
+        waiting = iter(attempt.jobs)
+        reusable = False
+        try:
+            while True:
+                try:
+                    lines = next(exchange)
+                except StopIteration as end:
+                    if end.value is not None and process.step.phase != Phase.IDLE:
+                        raise process.died(reason=end.value.reason) from None
+                    reusable = end.value is None
+                    return
+                try:
+                    verdicts = [_verdict(next(waiting), line, attempt.after) for line in lines]
+                except (msgspec.DecodeError, UnicodeDecodeError, StopIteration):
+                    raise process.died(reason="the process sent a damaged result") from None
+                yield verdicts
+        finally:
+            if not reusable:
+                self.close()
+
+    def _prepares(self, attempt: _Attempt) -> bool:
+        targets = self._setup.targets
+        return (
+            attempt.prepare
+            and len(attempt.jobs) > 1
+            and any(targets[j.target].compiles for j in attempt.jobs)
+        )
+
+    def _in_parts(self, jobs: Sequence[Job], prepare: bool) -> list[_Attempt]:
+        parts, size = [], _FEW if self._prepares(_Attempt(jobs, prepare)) else len(jobs)
+        while jobs:
+            parts.append(_Attempt(jobs[:size], prepare))
+            jobs, size = jobs[size:], 2 * size
+        return parts
+
+    def _next_device(self, died: Died, jobs: Sequence[Job], failures: int) -> None:
+        target = died.step.subject if died.step.phase == Phase.OPEN else jobs[0].target
+        if failures > 2 * len(self._setup.targets[target].devices):
+            raise TargetLost(target, f"it no longer starts: {died}") from None
+        self._device += 1
+
+    def _limit(self, jobs: Sequence[Job], step: Step) -> float:
+        if step.phase == Phase.PREPARE:
+            return _COMPILE + _COMPILE_EACH * len(jobs)
+        if step.phase not in (Phase.REFERENCE, Phase.BACKEND) or not 0 <= step.subject < len(jobs):
+            return _OPEN
+        job, seconds = jobs[step.subject], self._setup.timeout or DEFAULT_TIMEOUT
+        if step.phase == Phase.REFERENCE:
+            # A short --timeout is meant for the kernel, and must not cut off opcheck's own work.
+            seconds = max(seconds, 2 * DEFAULT_TIMEOUT)
+        compiles = step.phase == Phase.BACKEND and self._setup.targets[job.target].compiles
+        return seconds * (1 + job.numel / _ELEMENTS_PER_TIMEOUT) + _COMPILE * compiles
+
+    def _blame(self, task: Task, job: Job, died: Died) -> Verdict:
+        target = self._setup.targets[job.target]
+        status: Status = "timeout" if died.kind == "timeout" else "crash"
+        reason = died.reason
+        if died.step.phase == Phase.REFERENCE:
+            reason = f"while computing the reference on the CPU, {reason}"
+            # On `cpu` the reference's kernel is the one under test; its appetite in float64 is not.
+            if not died.step.baseline or died.kind == "memory":
+                status = "skipped"
+        result = unjudged(task.cases()[job.position], target.name, status, reason, died.log or None)
+        if len(target.devices) > 1:
+            result.notes = [*result.notes, f"ran on {target.devices[self._device % len(target.devices)]}"]
+        return Verdict(job, status, encode(result))
+
+
+def _after_prepare(jobs: Sequence[Job], died: Died) -> list[_Attempt]:
+    """Nobody is blamed: halve until the culprit is among few, then let each job compile for itself."""
+    if died.kind == "timeout" or len(jobs) <= _FEW:
+        return [_Attempt(jobs, prepare=False)]
+    half = len(jobs) // 2
+    return [_Attempt(jobs[:half]), _Attempt(jobs[half:])]
+
+
+def _verdict(job: Job, line: bytes, after: Died | None) -> Verdict:
+    result, warning = decode_result(line), None
+    if result.reason is not None and result.reason.startswith(OWN_FAULT):
+        warning = f"{result.case} on {result.backend}: {result.reason}"
+    elif after is not None:
+        note = f"after other cases, {after}; alone in a new process, that did not happen"
+        result.notes = [*result.notes, note]
+        line = encode(result)
+        warning = f"{result.case} on {result.backend}: {note}. An earlier case may have damaged memory."
+    return Verdict(job, result.status, line, warning)

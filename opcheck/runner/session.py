@@ -1,0 +1,53 @@
+"""Single cases in a crash-proof worker, for callers that decide the next case from the last result."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from opcheck.cases.model import Case
+from opcheck.judge.settings import Settings
+from opcheck.report.model import Result
+from opcheck.runner.protocol import Job, Setup, Task, decode_result, pack
+from opcheck.runner.site import LocalSite
+from opcheck.runner.targets import find_backends
+
+
+class Session:
+    """Raises `BackendUnavailable` if a backend is missing. With no name, it takes the default backends."""
+
+    def __init__(
+        self,
+        backend_names: Sequence[str],
+        options: Mapping[str, str],
+        settings: Settings,
+        modules: Sequence[str] = (),
+        timeout: float | None = None,
+    ) -> None:
+        self._site = LocalSite()
+        #: Calls a module-level function in a worker of its own, and returns its value.
+        self.ask = self._site.ask
+        try:
+            self.backends = find_backends(self.ask, backend_names, options, modules, all_options_used=False)
+        except BaseException:
+            self._site.close()
+            raise
+        setup = Setup(self.backends.targets, dict(options), settings, tuple(modules), timeout)
+        self._lane = self._site.lane(setup)
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def judge(self, case: Case) -> list[Result]:
+        """One result for each backend, in the order of their names."""
+        jobs = [Job(target, 0, target, case.numel) for target in range(len(self.backends.targets))]
+        return self.run(Task(pack([case]), jobs))
+
+    def run(self, task: Task) -> list[Result]:
+        return [decode_result(verdict.line) for verdicts in self._lane.run(task) for verdict in verdicts]
+
+    def close(self) -> None:
+        self._lane.close()
+        self._site.close()
