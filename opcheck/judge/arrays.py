@@ -1,0 +1,109 @@
+"""Element-by-element arithmetic on flat numpy arrays, which costs a tenth of torch's on small ones.
+
+Callers silence numpy's floating-point warnings: NaN and infinities are everyday values here.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from opcheck.judge.precision import Precision
+from opcheck.report.model import Element
+
+Array = np.ndarray[Any, Any]
+
+#: Elements compared at a time: small enough to stay in the processor's cache.
+CHUNK = 1 << 15
+_EXPONENT = np.int64(0x7FF << 52)
+_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+def wide_dtype(dtype: torch.dtype) -> torch.dtype:
+    return torch.float64 if dtype.is_floating_point else torch.complex128 if dtype.is_complex else dtype
+
+
+def flat(tensor: Tensor) -> Array:
+    """The elements in row-major order; floats as float64, integers as they are. May share memory."""
+    wide = wide_dtype(tensor.dtype)
+    return (tensor if tensor.dtype == wide else tensor.to(wide)).numpy(force=True).reshape(-1)
+
+
+def take(tensor: Tensor, index: Array) -> Array:
+    """The elements at these row-major positions, without a copy of the whole tensor."""
+    if tensor.is_contiguous():
+        return flat(tensor.view(-1)[torch.from_numpy(index)])
+    return flat(tensor[tuple(map(torch.from_numpy, np.unravel_index(index, tensor.shape)))])
+
+
+def same_bits(a: Tensor, b: Tensor) -> bool:
+    if a.shape != b.shape or a.dtype != b.dtype:
+        return False
+    if a.is_complex():
+        a, b = torch.view_as_real(a.resolve_conj()), torch.view_as_real(b.resolve_conj())
+    bits = _BITS[a.element_size()]
+    return torch.equal(a.resolve_neg().view(bits), b.resolve_neg().view(bits))
+
+
+def equal(a: Array, b: Array) -> Array:
+    """Equality under which NaN is itself, and zero has no sign."""
+    return (a == b) | ((a != a) & (b != b))
+
+
+def distance(got: Array, ref: Array, precision: Precision) -> Array:
+    """|got - ref|; 0 where NaN or infinities agree, and infinite where they do not.
+
+    An infinity in place of a finite number is only as far off as that number is below the dtype's
+    limit: it is the right rounding of anything beyond.
+    """
+    error = np.abs(got - ref)
+    odd = np.flatnonzero(~np.isfinite(error))
+    if odd.size:
+        g, r = got[odd], ref[odd]
+        short = np.maximum(precision.max - np.abs(r), 0.0)
+        if np.iscomplexobj(r):
+            # C leaves it open which part of a complex infinity is NaN.
+            error[odd] = np.where(np.isfinite(g), np.inf, np.where(np.isfinite(r), short, 0.0))
+        else:
+            overflowed = np.isinf(g) & (np.sign(g) == np.sign(r))
+            error[odd] = np.where(equal(g, r), 0.0, np.where(overflowed, short, np.inf))
+    return error
+
+
+def magnitude(values: Array) -> Array:
+    """|values|, with 0 for NaN and infinities, which must give no room."""
+    size = np.abs(values)
+    size[~np.isfinite(size)] = 0.0
+    return size
+
+
+def basic_bound(ref: Array, precision: Precision) -> Array:
+    """The first two terms of the bound."""
+    return precision.rtol * magnitude(ref) + precision.floor
+
+
+def close(got: Array, ref: Array, precision: Precision) -> Array:
+    return distance(got, ref, precision) <= basic_bound(ref, precision)
+
+
+def ulp(size: Array, precision: Precision) -> Array:
+    """The dtype's spacing at these float64 magnitudes."""
+    power = (size.view(np.int64) & _EXPONENT).view(np.float64)
+    return np.maximum(power, precision.tiny) * precision.eps
+
+
+def element(value: Any) -> Element:
+    """One element as strict JSON can hold it."""
+    value = value.item() if hasattr(value, "item") else value
+    if isinstance(value, complex) or (isinstance(value, float) and not math.isfinite(value)):
+        return str(value)
+    return value
+
+
+def figure(value: float) -> float | None:
+    """An error figure, to the four digits that mean something."""
+    return float(f"{min(value, 1e308):.4g}") if math.isfinite(value) else None

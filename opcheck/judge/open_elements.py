@@ -1,0 +1,105 @@
+"""Elements that have no single right answer, and so cannot be wrong."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from opcheck.judge.arrays import Array, flat, magnitude
+from opcheck.judge.evaluate import Slots, is_grad
+from opcheck.judge.precision import FLOAT32_MAX, inexact, standard
+from opcheck.judge.reference import Reference
+from opcheck.judge.twins import attempt
+
+#: Beyond these, the square of a number leaves float32's range.
+_HUGE, _TINY = 1e18, 1e-18
+
+
+def _extreme(values: Array) -> Array:
+    size = np.abs(values)
+    return (size > _HUGE) | ((size < _TINY) & (size > 0))
+
+
+class OpenElements:
+    def __init__(self, reference: Reference) -> None:
+        self._reference = reference
+
+    def among(self, name: str, index: Array, ref: Array) -> Array:
+        reference = self._reference
+        mask = (
+            reference.unknown[name][index] if name in reference.unknown else np.zeros(index.size, dtype=bool)
+        )
+        if is_grad(name):
+            mask = mask | self._no_derivative(name, index, ref)
+        if reference.case.traits.accumulates and name in self._absolute_sums:
+            wide = reference.expected[name].dtype in (torch.float64, torch.complex128)
+            total = np.abs(flat(self._absolute_sums[name]))[index]
+            mask = mask | (total >= (standard(torch.float64).max if wide else FLOAT32_MAX))
+        return mask
+
+    def extreme_inputs(self, name: str, index: Array) -> Array:
+        """Where a float32 intermediate may overflow or vanish, with a result that depends on the formula."""
+        points = self._reference.aligned(name)
+        mask = np.zeros(index.size, dtype=bool)
+        for tensor in points.select(index).tensors if points else self._reference.tensors:
+            if inexact(tensor.dtype):
+                extreme = _extreme(flat(tensor))
+                mask |= extreme if points else extreme.any()
+        return mask
+
+    def _no_derivative(self, name: str, index: Array, ref: Array) -> Array:
+        """Gradients at non-finite inputs or results, and those that torch itself gives as NaN."""
+        reference, points = self._reference, self._reference.pointwise
+        undefined = np.isnan(ref)
+        if points is None:
+            return undefined | self._anything_non_finite
+        if reference.aligned(name):
+            chosen = points.select(index)
+            if points.reduction is not None:
+                return undefined | ~chosen.finite()
+            if reference.values:
+                results = {output: flat(reference.values[output])[index] for output in reference.outputs}
+            else:
+                results = {output: flat(values) for output, values in chosen.reference().items()}
+            return undefined | ~chosen.finite() | self._overflows(results)
+        bad = ~points.finite()
+        if points.reduction is None:
+            bad |= self._overflows({output: flat(reference.values[output]) for output in reference.outputs})
+        summed = torch.from_numpy(bad).view(points.shape).long().sum_to_size(reference.expected[name].shape)
+        return undefined | (flat(summed)[index] > 0)
+
+    def _overflows(self, results: dict[str, Array]) -> Array:
+        """Over outputs of one size: where any is NaN, or beyond its dtype."""
+        masks = [
+            ~(np.abs(results[name]) <= standard(self._reference.expected[name].dtype).max)
+            for name in self._reference.outputs
+            if name in results and inexact(self._reference.expected[name].dtype)
+        ]
+        return np.asarray(np.logical_or.reduce(masks))
+
+    @cached_property
+    def _anything_non_finite(self) -> bool:
+        reference = self._reference
+        # An attention mask holds -inf in everyday use, so an input without a gradient does not count.
+        inputs = [
+            t for (_, spec), t in zip(reference.case.inputs, reference.tensors, strict=True) if spec.grad
+        ]
+        return any(not bool(tensor.isfinite().all()) for tensor in inputs) or any(
+            self._overflows({name: flat(reference.values[name])}).any() for name in reference.outputs
+        )
+
+    @cached_property
+    def _absolute_sums(self) -> Slots:
+        """The operator on the inputs' magnitudes: what an accumulator may meet in the worst order."""
+        reference = self._reference
+
+        def size(tensor: torch.Tensor) -> torch.Tensor:
+            if not inexact(tensor.dtype):
+                return tensor
+            return torch.from_numpy(magnitude(flat(tensor))).view(tensor.shape).to(tensor.dtype)
+
+        cotangents = reference.cotangents and [c if c is None else size(c) for c in reference.cotangents]
+        slots = attempt(lambda: reference.again([size(t) for t in reference.wide_inputs()], cotangents))
+        return {name: sums for name, sums in slots.items() if sums.shape == reference.expected[name].shape}

@@ -1,0 +1,38 @@
+"""Puts checks together as a Result. Needs no torch, so the parent can record a crash."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from opcheck.cases.codec import encode
+from opcheck.cases.model import Case
+from opcheck.report.model import FINDINGS, Check, Result, Status, worst_status
+
+_CAUSES = {"crash": "signal", "timeout": "hang", "error": "raised"}
+
+
+def assemble(case: Case, backend: str, checks: list[Check], notes: Iterable[str] = ()) -> Result:
+    status = worst_status(check.status for check in checks)
+    result = Result(case.id, case.op, backend, case.dtype, status, checks, notes=list(dict.fromkeys(notes)))
+    if case.spec and case.spec != case.op:
+        result.spec = case.spec
+    if case.tolerance is not None:
+        own = {"rtol": case.tolerance.rtol, "atol": case.tolerance.atol, "reason": case.tolerance.reason}
+        result.tolerance = {key: value for key, value in own.items() if value is not None}
+    if status not in ("pass", "imprecise", "mismatch"):
+        result.reason = next((check.reason for check in checks if check.status == status), None)
+    if status in FINDINGS:
+        result.call = encode(case)
+    return result
+
+
+def not_compared(name: str, status: Status, reason: str) -> Check:
+    return Check(name, status, cause=_CAUSES.get(status), reason=reason)
+
+
+def unjudged(case: Case, backend_name: str, status: Status, reason: str, log: str | None = None) -> Result:
+    """The result of a case that gave nothing to compare."""
+    check = not_compared("refusal" if case.raises else "output", status, reason)
+    result = assemble(case, backend_name, [check])
+    result.log = log
+    return result

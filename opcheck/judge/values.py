@@ -1,0 +1,236 @@
+"""Judges one floating-point tensor against the bound. docs/bound.md explains it.
+
+Invariant: an element is let through only for a reason that holds for that element. No share of
+outliers is allowed, and each reason is tried only on the elements that the cheaper ones left over.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from opcheck.cases.tensors import digest
+from opcheck.judge import definition
+from opcheck.judge.allowance import Elements, Room
+from opcheck.judge.arrays import Array, basic_bound, close, distance, figure, flat, magnitude, take, ulp
+from opcheck.judge.evaluate import is_grad
+from opcheck.judge.evidence import SHARED, Evidence
+from opcheck.judge.meaning import with_scalars_in
+from opcheck.judge.pointwise import Pointwise
+from opcheck.judge.precision import BASELINE_FACTOR, inexact
+from opcheck.judge.twins import attempt
+from opcheck.report.model import Check, Worst
+
+_BATCH = 1 << 13
+#: With a mismatch in hand, suspects past this many are counted as wrong without a hearing.
+_HEARD = 1 << 15
+_ROUNDING = "outside the first two terms of the bound, by ordinary rounding"
+
+
+@dataclass
+class _Suspects:
+    """Elements outside their bound so far."""
+
+    index: Array
+    got: Array
+    ref: Array
+    bound: Array
+
+    def without(self, cleared: Array) -> _Suspects:
+        keep = ~cleared
+        return _Suspects(self.index[keep], self.got[keep], self.ref[keep], self.bound[keep])
+
+
+class ValueCheck:
+    """Fed the reference chunk by chunk, so that memory stays flat at any size."""
+
+    def __init__(
+        self, evidence: Evidence, name: str, got: Tensor, is_baseline: bool, notes: list[str]
+    ) -> None:
+        self._evidence, self._name, self._is_baseline, self._notes = evidence, name, is_baseline, notes
+        self._got, self._precision = got.reshape(-1), evidence.precision(name)
+        self._pending: list[_Suspects] = []
+        self._max_abs = self._max_ulp = 0.0
+        self._heard = self._failed = self._open = 0
+        #: (is a mismatch, error over bound), and the element.
+        self._worst: tuple[tuple[bool, float], Worst] | None = None
+
+    def feed(self, start: int, ref: Array) -> None:
+        precision = self._precision
+        got = flat(self._got if ref.size == self._got.numel() else self._got[start : start + ref.size])
+        error, size = np.abs(got - ref), np.abs(ref)
+        largest = float(error.max())
+        if not largest < np.inf:
+            error, size = distance(got, ref, precision), magnitude(ref)
+            largest = float(magnitude(error).max())
+            in_ulps = magnitude(error / ulp(size, precision))
+        else:
+            in_ulps = error / ulp(size, precision)
+        ulps = float(in_ulps.max())
+        self._max_abs, self._max_ulp = max(self._max_abs, largest), max(self._max_ulp, ulps)
+        size *= precision.rtol
+        size += precision.floor
+        outside = error > size
+        if outside.any():
+            where = np.flatnonzero(outside)
+            self._pending.append(_Suspects(where + start, got[where], ref[where], size[where]))
+            if sum(part.index.size for part in self._pending) >= _BATCH:
+                self._hear_pending()
+
+    def verdict(self) -> Check:
+        self._hear_pending()
+        total = self._got.numel()
+        if total and self._open == total:
+            return Check(self._name, "skipped", reason="no element has a single right answer")
+        check = Check(self._name, "pass", figure(self._max_abs), figure(self._max_ulp))
+        if self._heard:
+            check.got_digest = digest([self._got])
+        if self._worst is not None:
+            (severe, _), check.worst = self._worst
+            check.status = "mismatch" if severe else "imprecise"
+            check.cause = "value" if check.worst.ulp is not None else "non-finite"
+            check.failed, check.total = self._failed, total
+        return check
+
+    def _hear_pending(self) -> None:
+        if not self._pending:
+            return
+        fields = [
+            np.concatenate(column) for column in zip(*(vars(p).values() for p in self._pending), strict=True)
+        ]
+        self._pending = []
+        for start in range(0, fields[0].size, _BATCH):
+            suspects = _Suspects(*(column[start : start + _BATCH] for column in fields))
+            if self._heard >= _HEARD and self._worst is not None and self._worst[0][0]:
+                self._failed += suspects.index.size
+                continue
+            self._heard += suspects.index.size
+            self._hear(suspects)
+
+    def _hear(self, suspects: _Suspects) -> None:
+        evidence, name = self._evidence, self._name
+        is_open = evidence.open.among(name, suspects.index, suspects.ref)
+        self._open += int(is_open.sum())
+        suspects = suspects.without(is_open)
+        if not self._is_baseline:
+            suspects = self._without_shared(suspects)
+        points = evidence.reference.aligned(name)
+        if points is not None and suspects.index.size:
+            suspects = self._without_other_readings(points, suspects)
+        if not suspects.index.size:
+            return
+        suspects, minor = self._without_allowance(points, suspects)
+        if points is not None and suspects.index.size:
+            # A finding now depends on float64 being right.
+            better, unsure = definition.second_opinion(points.select(suspects.index), name, suspects.ref)
+            if not np.allclose(better, suspects.ref, rtol=1e-10, atol=0.0, equal_nan=True):
+                suspects = _Suspects(
+                    suspects.index, suspects.got, better, basic_bound(better, self._precision)
+                )
+                suspects = suspects.without(unsure | close(suspects.got, better, self._precision))
+                if suspects.index.size:
+                    suspects, minor = self._without_allowance(points, suspects)
+        if suspects.index.size:
+            self._record(suspects, minor)
+
+    def _without_shared(self, suspects: _Suspects) -> _Suspects:
+        """Clear the elements for which torch's own kernel gives the same answer."""
+        precision = self._precision
+        for answer in self._evidence.twins.answers(self._name) if suspects.index.size else ():
+            same = close(suspects.got, take(answer, suspects.index), precision)
+            error = distance(suspects.got[same], suspects.ref[same], precision)
+            if (error > precision.defect * np.maximum(magnitude(suspects.ref[same]), 1.0)).any():
+                self._notes.append(f"{self._name} {SHARED}")
+            suspects = suspects.without(same)
+            if not suspects.index.size:
+                break
+        return suspects
+
+    def _without_other_readings(self, points: Pointwise, suspects: _Suspects) -> _Suspects:
+        """Clear what is right if Python numbers are rounded, or not: torch's own kernels do either."""
+        reference, chosen = self._evidence.reference, points.select(suspects.index)
+        dtypes = {torch.float32, *(tensor.dtype for tensor in chosen.tensors if tensor.is_floating_point())}
+        readings = [with_scalars_in(chosen.case, dtype) for dtype in dtypes]
+        if reference.case.traits.rounds_scalars and points.reduction is None:
+            readings.append(reference.written)
+        # Read as it stands, the case gives float64's own answer, before any repair by mpmath.
+        readings = [case for case in readings if case != chosen.case] + [chosen.case] * (
+            not self._is_baseline
+        )
+        cleared = np.zeros(suspects.index.size, dtype=bool)
+        for case in readings:
+            slots = attempt(Pointwise(case, chosen.tensors, chosen.cotangents, chosen.shape).reference)
+            if self._name in slots:
+                other = flat(slots[self._name])
+                cleared |= close(suspects.got, other, self._precision) & (
+                    np.isfinite(other) | (case is chosen.case)
+                )
+        return suspects.without(cleared)
+
+    def _without_allowance(self, points: Pointwise | None, suspects: _Suspects) -> tuple[_Suspects, Array]:
+        """Apply spread and baseline. Also returns which of the rest are `imprecise` at most."""
+        evidence, name, precision, index = self._evidence, self._name, self._precision, suspects.index
+        if points is not None:
+            elements = Elements(evidence.reference, evidence.twins, points, name, index)
+            room = elements.room(suspects.ref, precision)
+            baselines = elements.baselines(suspects.ref, precision, room)
+        else:
+            room = Room(*(part[index] for part in evidence.whole.room(name, precision)))
+            baselines = (baseline[index] for baseline in evidence.whole.baselines(name, precision))
+        error = distance(suspects.got, suspects.ref, precision)
+        fixed = suspects.bound = suspects.bound + room.spread
+        minor = np.zeros(index.size, dtype=bool)
+        if self._is_baseline:
+            rounding = (error > fixed) & (error <= room.ordinary)
+            if points is not None and not is_grad(name):
+                # Small against the scale, but with no digit right: worth knowing, not a mismatch.
+                minor = rounding & (error > np.maximum(magnitude(suspects.ref) / 2, fixed))
+            if (rounding & ~minor).any():
+                self._notes.append(f"{name} is {_ROUNDING}")
+            suspects.bound = np.where(minor, fixed, np.maximum(fixed, room.ordinary))
+            cleared = error <= suspects.bound
+            return suspects.without(cleared), minor[~cleared]
+        while (error > suspects.bound).any() and (baseline := next(baselines, None)) is not None:
+            suspects.bound = np.maximum(suspects.bound, fixed + BASELINE_FACTOR * baseline)
+        cleared = error <= suspects.bound
+        if not cleared.all():
+            cleared |= self._out_of_range(suspects, room)
+        return suspects.without(cleared), minor[~cleared]
+
+    def _out_of_range(self, suspects: _Suspects, room: Room) -> Array:
+        """Where inputs are extreme and torch's own intermediates overflow too, though to another end."""
+        mask = self._evidence.open.extreme_inputs(self._name, suspects.index)
+        broken = np.zeros(mask.size, dtype=bool)
+        for answer in self._evidence.twins.answers(self._name) if mask.any() else ():
+            error = distance(take(answer, suspects.index), suspects.ref, self._precision)
+            broken |= error > np.minimum(room.ordinary, magnitude(suspects.ref) / 2 + suspects.bound)
+        return mask & broken
+
+    def _record(self, suspects: _Suspects, minor: Array) -> None:
+        precision = self._precision
+        error, size = distance(suspects.got, suspects.ref, precision), magnitude(suspects.ref)
+        severe = error > precision.lenient[1] + precision.lenient[0] * size
+        if minor.size == severe.size:
+            severe &= ~minor
+        excess = np.where(
+            severe | ~severe.any(), np.nan_to_num(error / suspects.bound, nan=np.inf, posinf=np.inf), -1
+        )
+        at = int(np.argmax(excess))
+        self._failed += suspects.index.size
+        rank = (bool(severe[at]), float(excess[at]))
+        if self._worst is None or rank > self._worst[0]:
+            got, ref = suspects.got[at], suspects.ref[at]
+            worst = self._evidence.worst(self._name, int(suspects.index[at]), ref, got)
+            if np.isfinite(got) and np.isfinite(ref):
+                worst.ulp = figure(min(float(error[at] / ulp(size, precision)[at]), 1e308))
+            worst.bound = figure(float(suspects.bound[at]))
+            self._worst = rank, worst
+
+
+def is_judged_by_bound(evidence: Evidence, name: str) -> bool:
+    """Gradients always are: even a selection's gradient adds up what flows in."""
+    reference = evidence.reference
+    return inexact(reference.expected[name].dtype) and (is_grad(name) or not reference.case.traits.exact)
