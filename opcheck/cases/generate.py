@@ -28,7 +28,18 @@ SMOKE, STANDARD, FULL = range(3)
 _FEW_ROWS = 14
 #: Repeating one row would break what these kinds promise.
 _NEVER_EXPANDED = ("permutation", "well_conditioned", "positive_definite", "distinct", "values")
-_FLOAT_ONLY = ("moderate", "points", "halves", "nan", "inf", "masked", "shifted", "tiny", "wide", "large")
+_FLOAT_ONLY = (
+    "moderate",
+    "points",
+    "halves",
+    "few_nan",
+    "few_inf",
+    "few_neginf",
+    "shifted",
+    "tiny",
+    "wide",
+    "large",
+)
 
 
 @dataclass(frozen=True)

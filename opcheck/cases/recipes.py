@@ -9,7 +9,7 @@ from opcheck import dtypes
 from opcheck.cases.model import Data
 from opcheck.spec.model import Bounds, Tensor, Values
 
-_FEW = {"nan": (math.nan,), "inf": (math.inf, -math.inf), "masked": (-math.inf,)}
+_FEW = {"few_nan": (math.nan,), "few_inf": (math.inf, -math.inf), "few_neginf": (-math.inf,)}
 #: Mean and deviation. "tiny" makes an `eps` matter; the squares of "large" overflow float16.
 _NORMAL = {"normal": (0, 1), "shifted": (1000, 1), "tiny": (0, 0.001), "wide": (0, 30), "large": (0, 400)}
 #: A sum of positive terms is kept under this, which float16 holds.

@@ -17,7 +17,18 @@ TORCH_NAMES = ("contiguous_format", "preserve_format", "channels_last", "channel
 #: The names that a spec's `data` may list. `opcheck.cases.recipes` says what each one draws.
 RECIPES = (
     *("normal", "ladder", "moderate", "special", "points", "halves", "whole", "ties", "distinct"),
-    *("nan", "inf", "masked", "positive", "negative", "constant", "shifted", "tiny", "wide", "large"),
+    *(
+        "few_nan",
+        "few_inf",
+        "few_neginf",
+        "positive",
+        "negative",
+        "constant",
+        "shifted",
+        "tiny",
+        "wide",
+        "large",
+    ),
 )
 
 MAX_CASES = 100_000

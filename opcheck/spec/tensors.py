@@ -39,8 +39,16 @@ TENSOR_KEYS = (
     *("domain", "within", "divisor", *DATA_KINDS),
 )
 NPU_FORMATS = {
-    "nchw": 0, "nhwc": 1, "nd": 2, "nc1hwc0": 3, "fractal_z": 4, "ndhwc": 27, "fractal_nz": 29,
-    "ncdhw": 30, "ndc1hwc0": 32, "fractal_z_3d": 33,
+    "nchw": 0,
+    "nhwc": 1,
+    "nd": 2,
+    "nc1hwc0": 3,
+    "fractal_z": 4,
+    "ndhwc": 27,
+    "fractal_nz": 29,
+    "ncdhw": 30,
+    "ndc1hwc0": 32,
+    "fractal_z_3d": 33,
 }
 
 
