@@ -8,6 +8,7 @@ import re
 import signal
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 from rich.console import Console
@@ -16,12 +17,14 @@ from opcheck import dtypes
 from opcheck.errors import ExitCode, UsageError, did_you_mean
 from opcheck.judge.settings import RULES
 from opcheck.report import terminal, text
-from opcheck.report.known import KnownIssues
 from opcheck.report.model import Run
 from opcheck.runner.execute import Ending, Request, execute
 from opcheck.runner.lane import DEFAULT_TIMEOUT
 from opcheck.runner.progress import Progress
 from opcheck.runner.site import LocalSite, Site
+
+if TYPE_CHECKING:
+    from opcheck.report.known import KnownIssues
 
 _FILE = click.Path(path_type=Path)
 
@@ -120,7 +123,7 @@ def command(
         shard=None if shard is None else _shard(shard),
     )
     _check_report(report, [*specs, *backends, *([str(known)] if known else [])])
-    issues = KnownIssues.load(known) if known else None
+    issues = _known_issues(known) if known else None
     request = Request(run, backends, report, issues, jobs, timeout, resume)
     progress = Progress(Console(stderr=True))
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -133,6 +136,12 @@ def command(
     with contextlib.suppress(BrokenPipeError):
         _show(ending, issues, progress)
     return ending.exit_code(exit_zero)
+
+
+def _known_issues(path: Path) -> KnownIssues:
+    from opcheck.report.known import KnownIssues
+
+    return KnownIssues.load(path)
 
 
 def _site(address: str | None, request: Request) -> Site:

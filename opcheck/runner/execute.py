@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -20,7 +21,6 @@ from opcheck.errors import ExitCode, OpcheckError
 from opcheck.judge.settings import Settings
 from opcheck.report import text
 from opcheck.report.io import check_writable, write_report
-from opcheck.report.known import KnownIssues
 from opcheck.report.model import Result, Run
 from opcheck.report.summary import Summary
 from opcheck.runner.journal import Journal, journal_of, unfinished_report
@@ -31,6 +31,9 @@ from opcheck.runner.protocol import OWN_FAULT, Setup
 from opcheck.runner.selection import Selection
 from opcheck.runner.site import Site
 from opcheck.runner.targets import Backends, find_backends
+
+if TYPE_CHECKING:
+    from opcheck.report.known import KnownIssues
 
 REPORTS = Path("reports")
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
