@@ -40,6 +40,26 @@ def problems(result: Result) -> list[Check]:
     return []
 
 
+def side_of(result: Result, side: str) -> tuple[Status | None, float | None, float | None]:
+    """The worst status, absolute error and ULP error among the "output" or the "grad" checks."""
+    status: Status | None = None
+    absolute = ulp = None
+    for check in result.checks:
+        if check.name.startswith(side):
+            if status is None or RANK[check.status] < RANK[status]:
+                status = check.status
+            if check.max_abs is not None:
+                absolute = max(check.max_abs, absolute or 0.0)
+            if check.max_ulp is not None:
+                ulp = max(check.max_ulp, ulp or 0.0)
+    return status, absolute, ulp
+
+
+def case_words(case: str) -> list[str]:
+    """The words of an id between its operator and its digest: dtype, shapes, values, layout, arguments."""
+    return [word for part in case.split("/")[1:-1] for word in part.split(",") if word]
+
+
 def rerun_command(result: Result, run: Run) -> str:
     if run.command == "sweep":
         words = ["sweep", result.op, "--dtype", result.dtype, "--backend", result.backend]
@@ -165,6 +185,8 @@ class Group:
     known: str | None
     dtypes: Counter[str] = field(default_factory=Counter)
     symptoms: dict[str, Symptom] = field(default_factory=dict)
+    #: The words that every one of its case ids has. A layout or an argument there points at the bug.
+    shared_words: set[str] = field(default_factory=set)
 
     @property
     def count(self) -> int:
@@ -183,6 +205,8 @@ class Group:
         return self.ranked[0].check.status
 
     def add(self, result: Result, check: Check) -> None:
+        words = set(case_words(result.case)) - {result.dtype}
+        self.shared_words = self.shared_words & words if self.dtypes else words
         self.dtypes[result.dtype] += 1
         label = check.cause or check.status
         # Messages that differ only in their numbers come from one place in a backend.
@@ -201,8 +225,10 @@ class Group:
             f"{other.label} in {text.counted(other.count, 'case')}: {symptom(other.check, other.example)}"
             for other in others
         ]
+        shared = ", ".join(sorted(self.shared_words)) if self.count > 1 else ""
         return [
             ("dtypes", text.plain(spread)),
+            *([("all have", text.plain(shared))] if shared else []),
             *facts(first.example),
             *(("also", text.plain(line)) for line in also),
             ("rerun", rerun_command(first.example, run)),
@@ -226,15 +252,20 @@ class Groups:
     def __init__(self) -> None:
         self._groups: dict[tuple[str, str, str, str | None], Group] = {}
 
-    def add(self, result: Result) -> Group | None:
+    def add(self, result: Result) -> None:
+        if result.status in FINDINGS:
+            # Outputs come before gradients: a wrong forward pass explains a wrong backward pass.
+            check = problems(result)[0]
+            key = (result.backend, result.op, _kind(check), result.known)
+            if key not in self._groups:
+                self._groups[key] = Group(*key)
+            self._groups[key].add(result, check)
+
+    def of(self, result: Result) -> Group | None:
+        """The group that an added result went into."""
         if result.status not in FINDINGS:
             return None
-        # Outputs come before gradients: a wrong forward pass explains a wrong backward pass.
-        check = problems(result)[0]
-        key = (result.backend, result.op, _kind(check), result.known)
-        group = self._groups.get(key) or self._groups.setdefault(key, Group(*key))
-        group.add(result, check)
-        return group
+        return self._groups[result.backend, result.op, _kind(problems(result)[0]), result.known]
 
     def worst_first(self) -> list[Group]:
         return sorted(

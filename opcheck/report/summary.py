@@ -96,7 +96,7 @@ class Summary:
                 self.sweeps.append((result, check))
             if check.status in NOT_RUN and (gap is None or RANK[check.status] < RANK[gap.status]):
                 gap = check
-        partial = result.status == "pass" and gap is not None and gap.status != "skipped"
+        partial = gap is not None and has_gap(result)
         self.cells[result.op, result.backend, result.dtype].add(result, partial)
         self.by_backend[result.backend].add(result, partial)
         if result.status == "pass" and gap is None:
@@ -151,3 +151,8 @@ def fails_run(result: Result, strict: bool) -> bool:
     if result.known is not None:
         return False
     return result.status in FAILING or (strict and bool(problems(result)))
+
+
+def has_gap(result: Result) -> bool:
+    """Whether a result passes though the backend did not run one of its checks."""
+    return result.status == "pass" and any(c.status in ("fallback", "unsupported") for c in result.checks)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from opcheck.report import matrix, text
+from opcheck.report import matrix, text, trend
 from opcheck.report.console import Printer
 from opcheck.report.findings import Group, failing_ranges, known_note, sweep_line, symptom
 from opcheck.report.summary import Summary
@@ -21,7 +21,11 @@ _MOST_NOTES = 6
 
 
 def show(
-    summary: Summary, console: Console, leftovers: Sequence[Leftover] = (), everything: bool = False
+    summary: Summary,
+    console: Console,
+    leftovers: Sequence[Leftover] = (),
+    everything: bool = False,
+    history: Sequence[trend.Point] = (),
 ) -> None:
     """Print the run. Unless `everything` is set, long lists are cut to their worst entries."""
     out = Printer(console)
@@ -35,6 +39,8 @@ def show(
     _findings(out, summary, [group for group in groups if group.known is None], everything)
     _known(out, [group for group in groups if group.known is not None], leftovers, everything)
     _gaps(out, summary, everything)
+    if len(history) > 1:
+        _trend(out, history)
     for backend in summary.backends:
         counts = ", ".join(f"{count:,} {name}" for name, count in summary.by_backend[backend].parts())
         out.paragraph(f"{text.plain(backend)}: {counts}", hang="  ")
@@ -89,6 +95,16 @@ def _gaps(out: Printer, summary: Summary, everything: bool) -> None:
         for (backend, status, reason), count in gaps
     ]
     _section(out, "Not tested", notes, everything)
+
+
+def _trend(out: Printer, history: Sequence[trend.Point]) -> None:
+    _, *rows = trend.table(history)
+    notes = []
+    for name, *counts, changed in rows:
+        pairs = zip(trend.backends(history), counts, strict=True)
+        tallies = ", ".join(f"{backend} {count}" for backend, count in pairs)
+        notes.append(text.plain(f"{name}: {tallies}" + (f" ({changed})" if changed else "")))
+    _section(out, "Findings, oldest report first", notes, everything=True)
 
 
 def _section(out: Printer, title: str, notes: list[str], everything: bool) -> None:

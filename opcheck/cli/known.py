@@ -1,0 +1,41 @@
+"""`opcheck known`: draft a known-issues file from a report."""
+
+from __future__ import annotations
+
+import os
+
+import click
+
+from opcheck.cli import output as out
+from opcheck.errors import UsageError
+from opcheck.report import text
+from opcheck.report.draft import draft
+from opcheck.report.io import read_report
+
+
+@click.command("known")
+@click.argument("report")
+@click.option("-o", "--output", metavar="PATH", help="Write to this new file.")
+@click.option("--strict", is_flag=True, help="Also enter what fails only a strict run.")
+@click.option(
+    "--broad", is_flag=True, help="Name no cases: shorter, but hides new failures of the same kind."
+)
+def command(report: str, output: str | None, strict: bool, broad: bool) -> None:
+    """Draft a known-issues file with which the run in REPORT passes.
+
+    Findings that REPORT marks as known are left out, so the draft can be appended to the file in use.
+    """
+    if output and os.path.isfile(output) and os.path.getsize(output):
+        append = f"opcheck known {text.shell_word(report)} >> {text.shell_word(output)}"
+        raise UsageError(f"{output} exists, and its reasons would be lost; to add to it, run: {append}")
+    out.check_output(output, [report])
+    loaded = read_report(report)
+    drafted = draft(loaded, strict or loaded.run.strict, broad)
+    out.write(drafted.text, output)
+    entries = f"{drafted.entries:,} {'entry' if drafted.entries == 1 else 'entries'}"
+    note = f"Drafted {entries} for {text.counted(drafted.covered, 'failing result')}."
+    if drafted.already_known:
+        note += f" Left out {drafted.already_known:,} that the report marks as known."
+    if not loaded.run.finished:
+        note += " The run is unfinished, so a whole one may find more."
+    click.echo(note, err=True)

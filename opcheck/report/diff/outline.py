@@ -1,0 +1,148 @@
+"""A diff as a reader meets it: categories, then operators worst first, then one line a kind of change.
+
+All its strings are safe to print; each format adds its own escaping.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+from opcheck.report import text
+from opcheck.report.diff.model import CATEGORIES, Change, Diff, Setting, Side
+from opcheck.report.findings import RANK, known_note, rerun_command, symptom
+from opcheck.report.model import FINDINGS, NOT_RUN, Check
+
+_DRIFTS = ("worse", "better")
+
+
+@dataclass(frozen=True)
+class Line:
+    """The cases of one operator and backend that changed alike, and the plainest of them."""
+
+    backend: str
+    #: Such as "grad[0]: pass -> unsupported".
+    change: str
+    count: int
+    dtypes: str
+    detail: str
+    case: str
+    #: Set where a reader will want to see it again.
+    rerun: str | None
+
+
+@dataclass(frozen=True)
+class Section:
+    category: str
+    title: str
+    count: int
+    fails: bool
+    operators: list[tuple[str, list[Line]]]
+
+
+def sections(diff: Diff) -> list[Section]:
+    return [
+        Section(name, title, len(changes), name in diff.failing, _operators(changes, diff))
+        for name, title in CATEGORIES.items()
+        if (changes := diff.changes[name])
+    ]
+
+
+def _operators(changes: list[Change], diff: Diff) -> list[tuple[str, list[Line]]]:
+    alike: dict[tuple[str, str, bool, str, str], list[Change]] = defaultdict(list)
+    for change in changes:
+        backward = bool(change.checks) and change.checks[0].startswith("grad")
+        key = change.result.op, change.result.backend, backward, _status(change.old), _status(change.new)
+        alike[key].append(change)
+    ranked = []
+    for key, members in alike.items():
+        example = min(members, key=_severity)
+        rank, size, _ = _severity(example)
+        order = (rank, size, -len(members)) if example.category in _DRIFTS else (rank, -len(members), size)
+        ranked.append((order, key, _line(example, members, diff)))
+    operators: dict[str, list[Line]] = defaultdict(list)
+    for _, key, line in sorted(ranked, key=lambda entry: entry[:2]):
+        operators[text.plain(key[0])].append(line)
+    return list(operators.items())
+
+
+def _status(check: Check | None) -> str:
+    return check.status if check else "absent"
+
+
+def _severity(change: Change) -> tuple[int, float, str]:
+    old, new = change.old, change.new
+    rank = min(RANK[old.status] if old else len(RANK), RANK[new.status] if new else len(RANK))
+    before, after = (old and old.max_ulp) or 0.0, (new and new.max_ulp) or 0.0
+    return rank, -abs(math.log((abs(after) + 0.5) / (abs(before) + 0.5))), change.result.case
+
+
+def _line(example: Change, members: list[Change], diff: Diff) -> Line:
+    old, new = _status(example.old), _status(example.new)
+    if example.category in ("new", "vanished"):
+        change = new if example.new else f"was {old}"
+    else:
+        change = new if old == new else f"{old} -> {new}"
+    if example.checks:
+        change = f"{text.listed(example.checks, 2)}: {change}"
+    backend = example.result.backend
+    if diff.old.backend not in (None, backend):
+        backend = f"{diff.old.backend} -> {backend}"
+    wanted = example.category in ("regressed", "lost", "changed", "worse") or new in FINDINGS
+    return Line(
+        backend=text.plain(backend),
+        change=change,
+        count=len(members),
+        dtypes=" ".join(map(text.short_dtype, text.in_dtype_order({m.result.dtype for m in members}))),
+        detail=text.plain(detail(example)),
+        case=text.plain(example.result.case),
+        rerun=rerun_command(example.result, diff.new.run) if wanted else None,
+    )
+
+
+def detail(change: Change) -> str:
+    """What a change amounts to, in a few words."""
+    old, new, result = change.old, change.new, change.result
+    parts = [change.note] if change.note else []
+    if new and change.checks and new.status in (*FINDINGS, *NOT_RUN):
+        if new.worst or new.reason or result.reason:
+            parts.append(symptom(new, result))
+    elif old and change.checks and old.status != "pass":
+        if old.worst:
+            expected, got = (text.element(x, result.dtype) for x in (old.worst.expected, old.worst.got))
+            parts.append(f"gave {got} for {expected}")
+        elif old.reason:
+            parts.append(f"was: {text.clipped(old.reason, 200)}")
+    if old and new:
+        if old.cause and new.cause and old.cause != new.cause:
+            parts.append(f"{old.cause} -> {new.cause}")
+        if old.max_ulp is not None and new.max_ulp is not None and old.max_ulp != new.max_ulp:
+            parts.append(f"largest error {text.amount(old.max_ulp)} -> {text.amount(new.max_ulp)} ULP")
+        if old.sweep and new.sweep:
+            shares = text.share(old.sweep.correctly_rounded), text.share(new.sweep.correctly_rounded)
+            parts.append("correctly rounded {} -> {}".format(*shares))
+    if change.category == "known":
+        parts.append(known_note(result))
+    return "; ".join(parts)
+
+
+def side_line(side: Side) -> str:
+    about = [side.backend, text.counted(side.results, "result"), side.run.started]
+    return text.plain(f"{side.path} ({', '.join(part for part in about if part)})")
+
+
+def setting_row(setting: Setting) -> tuple[str, str, str]:
+    old, new = ("(none)" if value is None else value for value in (setting.old, setting.new))
+    return text.plain(setting.name), text.plain(old), text.plain(new)
+
+
+def verdict(diff: Diff) -> str:
+    counts = [f"{len(changes):,} {name}" for name, changes in diff.changes.items() if changes]
+    if counts:
+        tally = f"{', '.join(counts)}; {diff.unchanged:,} unchanged."
+    else:
+        tally = f"No change in {text.counted(diff.unchanged, 'result')}."
+    if diff.failing:
+        return f"{tally} Fails on: {', '.join(diff.failing)}."
+    return f"{tally} Nothing fails the comparison." if counts else tally

@@ -1,0 +1,44 @@
+"""A report as CSV, one row a result."""
+
+from __future__ import annotations
+
+import csv
+import io
+
+from opcheck.report import text
+from opcheck.report.findings import checks_of, problems, side_of
+from opcheck.report.model import Report, Result
+
+COLUMNS = (
+    *("op", "backend", "dtype", "case", "status", "known", "ticket"),
+    *(f"{side}_{column}" for side in ("output", "grad") for column in ("status", "max_abs", "max_ulp")),
+    *("check", "cause", "failed", "total", "expected", "got", "bound", "reason"),
+)
+
+
+def to_csv(report: Report) -> str:
+    out = io.StringIO()
+    writer = csv.writer(out)
+    writer.writerow(COLUMNS)
+    writer.writerows(map(_cell, _row(result)) for result in report.results)
+    return out.getvalue()
+
+
+def _row(result: Result) -> list[object]:
+    cells: list[object] = [result.op, result.backend, result.dtype, result.case, result.status]
+    cells += [result.known, result.ticket, *side_of(result, "output"), *side_of(result, "grad")]
+    found = problems(result) or [check for check in checks_of(result) if check.status != "pass"]
+    if not found:
+        return [*cells, *[None] * 7, result.reason]
+    check, worst = found[0], found[0].worst
+    cells += [check.name, check.cause, check.failed, check.total]
+    cells += [worst.expected, worst.got, worst.bound] if worst else [None] * 3
+    return [*cells, check.reason or result.reason]
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet runs text that starts like a formula, unless a quote comes first."""
+    if not isinstance(value, str):
+        return value
+    value = text.plain(value)
+    return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
