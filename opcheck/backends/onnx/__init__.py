@@ -1,0 +1,1 @@
+"""ONNX Runtime as a backend: calls are exported with `torch.onnx.export`, then run in sessions."""

@@ -1,0 +1,192 @@
+"""The `onnxruntime[:PROVIDER]` backend."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from importlib import metadata
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from opcheck.backends.base import Backend, Call, Outcome, Refusal
+from opcheck.backends.onnx.backward import replay_backward
+from opcheck.backends.onnx.graphs import Graph, GraphStore, NoGraph, Request, exporter_versions
+from opcheck.backends.options import read_options
+from opcheck.backends.signature import traceable
+from opcheck.cases.model import Case
+from opcheck.errors import BackendUnavailable, OpcheckError, UsageError, describe, did_you_mean
+from opcheck.report.model import BackendInfo
+
+if TYPE_CHECKING:
+    from opcheck.backends.onnx.sessions import Session
+
+_SUFFIX = "ExecutionProvider"
+_OPEN_SESSIONS = 64
+#: Providers lack most kernels for other dtypes, so their backward graphs wait until a forward one has run.
+_USUAL_DTYPES = ("float32", "float16")
+_KEEP_YOUR_BUILD = "pip install 'opcheck[onnx]' adds the exporter and leaves your ONNX Runtime build as it is"
+
+
+class OnnxRuntimeBackend(Backend):
+    OPTIONS: ClassVar[dict[str, Any]] = {"optimization": "none", "opset": 20, "tf32": False}
+
+    def __init__(self, name: str, options: Mapping[str, str]) -> None:
+        runtime, versions = _installed()
+        from opcheck.backends.onnx.sessions import CPU, LEVELS
+
+        chosen = read_options(self.OPTIONS, options)
+        self._level, opset = str(chosen["optimization"]), int(chosen["opset"])
+        if self._level not in LEVELS:
+            raise UsageError(f"optimization is one of {', '.join(LEVELS)}, not {self._level!r}")
+        if opset < 18:
+            raise UsageError(f"opset is 18 or later, where torch's exporter starts, not {opset}")
+        self._provider = _provider(runtime, name.partition(":")[2] or CPU)
+        # Both providers compute float32 with fewer bits unless they are told not to.
+        self._settings = {
+            f"CUDA{_SUFFIX}": {"use_tf32": str(int(chosen["tf32"]))},
+            f"CANN{_SUFFIX}": {"precision_mode": "must_keep_origin_dtype"},
+        }.get(self._provider, {})
+        del chosen["tf32"]
+        self.info = BackendInfo(
+            name,
+            device=self._provider,
+            versions=versions,
+            options={**chosen, **self._settings},
+            compiles=True,
+        )
+        if self._provider != CPU or opset != self.OPTIONS["opset"]:
+            self._check_start(opset)
+        self._graphs = GraphStore(opset)
+        self._session = functools.lru_cache(_OPEN_SESSIONS)(self._open)
+        self._postponed: list[Request] = []
+
+    def prepare(self, cases: Sequence[Case], seed: int) -> None:
+        forward = []
+        for case in cases:
+            with contextlib.suppress(Refusal, OpcheckError):
+                forward.append(_request(case))
+        self._graphs.make(forward)
+        backward = [
+            Request(request.case, backward=True)
+            for request in forward
+            if request.case.grad and isinstance(self._graphs.find(request), Graph)
+        ]
+        self._postponed = [request for request in backward if request.case.dtype not in _USUAL_DTYPES]
+        self._graphs.make(request for request in backward if request.case.dtype in _USUAL_DTYPES)
+
+    def run(self, call: Call) -> Outcome:
+        outcome = Outcome([])
+        outcome.outputs = self._execute(self._graph(_request(call.case)), call.tensors, outcome.notes)
+        if call.cotangents is not None:
+            try:
+                self._backward(call, call.cotangents, outcome)
+            except Refusal as refusal:
+                outcome.grads = Refusal(refusal.status, f"exported torch backward: {refusal.reason}")
+        return outcome
+
+    def _backward(self, call: Call, cotangents: Sequence[Tensor | None], outcome: Outcome) -> None:
+        case = call.case
+        alike = (r for r in self._postponed if (r.case.function, r.case.dtype) == (case.function, case.dtype))
+        graph = self._graph(Request(case, backward=True), alike)
+        seeds = {}
+        for index, shape, name in graph.seeded:
+            given, dtype = cotangents[index] if index < len(cotangents) else None, getattr(torch, name)
+            if given is not None and given.shape != shape:
+                raise Refusal("skipped", "an output has the wrong shape")
+            seeds[index] = torch.zeros(shape, dtype=dtype) if given is None else given.to(dtype).contiguous()
+        try:
+            found = self._execute(graph, [*call.tensors, *seeds.values()], outcome.notes)
+        except Refusal as refusal:
+            # The graph is opcheck's own construction, so only its numbers can be held against the backend.
+            raise Refusal(
+                refusal.status if refusal.status != "error" else "unsupported", refusal.reason
+            ) from None
+        grads = dict(zip(graph.gradients, found, strict=True))
+        outcome.grads = [grads.get(position) for position in range(len(call.tensors))]
+        outcome.traced_grads = functools.partial(replay_backward, case, call.tensors, seeds)
+        outcome.notes.append("exported torch backward")
+
+    def _graph(self, request: Request, along_with: Iterable[Request] = ()) -> Graph:
+        graph = self._graphs.get(request, along_with)
+        if isinstance(graph, NoGraph):
+            raise Refusal(graph.status, graph.reason)
+        return graph
+
+    def _execute(self, graph: Graph, tensors: Sequence[Tensor], notes: list[str]) -> list[Tensor]:
+        session = self._session(graph.model, any(tensor.dtype == torch.float16 for tensor in tensors))
+        if isinstance(session, Refusal):
+            raise Refusal(session.status, session.reason)
+        if session.widened and not notes:
+            notes.append("float16 ran as float32" + (" in the backward graph" if graph.seeded else ""))
+        results = zip(session.run(tensors), graph.complex_outputs, strict=True)
+        return [_as_complex(result) if is_complex else result for result, is_complex in results]
+
+    def _open(self, model: bytes, half: bool = False) -> Session | Refusal:
+        from opcheck.backends.onnx.sessions import Session
+
+        try:
+            return Session(model, self._provider, self._settings, self._level, half)
+        except Refusal as refusal:
+            return Refusal(refusal.status, refusal.reason)
+
+    def _check_start(self, opset: int) -> None:
+        """A provider can be listed and still not load, and a release can be too old for an opset."""
+        import onnx.parser
+
+        header = f'<ir_version: 10, opset_import: ["": {opset}]>'
+        model = onnx.parser.parse_model(header + "g (float[2] x) => (float[2] y) { y = Add(x, x) }")
+        session = self._open(model.SerializeToString())
+        if isinstance(session, Refusal):
+            raise BackendUnavailable(
+                f"{self._provider} cannot add two tensors at opset {opset} ({session.reason})",
+                "check the provider's driver and libraries, and that this ONNX Runtime knows the opset",
+            )
+
+
+def _request(case: Case) -> Request:
+    traceable(case)
+    if case.form == "out":
+        raise Refusal("skipped", "a graph has no out= argument; the plain form covers the operator")
+    return Request(case)
+
+
+def _as_complex(tensor: Tensor) -> Tensor:
+    """What does not have the form of a complex tensor is left for the judge to reject."""
+    fits = tensor.shape[-1:] == (2,) and tensor.dtype in (torch.float16, torch.float32, torch.float64)
+    return torch.view_as_complex(tensor.clone(memory_format=torch.contiguous_format)) if fits else tensor
+
+
+def _installed() -> tuple[Any, dict[str, str]]:
+    try:
+        import onnxruntime
+    except Exception as error:
+        missing = isinstance(error, ModuleNotFoundError) and error.name == "onnxruntime"
+        raise BackendUnavailable(
+            "onnxruntime is not installed"
+            if missing
+            else f"onnxruntime does not load ({describe(error, 200)})",
+            "pip install 'opcheck[onnxruntime]' for the CPU build; "
+            "with onnxruntime-gpu or onnxruntime-cann, install that and 'opcheck[onnx]' instead",
+        ) from error
+    try:
+        return onnxruntime, {"onnxruntime": onnxruntime.__version__, **exporter_versions()}
+    except metadata.PackageNotFoundError as error:
+        raise BackendUnavailable(f"{error.name} is not installed", _KEEP_YOUR_BUILD) from error
+
+
+def _provider(runtime: Any, wanted: str) -> str:
+    known = {name.removesuffix(_SUFFIX).lower(): name for name in runtime.get_all_providers()}
+    available = runtime.get_available_providers()
+    known.update({name.removesuffix(_SUFFIX).lower(): name for name in available})
+    short = wanted.lower().removesuffix(_SUFFIX.lower())
+    if short not in known:
+        raise UsageError(f"ONNX Runtime has no provider {wanted!r}{did_you_mean(short, known)}")
+    if known[short] not in available:
+        raise BackendUnavailable(
+            f"this ONNX Runtime build has no {known[short]}, only {', '.join(available)}",
+            "replace it with a build that has, such as onnxruntime-gpu or onnxruntime-cann",
+        )
+    return str(known[short])

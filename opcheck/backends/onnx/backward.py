@@ -1,0 +1,118 @@
+"""An operator's backward pass as a graph of ATen calls, which the exporter can take.
+
+Nobody ships such a graph, so this route must add no fault of its own.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from opcheck.backends.signature import overwritten, traceable
+from opcheck.cases.calling import flatten, invoke
+from opcheck.cases.model import Case
+
+
+def call_functionally(case: Case, tensors: Sequence[Tensor]) -> list[Tensor]:
+    """A graph cannot write to its inputs, so an in-place call is given copies."""
+    targets = overwritten(case)
+    tensors = [tensor.clone() if at in targets else tensor for at, tensor in enumerate(tensors)]
+    return flatten(invoke(case, traceable(case), tensors)) or [tensors[at] for at in targets]
+
+
+def placeholders(case: Case) -> list[Tensor]:
+    """One tensor for each input. Given the same one twice, the exporter turns `a - b` into `b - b`."""
+    return [torch.empty(spec.shape, dtype=getattr(torch, spec.dtype)) for _, spec in case.inputs]
+
+
+@dataclass(frozen=True)
+class Backward:
+    #: Takes the case's tensors, then the cotangents, and returns the gradients.
+    module: torch.fx.GraphModule
+    cotangents: list[Tensor]
+    seeded: tuple[int, ...]
+    gradients: tuple[int, ...]
+
+
+def trace_backward(case: Case) -> Backward:
+    from torch._subclasses import FakeTensorMode
+    from torch.fx.experimental.proxy_tensor import make_fx
+    from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+    inputs = placeholders(case)
+    fake = FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True, allow_non_fake_inputs=True)
+    with fake, torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):
+        outputs = _forward(case, placeholders(case))[1]
+    seeded = tuple(index for index, output in enumerate(outputs) if output.requires_grad)
+    if not all(isinstance(size, int) for index in seeded for size in outputs[index].shape):
+        raise NotImplementedError("the shape of its cotangent depends on the data")
+    cotangents = [torch.empty(outputs[index].shape, dtype=outputs[index].dtype) for index in seeded]
+    returned: list[int] = []
+
+    def gradients(*flat: Tensor) -> list[Tensor]:
+        grads = _gradients(case, flat[: len(inputs)], dict(zip(seeded, flat[len(inputs) :], strict=True)))
+        returned[:] = [at for at, grad in enumerate(grads) if grad is not None]
+        return [grad for grad in grads if grad is not None]
+
+    trace = make_fx(gradients, _decompositions(), tracing_mode="fake", _allow_non_fake_inputs=True)
+    module = trace(*inputs, *cotangents)
+    if not returned:
+        raise NotImplementedError("no output depends on the inputs differentiably")
+    # Most of the forward pass is not needed, and each node costs milliseconds to export.
+    if module.graph.eliminate_dead_code():
+        module.recompile()
+    return Backward(module, cotangents, seeded, tuple(returned))
+
+
+def replay_backward(case: Case, tensors: Sequence[Tensor], seeds: dict[int, Tensor]) -> list[Tensor | None]:
+    """What the traced graph gives on torch's own kernels. A fault that shows here is not the backend's."""
+    with _Decomposing():
+        return _gradients(case, [tensor.clone() for tensor in tensors], seeds)
+
+
+def _forward(case: Case, tensors: Sequence[Tensor]) -> tuple[dict[int, Tensor], list[Tensor]]:
+    leaves = {at: tensors[at].requires_grad_() for at, (_, spec) in enumerate(case.inputs) if spec.grad}
+    return leaves, call_functionally(case, tensors)
+
+
+def _gradients(case: Case, tensors: Sequence[Tensor], seeds: dict[int, Tensor]) -> list[Tensor | None]:
+    # Fused attention has no backward that ONNX can express.
+    with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):
+        leaves, outputs = _forward(case, tensors)
+        roots = [outputs[index] for index in seeds]
+        found = torch.autograd.grad(roots, list(leaves.values()), list(seeds.values()), allow_unused=True)
+    grads = dict(zip(leaves, found, strict=True))
+    return [grads.get(at) for at in range(len(tensors))]
+
+
+@functools.cache
+def _decompositions() -> dict[Any, Callable[..., Any]]:
+    """torch's decompositions of backward operators and of those with several results.
+
+    The exporter's translations are written for inference: they fill the results that only a backward
+    pass reads with dummies. nll_loss_forward's total weight is 1, which scales a gradient by the batch size.
+    """
+    from torch._decomp import decomposition_table
+
+    return {
+        op: function
+        for op, function in decomposition_table.items()
+        if isinstance(op, torch._ops.OpOverload) and (len(op._schema.returns) > 1 or "backward" in op.name())
+    }
+
+
+class _Decomposing(TorchDispatchMode):
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in _decompositions():
+            with self:
+                result = _decompositions()[func](*args, **(kwargs or {}))
+            if result is not NotImplemented:
+                return result
+        return func(*args, **(kwargs or {}))

@@ -1,0 +1,108 @@
+"""ONNX Runtime sessions on exactly one provider."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import onnxruntime as ort
+import torch
+from torch import Tensor
+
+from opcheck.backends.base import Refusal
+from opcheck.errors import describe
+
+CPU = "CPUExecutionProvider"
+LEVELS = {
+    "none": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "all": "ORT_ENABLE_ALL",
+}
+_ONNX_BFLOAT16 = 16
+_FATAL_ONLY = 4
+_LACKING = re.compile(
+    r"Type '[^']*' of input parameter .* is invalid|has unsupported type|Could not find an implementation"
+    r"|not (yet |currently )?(supported|implemented)|unsupported|only supports?|does not support",
+    re.IGNORECASE,
+)
+#: Where ONNX Runtime was built, which says nothing and differs between releases.
+_SOURCE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S*/onnxruntime/\S+:\d+ ")
+
+
+class Session:
+    """Raises `Refusal` if the provider cannot run the whole graph."""
+
+    def __init__(self, model: bytes, provider: str, settings: dict[str, str], level: str, half: bool) -> None:
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, LEVELS[level])
+        options.log_severity_level = _FATAL_ONLY
+        # An arena would keep the largest case's memory for as long as its session is cached.
+        options.enable_cpu_mem_arena = False
+        if provider != CPU:
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        #: Whether float16 operators were replaced by float32 ones between casts.
+        self.widened = False
+        if half and provider == CPU:
+            with tempfile.TemporaryDirectory(prefix="opcheck-") as folder:
+                placed = Path(folder, "placed.onnx")
+                options.optimized_model_filepath = str(placed)
+                self._open(model, options, provider, settings)
+                self.widened = b"InsertedPrecisionFreeCast" in placed.read_bytes()
+        else:
+            self._open(model, options, provider, settings)
+        self._inputs = [value.name for value in self._session.get_inputs()]
+        self._outputs = [value.name for value in self._session.get_outputs()]
+        self._returns_bfloat16 = any("bfloat16" in value.type for value in self._session.get_outputs())
+
+    def _open(self, model: bytes, options: Any, provider: str, settings: dict[str, str]) -> None:
+        try:
+            self._session = ort.InferenceSession(model, options, [(provider, settings)], enable_fallback=0)
+        except Exception as error:
+            raise _refusal(error) from error
+        self._session.disable_fallback()
+        # A provider whose libraries do not load is dropped with no more than a warning.
+        if provider not in self._session.get_providers():
+            raise Refusal("fallback", f"{provider} did not start, and ONNX Runtime chose the CPU instead")
+
+    def run(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        real = [torch.view_as_real(tensor) if tensor.is_complex() else tensor for tensor in tensors]
+        feed = dict(zip(self._inputs, real, strict=True))
+        try:
+            if self._returns_bfloat16 or any(tensor.dtype == torch.bfloat16 for tensor in real):
+                values = {name: _to_value(tensor) for name, tensor in feed.items()}
+                return [_to_tensor(v) for v in self._session.run_with_ort_values(self._outputs, values)]
+            arrays = self._session.run(self._outputs, {name: tensor.numpy() for name, tensor in feed.items()})
+            return [torch.from_numpy(array) for array in arrays]
+        except Exception as error:
+            raise _refusal(error) from error
+
+
+def _to_value(tensor: Tensor) -> Any:
+    """numpy has no bfloat16, and older builds have no DLPack, so it travels as 16-bit integers."""
+    if tensor.dtype == torch.bfloat16:
+        bits = tensor.view(torch.int16).numpy()
+        return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, _ONNX_BFLOAT16)
+    return ort.OrtValue.ortvalue_from_numpy(tensor.numpy())
+
+
+def _to_tensor(value: Any) -> Tensor:
+    if value.data_type() != "tensor(bfloat16)":
+        return torch.from_numpy(value.numpy().copy())
+    tensor = torch.empty(value.shape(), dtype=torch.bfloat16)
+    if tensor.numel():
+        ctypes.memmove(tensor.data_ptr(), value.data_ptr(), tensor.nbytes)
+    return tensor
+
+
+def _refusal(error: Exception) -> Refusal:
+    reason = _SOURCE.sub("", describe(error, 2000))[:600]
+    if "fallback to CPU EP has been explicitly disabled" in str(error):
+        return Refusal("fallback", "the provider leaves part of the graph to the CPU")
+    lacking = type(error).__name__ == "NotImplemented" or _LACKING.search(reason)
+    return Refusal("unsupported" if lacking else "error", reason)

@@ -1,0 +1,47 @@
+"""What a traced graph depends on. Cases with one signature share one export or compilation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from opcheck.backends.base import Refusal
+from opcheck.cases.layouts import placement
+from opcheck.cases.model import Arg, Case, TensorSpec, map_leaves
+from opcheck.cases.operators import resolve
+from opcheck.errors import OperatorMissing
+
+
+def signature(case: Case, *, layouts: bool, grad: bool) -> str:
+    """The call without its values. It is text, since 1, 1.0 and True, or 0.0 and -0.0, compare equal."""
+
+    def leaf(arg: Arg) -> Any:
+        if not isinstance(arg, TensorSpec):
+            return arg
+        return [arg.dtype, arg.shape, placement(arg) if layouts else None, grad and arg.grad]
+
+    named = [
+        None if group is None else [(name, map_leaves(arg, leaf)) for name, arg in group.items()]
+        for group in (case.kwargs, case.state, case.init)
+    ]
+    return repr((case.function, case.form, grad, map_leaves(case.args, leaf), named))
+
+
+def traceable(case: Case) -> Callable[..., Any]:
+    """The function to trace, or a `Refusal` if no graph can stand for this call."""
+    if case.raises:
+        raise Refusal("skipped", "an invalid call is refused while tracing and never reaches this backend")
+    if any(tensor.names for _, tensor in case.inputs):
+        raise Refusal("unsupported", "named tensors cannot be traced")
+    try:
+        return resolve(case.function)
+    except OperatorMissing as error:
+        raise Refusal("unsupported", str(error)) from error
+
+
+def overwritten(case: Case) -> list[int]:
+    """The positions, among the case's inputs, of the tensors that an in-place call writes to."""
+    if case.form != "inplace":
+        return []
+    arguments = [label.partition(".")[0] for label, _ in case.inputs]
+    return [position for position, argument in enumerate(arguments) if argument == arguments[0]]
