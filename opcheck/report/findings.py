@@ -220,14 +220,14 @@ class Group:
 
     def facts(self, run: Run) -> list[tuple[str, str]]:
         first, *others = self.ranked
-        spread = ", ".join(f"{name} ({self.dtypes[name]:,})" for name in text.in_dtype_order(self.dtypes))
+        spread = ", ".join(text.in_dtype_order(self.dtypes))
         also = [
             f"{other.label} in {text.counted(other.count, 'case')}: {symptom(other.check, other.example)}"
             for other in others
         ]
         shared = ", ".join(sorted(self.shared_words)) if self.count > 1 else ""
         return [
-            ("dtypes", text.plain(spread)),
+            ("cases", text.plain(f"{self.count:,}, in {spread}")),
             *([("all have", text.plain(shared))] if shared else []),
             *facts(first.example),
             *(("also", text.plain(line)) for line in also),
@@ -236,7 +236,7 @@ class Group:
 
     @property
     def title(self) -> str:
-        return text.plain(f"{self.op} on {self.backend}: {self.kind}, {text.counted(self.count, 'case')}")
+        return text.plain(f"{self.op} on {self.backend}: {self.kind}")
 
 
 def _plainness(result: Result, check: Check) -> tuple[int, float, int, str]:

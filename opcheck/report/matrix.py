@@ -14,11 +14,11 @@ from rich.text import Text
 from opcheck.report import text
 from opcheck.report.summary import Summary, Tally
 
-#: State -> (mark, meaning, style). A one-letter mark follows a count.
+#: State -> (mark, meaning, style). A mark that is not quiet follows a count.
 STATES = {
     "pass": ("ok", "pass", "green"),
     "partial": ("ok*", "pass, but some unsupported", "green"),
-    "mismatch": ("M", "mismatch", "bold red"),
+    "mismatch": ("!", "mismatch", "bold red"),
     "error": ("E", "error", "bold magenta"),
     "crash": ("C", "crash", "bold magenta"),
     "timeout": ("T", "timeout", "bold magenta"),
@@ -29,7 +29,7 @@ STATES = {
     "skipped": ("-", "skipped", "dim"),
 }
 _QUIET = ("pass", "partial", "unsupported", "skipped")
-#: With more operators than this, those with nothing to report are counted and not listed.
+#: With more operators than this, those with nothing to report share one row.
 _MOST_ROWS = 40
 _NAME_WIDTH = 22
 _GAP = 2
@@ -86,7 +86,7 @@ def _block(summary: Summary, backend: str) -> _Block:
     for (op, owner, dtype), tally in summary.cells.items():
         if owner == backend:
             rows.setdefault(op, {})[dtype] = tally
-            widths[dtype] = max(widths.get(dtype, cell_len(text.short_dtype(dtype))), len(mark(tally)))
+            widths[dtype] = max(widths.get(dtype, 3), cell_len(text.short_dtype(dtype)), len(mark(tally)))
     return _Block(backend, {dtype: widths[dtype] + 1 for dtype in text.in_dtype_order(widths)}, rows)
 
 
@@ -94,16 +94,15 @@ def _table(band: list[_Block], width: int, everything: bool) -> Iterator[Text]:
     operators = shown = sorted({op for block in band for op in block.rows})
     if len(operators) > _MOST_ROWS and not everything:
         shown = [op for op in operators if any(_is_news(block.rows.get(op, {})) for block in band)]
-    if not shown:
-        backends = text.listed(block.backend for block in band)
-        yield Text(f"{backends}: no findings in {text.counted(len(operators), 'operator')}", "bold")
-        yield Text()
-        return
     room = max(width - sum(block.width for block in band), 8)
     names = {op: text.plain(op) for op in shown}
     if any(cell_len(name) > room for name in names.values()):
         names = {op: _shortened(name) for op, name in names.items()}
-    left = min(room, max(len("operator"), *map(cell_len, names.values())))
+    rows = [(name, [block.rows.get(op, {}) for block in band]) for op, name in names.items()]
+    if hidden := set(operators).difference(shown):
+        name = f"{len(hidden):,} others" if shown else f"all {len(hidden):,} operators"
+        rows.append((name, [_together(block, hidden) for block in band]))
+    left = min(room, max(len("operator"), *(cell_len(name) for name, _ in rows)))
 
     backends_row, dtypes_row = Text(" " * left), Text("operator".ljust(left), "dim")
     for block in band:
@@ -114,23 +113,31 @@ def _table(band: list[_Block], width: int, everything: bool) -> Iterator[Text]:
         dtypes_row.append(_padded(" " * _GAP + heads, block.width))
     yield backends_row
     yield dtypes_row
-    for op, name in names.items():
+    for name, cells in rows:
         if cell_len(name) > left:
             # A name is never cut: the cut part is what tells max_pool2d from max_pool3d.
             yield Text(name)
             name = ""
         row = Text(_padded(name, left))
-        for block in band:
+        for block, tallies in zip(band, cells, strict=True):
             row.append(" " * _GAP)
             for dtype, size in block.columns.items():
-                tally = block.rows.get(op, {}).get(dtype)
+                tally = tallies.get(dtype)
                 sign, style = (mark(tally), STATES[tally.state][2]) if tally else (".", "dim")
                 row.append(sign.rjust(size), style)
             row.append(" " * (block.width - _GAP - sum(block.columns.values())))
         yield row
-    if hidden := len(operators) - len(shown):
-        yield Text(f"and {text.counted(hidden, 'operator')} with no findings", "dim")
     yield Text()
+
+
+def _together(block: _Block, operators: set[str]) -> dict[str, Tally]:
+    sums: dict[str, Tally] = {}
+    for op in operators.intersection(block.rows):
+        for dtype, tally in block.rows[op].items():
+            total = sums.setdefault(dtype, Tally())
+            total.counts += tally.counts
+            total.partial += tally.partial
+    return sums
 
 
 def _is_news(row: dict[str, Tally]) -> bool:

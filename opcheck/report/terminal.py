@@ -74,7 +74,13 @@ def _findings(out: Printer, summary: Summary, groups: list[Group], everything: b
             out.facts(group.facts(summary.run), "   ")
             out.line()
         else:
-            out.paragraph(text.plain(symptom(group.ranked[0].check, group.example)), "dim", "    ")
+            out.paragraph(
+                text.plain(
+                    f"{text.counted(group.count, 'case')}: {symptom(group.ranked[0].check, group.example)}"
+                ),
+                "dim",
+                "    ",
+            )
     if len(groups) > in_full:
         more = len(groups) - in_full - _MOST_IN_BRIEF
         lead = f"and {more:,} more. " if more > 0 else ""
@@ -83,7 +89,10 @@ def _findings(out: Printer, summary: Summary, groups: list[Group], everything: b
 
 
 def _known(out: Printer, groups: list[Group], leftovers: Sequence[Leftover], everything: bool) -> None:
-    known = [text.plain(f"{group.title}: {known_note(group.example)}") for group in groups]
+    known = [
+        text.plain(f"{group.title}, {text.counted(group.count, 'case')}: {known_note(group.example)}")
+        for group in groups
+    ]
     _section(out, "Known issues", known, everything)
     _section(out, "Known issues that were not seen", [str(entry) for entry in leftovers], everything)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from opcheck.report import text
@@ -55,7 +56,7 @@ def backends(history: Sequence[Point]) -> list[str]:
 def what_changed(history: Sequence[Point]) -> list[str]:
     """For each report, what is new in its environment."""
     notes = [""]
-    for before, after in zip(history, history[1:], strict=False):
+    for before, after in pairwise(history):
         fresh = [f"{k} {v}" for k, v in after.environment.items() if before.environment.get(k) != v]
         notes.append(text.listed(fresh, 3))
     return [
@@ -75,7 +76,7 @@ def table(history: Sequence[Point]) -> list[list[str]]:
 
 
 def movers(history: Sequence[Point]) -> list[tuple[str, str]]:
-    """Each (operator, backend) whose verdicts or accuracy were not the same throughout, most findings first."""
+    """Each (operator, backend) whose verdicts or accuracy moved, the largest swing in findings first."""
     moved = []
     for key in {key for point in history for key in point.by_operator}:
         tallies = [point.by_operator.get(key) for point in history]

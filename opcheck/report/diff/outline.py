@@ -89,12 +89,13 @@ def _line(example: Change, members: list[Change], diff: Diff) -> Line:
     backend = example.result.backend
     if diff.old.backend not in (None, backend):
         backend = f"{diff.old.backend} -> {backend}"
+    dtypes = text.in_dtype_order(member.result.dtype for member in members)
     wanted = example.category in ("regressed", "lost", "changed", "worse") or new in FINDINGS
     return Line(
         backend=text.plain(backend),
         change=change,
         count=len(members),
-        dtypes=" ".join(map(text.short_dtype, text.in_dtype_order({m.result.dtype for m in members}))),
+        dtypes=" ".join(map(text.short_dtype, dtypes)) if len(dtypes) <= 5 else f"{len(dtypes)} dtypes",
         detail=text.plain(detail(example)),
         case=text.plain(example.result.case),
         rerun=rerun_command(example.result, diff.new.run) if wanted else None,
@@ -117,7 +118,8 @@ def detail(change: Change) -> str:
     if old and new:
         if old.cause and new.cause and old.cause != new.cause:
             parts.append(f"{old.cause} -> {new.cause}")
-        if old.max_ulp is not None and new.max_ulp is not None and old.max_ulp != new.max_ulp:
+        told = new.worst is not None and old.status != new.status
+        if old.max_ulp is not None and new.max_ulp is not None and old.max_ulp != new.max_ulp and not told:
             parts.append(f"largest error {text.amount(old.max_ulp)} -> {text.amount(new.max_ulp)} ULP")
         if old.sweep and new.sweep:
             shares = text.share(old.sweep.correctly_rounded), text.share(new.sweep.correctly_rounded)
