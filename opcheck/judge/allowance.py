@@ -40,6 +40,8 @@ class Room(NamedTuple):
     spread: Array
     #: The largest error that still counts as rounding.
     ordinary: Array
+    #: The part of it that comes from rounding the inputs, or values like them, to the dtype.
+    conditioning: Array
 
 
 def _shake_of(reference: Reference) -> float:
@@ -80,7 +82,7 @@ class Elements:
                 natural = np.maximum(natural, np.minimum(magnitude(flat(tensor) * 1.0), 1.0))
         ordinary = coarse.defect * np.maximum(magnitude(ref), natural) + precision.floor
         if points.case.traits.steps:
-            return Room(np.zeros(ref.size), ordinary)
+            return Room(np.zeros(ref.size), ordinary, np.zeros(ref.size))
         shake = _shake_of(self._reference)
         results = shaken_results(
             lambda tensors, cotangents: evaluate_wide(points.case, tensors, cotangents),
@@ -91,8 +93,9 @@ class Elements:
         spread = spreads(results, {name: points.reference()[name]})[name]
         nearby = np.maximum(magnitude(ref), magnitude(self._nearby_reference).max(axis=0))
         term = np.minimum(SPREAD_FACTOR * spread, _SPREAD_CAP * nearby)
-        own_dtype = np.minimum(4 * spread * coarse.eps / shake, nearby / 8) if coarse.eps > shake else 0.0
-        return Room(term, ordinary + term + own_dtype)
+        conditioning = spread * max(4 * coarse.eps / shake, SPREAD_FACTOR)
+        own_dtype = np.minimum(conditioning, nearby / 8) if coarse.eps > shake else 0.0
+        return Room(term, ordinary + term + own_dtype, conditioning)
 
     def baselines(self, ref: Array, precision: Precision, room: Room) -> Iterator[Array]:
         """Ever more thorough estimates of torch's error; the caller stops when one is enough."""
@@ -185,7 +188,8 @@ class Whole:
                     scale = max(scale, share * float(cotangent.abs().max()))
         coarse = _coarsest(reference, precision)
         typical = float(spread.max(initial=0.0)) * max(4 * coarse.eps / shake, SPREAD_FACTOR)
-        self._rooms[name] = Room(term, term + (coarse.defect * scale + typical + precision.floor))
+        ordinary = term + (max(coarse.defect * scale, typical) + precision.floor)
+        self._rooms[name] = Room(term, ordinary, np.broadcast_to(typical, term.shape))
         return self._rooms[name]
 
     def baselines(self, name: str, precision: Precision) -> Iterator[Array]:

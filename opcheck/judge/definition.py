@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from mpmath import mp
 from opcheck.cases.model import Arg, TensorSpec, map_leaves
 from opcheck.judge.arrays import Array, flat
 from opcheck.judge.evaluate import Slots, grad_name, is_grad
-from opcheck.judge.formulas import formula_for
+from opcheck.judge.formulas import AT_INFINITY, FORMULAS, formula_name
 from opcheck.judge.meaning import wide_inputs
 from opcheck.judge.pointwise import Pointwise
 
@@ -89,11 +90,12 @@ def second_opinion(points: Pointwise, name: str, ref: Array) -> tuple[Array, Arr
     return ref, unsure
 
 
-def _formula(points: Pointwise) -> Callable[..., Any] | None:
-    if any(tensor.is_complex() for tensor in points.tensors):
-        return None
+def _formula(points: Pointwise) -> str | None:
     case = points.case
-    return formula_for(case.traits.formula or case.reference or case.op)
+    scalars = (*case.args, *case.kwargs.values(), *(case.init or {}).values())
+    if any(tensor.is_complex() for tensor in points.tensors) or any(arg != arg for arg in scalars):
+        return None
+    return formula_name(case.traits.formula or case.reference or case.op)
 
 
 def _evaluator(points: Pointwise, name: str) -> Callable[[int], float | None] | None:
@@ -107,9 +109,9 @@ def _evaluator(points: Pointwise, name: str) -> Callable[[int], float | None] | 
     # Enough bits for a difference quotient at the dtype's smallest input and smallest result.
     bits = 2300 if any(tensor.dtype == torch.float64 for tensor in points.tensors) else 400
     keywords = (case.init or {}) | case.kwargs | case.state
-    known: dict[tuple[float, ...], Any] = {}
+    known: dict[str, Any] = {}
 
-    def call(inputs: list[Any]) -> Any:
+    def call(inputs: list[Any], table: dict[str, Any] = FORMULAS) -> Any:
         supply = iter(inputs)
 
         def number(arg: Arg) -> Any:
@@ -119,24 +121,29 @@ def _evaluator(points: Pointwise, name: str) -> Callable[[int], float | None] | 
         kwargs = {
             key: map_leaves(arg, number) for key, arg in keywords.items() if key not in _NOT_IN_FORMULAS
         }
-        return mp.mpf(formula(*args, **kwargs))
+        return mp.mpf(table[formula](*args, **kwargs))
+
+    def evaluate(inputs: tuple[float, ...]) -> Any:
+        numbers = [mp.mpf(x) for x in inputs]
+        if not all(map(math.isfinite, inputs)):
+            limit = call(numbers, AT_INFINITY) if wrt is None and formula in AT_INFINITY else mp.nan
+            return None if mp.isnan(limit) else limit
+        # mpmath has no -0.0, which decides atan2 and the sign of a pole.
+        if any(x == 0 and math.copysign(1, x) < 0 for x in inputs):
+            return None
+        value = call(numbers) if wrt is None else _derivative(call, numbers, wrt)
+        return value if value is not None and mp.isfinite(value) else None
 
     def value_at(position: int) -> float | None:
         inputs = tuple(column[position].item() for column in columns)
-        if inputs not in known:
-            known[inputs] = None
-            # mpmath has no -0.0, which decides atan2 and the sign of a pole.
-            if all(math.isfinite(x) and (x or math.copysign(1, x) > 0) for x in inputs):
-                try:
-                    with mp.workprec(bits):
-                        numbers = [mp.mpf(x) for x in inputs]
-                        known[inputs] = call(numbers) if wrt is None else _derivative(call, numbers, wrt)
-                except (ArithmeticError, ValueError, TypeError, mp.NoConvergence):
-                    pass
-        value = known[inputs]
-        if value is None or not mp.isfinite(value):
+        key = repr(inputs)
+        if key not in known:
+            known[key] = None
+            with suppress(ArithmeticError, ValueError, TypeError, mp.NoConvergence), mp.workprec(bits):
+                known[key] = evaluate(inputs)
+        if known[key] is None:
             return None
-        return float(value if cotangent is None else value * cotangent[position].item())
+        return float(known[key] if cotangent is None else known[key] * cotangent[position].item())
 
     return value_at
 

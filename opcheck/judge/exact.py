@@ -61,12 +61,12 @@ class ExactCheck:
         excused = equal(got, ref)
         if excused.any() and not traits.ties:
             excused &= self._zeros_compete[index] if self._zeros_compete is not None else False
-        if not (traits.exact or traits.elementwise or traits.steps or traits.ties) and got.dtype.kind != "b":
+        selects = traits.exact or traits.elementwise or traits.steps or traits.ties
+        computes = any(inexact(reference.expected[output].dtype) for output in reference.outputs)
+        if computes and not selects and got.dtype.kind != "b":
             # An integer that is rounded from a computed float, as in quantisation, may fall either way.
-            if any(inexact(reference.expected[output].dtype) for output in reference.outputs):
-                excused |= np.abs(got.astype(np.float64) - ref) <= self._may_round_either_way[index]
+            excused |= np.abs(got.astype(np.float64) - ref) <= self._may_round_either_way[index]
         if not self._is_baseline and not excused.all():
-            # For a comparison, only torch's answer at the case's own dtype is its answer.
             for answer in evidence.twins.answers(name):
                 same = _identical(got, take(answer, index)) & ~excused
                 if same.any():

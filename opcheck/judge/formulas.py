@@ -6,6 +6,7 @@ return a complex number. Derivatives are taken from these same definitions, in `
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -156,14 +157,23 @@ FORMULAS: dict[str, Callable[..., Number]] = {
 }
 
 
-def _key(name: str) -> str:
-    return name.replace("_", "").lower()
+def _limits(below: float, above: float) -> Callable[..., float]:
+    return lambda x, **_: below if x == -math.inf else above if x == math.inf else math.nan
 
 
-_BY_KEY = {_key(name): formula for name, formula in FORMULAS.items()}
+#: Values at infinite inputs, where torch's formulas give NaN though the function has a limit.
+AT_INFINITY: dict[str, Callable[..., float]] = {
+    **dict.fromkeys(("silu", "gelu", "fast_gelu", "mish", "hardswish"), _limits(0.0, math.inf)),
+    "softsign": _limits(-1.0, 1.0),
+    "sinc": _limits(0.0, 0.0),
+    "pow": lambda x, exponent: math.pow(x, exponent),
+}
+
+_NAMES = {name.replace("_", ""): name for name in FORMULAS}
 
 
-def formula_for(name: str) -> Callable[..., Number] | None:
-    """Finds `leaky_relu` from `torch.nn.LeakyReLU`, `F.leaky_relu_` or `torch.ops.aten.leaky_relu.default`."""
-    parts = name.split(".")
-    return _BY_KEY.get(_key(parts[3] if name.startswith("torch.ops.") and len(parts) > 3 else parts[-1]))
+def formula_name(operator: str) -> str | None:
+    """Finds `leaky_relu` from `nn.LeakyReLU`, `F.leaky_relu_` or `torch.ops.aten.leaky_relu.default`."""
+    parts = operator.split(".")
+    last = parts[3] if operator.startswith("torch.ops.") and len(parts) > 3 else parts[-1]
+    return _NAMES.get(last.replace("_", "").lower())

@@ -9,6 +9,7 @@ import torch
 
 from opcheck.judge.arrays import Array, flat, magnitude
 from opcheck.judge.evaluate import Slots, is_grad
+from opcheck.judge.pointwise import Pointwise
 from opcheck.judge.precision import FLOAT32_MAX, inexact, standard
 from opcheck.judge.reference import Reference
 from opcheck.judge.twins import attempt
@@ -57,6 +58,7 @@ class OpenElements:
             return undefined | self._anything_non_finite
         if reference.aligned(name):
             chosen = points.select(index)
+            undefined |= self._factor_overflows(chosen, name, ref)
             if points.reduction is not None:
                 return undefined | ~chosen.finite()
             if reference.values:
@@ -69,6 +71,15 @@ class OpenElements:
             bad |= self._overflows({output: flat(reference.values[output]) for output in reference.outputs})
         summed = torch.from_numpy(bad).view(points.shape).long().sum_to_size(reference.expected[name].shape)
         return undefined | (flat(summed)[index] > 0)
+
+    def _factor_overflows(self, points: Pointwise, name: str, ref: Array) -> Array:
+        """Where it is the cotangent that decides between a number and infinity, by when it is multiplied in."""
+        limit = standard(self._reference.expected[name].dtype).max
+        seed = np.abs(flat(next(c for c in points.cotangents or () if c is not None)))
+        mask = (np.abs(ref) > limit * seed) & (np.abs(ref) <= limit)
+        for tensor in points.tensors:
+            mask |= np.abs(flat(tensor)) * seed > limit
+        return mask
 
     def _overflows(self, results: dict[str, Array]) -> Array:
         """Over outputs of one size: where any is NaN, or beyond its dtype."""

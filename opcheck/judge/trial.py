@@ -14,6 +14,7 @@ from opcheck.cases.model import Case
 from opcheck.cases.tensors import digest, make_inputs
 from opcheck.errors import CannotJudge, OperatorMissing, describe
 from opcheck.judge import legacy
+from opcheck.judge.differentiable import reference_for
 from opcheck.judge.effects import check_effects
 from opcheck.judge.evaluate import Cotangents, Slots
 from opcheck.judge.evidence import Evidence
@@ -56,7 +57,7 @@ class Trial:
 
     @cached_property
     def evidence(self) -> Evidence:
-        return Evidence(Reference(self.case, self.tensors, self.settings.seed), self.settings)
+        return Evidence(reference_for(self.case, self.tensors, self.settings.seed), self.settings)
 
     @cached_property
     def _digest(self) -> str:
@@ -106,12 +107,13 @@ class Trial:
         return assemble(self.case, name, [Check("refusal", "pass")])
 
     def _run(self, backend: Backend, cotangents: Cotangents | None) -> Outcome | Refusal:
-        out = []
-        if self.case.form == "out" and not self.case.raises:
+        case, out = self.case, []
+        if not case.raises:
             reference = self.evidence.reference
-            expected = (reference.expected[name] for name in reference.outputs)
+            case = reference.written
+            expected = (reference.expected[name] for name in reference.outputs if case.form == "out")
             out = [torch.empty(shape, dtype=dtype, device="meta") for shape, dtype in expected]
-        call = Call(self.case, self.tensors, cotangents, out)
+        call = Call(case, self.tensors, cotangents, out)
         self._enter("backend")
         try:
             return backend.run(call)

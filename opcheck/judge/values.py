@@ -9,7 +9,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from opcheck.cases.tensors import digest
@@ -18,10 +17,9 @@ from opcheck.judge.allowance import Elements, Room
 from opcheck.judge.arrays import Array, basic_bound, close, distance, figure, flat, magnitude, take, ulp
 from opcheck.judge.evaluate import is_grad
 from opcheck.judge.evidence import SHARED, Evidence
-from opcheck.judge.meaning import with_scalars_in
 from opcheck.judge.pointwise import Pointwise
 from opcheck.judge.precision import BASELINE_FACTOR, inexact
-from opcheck.judge.twins import attempt
+from opcheck.judge.readings import readings
 from opcheck.report.model import Check, Worst
 
 _BATCH = 1 << 13
@@ -150,24 +148,13 @@ class ValueCheck:
         return suspects
 
     def _without_other_readings(self, points: Pointwise, suspects: _Suspects) -> _Suspects:
-        """Clear what is right if Python numbers are rounded, or not: torch's own kernels do either."""
-        reference, chosen = self._evidence.reference, points.select(suspects.index)
-        dtypes = {torch.float32, *(tensor.dtype for tensor in chosen.tensors if tensor.is_floating_point())}
-        readings = [with_scalars_in(chosen.case, dtype) for dtype in dtypes]
-        if reference.case.traits.rounds_scalars and points.reduction is None:
-            readings.append(reference.written)
-        # Read as it stands, the case gives float64's own answer, before any repair by mpmath.
-        readings = [case for case in readings if case != chosen.case] + [chosen.case] * (
-            not self._is_baseline
-        )
+        chosen, name = points.select(suspects.index), self._name
         cleared = np.zeros(suspects.index.size, dtype=bool)
-        for case in readings:
-            slots = attempt(Pointwise(case, chosen.tensors, chosen.cotangents, chosen.shape).reference)
-            if self._name in slots:
-                other = flat(slots[self._name])
-                cleared |= close(suspects.got, other, self._precision) & (
-                    np.isfinite(other) | (case is chosen.case)
-                )
+        if not self._is_baseline:
+            # torch's float64 kernel may be wrong and mpmath have overruled it. To share that is no fault.
+            cleared = close(suspects.got, flat(chosen.reference()[name]), self._precision)
+        for other in readings(self._evidence.reference, chosen, name, self._is_baseline):
+            cleared |= close(suspects.got, other, self._precision) & np.isfinite(other)
         return suspects.without(cleared)
 
     def _without_allowance(self, points: Pointwise | None, suspects: _Suspects) -> tuple[_Suspects, Array]:
@@ -187,7 +174,7 @@ class ValueCheck:
             rounding = (error > fixed) & (error <= room.ordinary)
             if points is not None and not is_grad(name):
                 # Small against the scale, but with no digit right: worth knowing, not a mismatch.
-                minor = rounding & (error > np.maximum(magnitude(suspects.ref) / 2, fixed))
+                minor = rounding & (error > magnitude(suspects.ref) / 2 + room.conditioning)
             if (rounding & ~minor).any():
                 self._notes.append(f"{name} is {_ROUNDING}")
             suspects.bound = np.where(minor, fixed, np.maximum(fixed, room.ordinary))

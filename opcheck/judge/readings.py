@@ -1,0 +1,48 @@
+"""Other right answers to an elementwise call: those that follow from rounding an operand first.
+
+torch's own kernels disagree on whether `0.3` in `hardshrink(x, 0.3)` is rounded to x's dtype, so a
+backend may do either.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+
+from opcheck.judge.arrays import Array, flat
+from opcheck.judge.meaning import with_scalars_in
+from opcheck.judge.pointwise import Pointwise
+from opcheck.judge.precision import FLOAT32_EPS, inexact
+from opcheck.judge.reference import Reference
+from opcheck.judge.twins import attempt
+
+
+def readings(reference: Reference, points: Pointwise, name: str, is_baseline: bool) -> Iterator[Array]:
+    """The float64 answer for these elements under each other reading of the call."""
+    for reading in _variants(reference, points, is_baseline):
+        slots = attempt(reading.reference)
+        if name in slots:
+            yield flat(slots[name])
+
+
+def _variants(reference: Reference, points: Pointwise, is_baseline: bool) -> Iterator[Pointwise]:
+    case, tensors = points.case, points.tensors
+    dtypes = {torch.float32, *(tensor.dtype for tensor in tensors if tensor.is_floating_point())}
+    cases = [with_scalars_in(case, dtype) for dtype in dtypes]
+    if case.traits.rounds_scalars and points.reduction is None:
+        cases.append(reference.written)
+    yield from (replace(points, case=other) for other in cases if other != case)
+
+    # Type promotion casts each operand before the operation: sin(2**24 + 1) is sin(2**24).
+    result = reference.expected[reference.outputs[0]].dtype
+    if inexact(result) and any(tensor.dtype not in (result, torch.bool) for tensor in tensors):
+        cast = [t if t.dtype == torch.bool or t.is_complex() else t.to(result) for t in tensors]
+        yield replace(points, tensors=cast)
+
+    # A threshold on a rounded product, such as beta * x, may fall on either side. For other backends
+    # torch's own answer settles that.
+    if is_baseline and not case.traits.steps and tensors[0].is_floating_point():
+        for factor in (1 - FLOAT32_EPS, 1 + FLOAT32_EPS):
+            yield replace(points, tensors=[tensors[0].double() * factor, *tensors[1:]])
