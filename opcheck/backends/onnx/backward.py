@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from opcheck.backends.signature import overwritten, traceable
+from opcheck.backends.tracing import overwritten, placeholders, traceable
 from opcheck.cases.calling import flatten, invoke
 from opcheck.cases.model import Case
 
@@ -25,11 +25,6 @@ def call_functionally(case: Case, tensors: Sequence[Tensor]) -> list[Tensor]:
     targets = overwritten(case)
     tensors = [tensor.clone() if at in targets else tensor for at, tensor in enumerate(tensors)]
     return flatten(invoke(case, traceable(case), tensors)) or [tensors[at] for at in targets]
-
-
-def placeholders(case: Case) -> list[Tensor]:
-    """One tensor for each input. Given the same one twice, the exporter turns `a - b` into `b - b`."""
-    return [torch.empty(spec.shape, dtype=getattr(torch, spec.dtype)) for _, spec in case.inputs]
 
 
 @dataclass(frozen=True)

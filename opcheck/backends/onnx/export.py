@@ -16,10 +16,11 @@ import onnx_ir as ir
 import torch
 from torch import Tensor
 
-from opcheck.backends.onnx.backward import call_functionally, placeholders, trace_backward
+from opcheck.backends.onnx.backward import call_functionally, trace_backward
 from opcheck.backends.onnx.graphs import Graph, NoGraph, Request
-from opcheck.backends.onnx.shortcuts import STUB_DOMAIN, quietly, shortcuts
+from opcheck.backends.onnx.shortcuts import STUB_DOMAIN, shortcuts
 from opcheck.backends.onnx.slicing import Slicer
+from opcheck.backends.tracing import placeholders, quietly
 from opcheck.errors import describe
 
 #: The newest file format that ONNX Runtime 1.20 reads, and the last opset that fits in it.

@@ -13,7 +13,7 @@ import msgspec
 import torch
 
 from opcheck.backends.cache import DiskCache, digest
-from opcheck.backends.signature import signature
+from opcheck.backends.tracing import signature
 from opcheck.cases.model import Case
 
 #: What a graph depends on besides torch. ONNX Runtime is not among them, so its releases share a cache.
@@ -68,7 +68,7 @@ class GraphStore:
         self._decoder: msgspec.msgpack.Decoder[Graph | NoGraph] = msgspec.msgpack.Decoder(Graph | NoGraph)
         here = Path(__file__).parent
         sources = [here / f"{name}.py" for name in ("graphs", "export", "shortcuts", "slicing", "backward")]
-        sources += [here.parent / "signature.py", here.parents[1] / "cases" / "calling.py"]
+        sources += [here.parent / "tracing.py", here.parents[1] / "cases" / "calling.py"]
         versions = repr((torch.__version__, torch.version.git_version, exporter_versions(), opset))
         self._disk = DiskCache("onnx", digest(versions, *(path.read_bytes() for path in sources))[:16])
 

@@ -8,11 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import gc
 import importlib
-import io
-import logging
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -27,32 +23,14 @@ _remembered: dict[Any, Any] = {}
 
 
 @contextlib.contextmanager
-def quietly() -> Iterator[None]:
-    """The exporter prints, warns and logs on every call, and allocates enough to keep the collector busy."""
-    collecting, level = gc.isenabled(), logging.root.manager.disable
-    gc.disable()
-    logging.disable(logging.CRITICAL)
-    try:
-        with (
-            warnings.catch_warnings(),
-            contextlib.redirect_stdout(io.StringIO()),
-            contextlib.redirect_stderr(io.StringIO()),
-        ):
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        logging.disable(level)
-        if collecting:
-            gc.enable()
-
-
-@contextlib.contextmanager
 def shortcuts() -> Iterator[list[Exception]]:
     """Yields the list that collects the errors of failed translations."""
     errors: list[Exception] = []
     replacements: list[tuple[str, str, Callable[[Any], Any]]] = [
         # Building the table of translations is most of what one export costs.
-        (f"{_EXPORTER}._registration", "ONNXRegistry.from_torchlib", _once),
+        (f"{_EXPORTER}._registration", "ONNXRegistry.from_torchlib", lambda old: staticmethod(_once(old))),
+        # Looks up every composite operator again for each namespace, twice an export.
+        ("torch._export.utils", "_materialize_cpp_cia_ops", _once),
         (
             f"{_EXPORTER}._core",
             "_handle_call_function_node_with_lowering",
@@ -73,12 +51,12 @@ def shortcuts() -> Iterator[list[Exception]]:
 
 def _once(build: Callable[..., Any]) -> Any:
     def remembered(*args: Any, **kwargs: Any) -> Any:
-        key = (args, *kwargs.items())
+        key = (build, args, *kwargs.items())
         if key not in _remembered:
             _remembered[key] = build(*args, **kwargs)
         return _remembered[key]
 
-    return staticmethod(remembered)
+    return remembered
 
 
 def _stubbing(translate: Callable[..., None], errors: list[Exception]) -> Callable[..., None]:

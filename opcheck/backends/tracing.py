@@ -1,9 +1,17 @@
-"""What a traced graph depends on. Cases with one signature share one export or compilation."""
+"""What the backends that trace a call into a graph have in common."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import gc
+import io
+import logging
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
+
+import torch
+from torch import Tensor
 
 from opcheck.backends.base import Refusal
 from opcheck.cases.layouts import placement
@@ -13,7 +21,10 @@ from opcheck.errors import OperatorMissing
 
 
 def signature(case: Case, *, layouts: bool, grad: bool) -> str:
-    """The call without its values. It is text, since 1, 1.0 and True, or 0.0 and -0.0, compare equal."""
+    """The call without its values. Cases with one signature share one export or compilation.
+
+    It is text, since 1, 1.0 and True, or 0.0 and -0.0, compare equal.
+    """
 
     def leaf(arg: Arg) -> Any:
         if not isinstance(arg, TensorSpec):
@@ -45,3 +56,28 @@ def overwritten(case: Case) -> list[int]:
         return []
     arguments = [label.partition(".")[0] for label, _ in case.inputs]
     return [position for position, argument in enumerate(arguments) if argument == arguments[0]]
+
+
+def placeholders(case: Case) -> list[Tensor]:
+    """One tensor for each input. Given the same one twice, the exporter turns `a - b` into `b - b`."""
+    return [torch.empty(spec.shape, dtype=getattr(torch, spec.dtype)) for _, spec in case.inputs]
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Tracing prints, warns and logs on every call, and allocates enough to keep the collector busy."""
+    collecting, level = gc.isenabled(), logging.root.manager.disable
+    gc.disable()
+    logging.disable(logging.CRITICAL)
+    try:
+        with (
+            warnings.catch_warnings(),
+            contextlib.redirect_stdout(io.StringIO()),
+            contextlib.redirect_stderr(io.StringIO()),
+        ):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(level)
+        if collecting:
+            gc.enable()
