@@ -41,6 +41,11 @@ def read_template(keys: Mapping[str, Field], dtypes: Sequence[str]) -> Template:
         raise keys["args"].error(f"a spec may vary over at most {MAX_ROWS} values; split it")
     names = [name for axis in axes for name in axis.rows[0]]
     for name in names:
+        if name in (*EXTRA_KEYS, *RULE_KEYS):
+            cause = (
+                f"{name!r} is a reserved word; vary another name and pass it on, as in kwargs: {{{name}: $x}}"
+            )
+            raise (keys.get("options") or keys["matrix"]).error(cause)
         if names.count(name) > 1:
             raise (keys.get("options") or keys["matrix"]).error(f"{name!r} is set twice")
     usual = [dtype for dtype in ("float32", "float16", "bfloat16") if dtype in dtypes]

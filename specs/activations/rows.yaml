@@ -2,17 +2,19 @@
   op: torch.nn.functional.softmax
   family: rows
   data: [normal, wide, large, few_neginf, few_nan, few_inf, shifted, ladder, constant]
-  options: {dtype: [float32]}
+  args: [{shape: $shape, npu_format: $format}]
+  kwargs: {dim: $dim, dtype: $to}
+  matrix: {to: [default, float32], format: [default]}
   unexercised: {_stacklevel: only places a warning}
-  exclude: [{dtype: float64, data: ladder}]
+  exclude: [{dtype: float64, to: float32}]
   also:
-    - {args: [{shape: [9, 67]}], data: [normal, wide]}
-    - {args: [{shape: [3, 5, 7]}], dtypes: [float32]}
+    - {dim: default, data: [normal, wide]}
+    - {shape: [3, 5, 7], dim: default, dtypes: [float32]}
     - {shape: [2, 4099], dim: 1, data: [normal, wide]}
     - {shape: [2, 32003], dim: -1}
-    - {shape: [9, 67], dim: 1, data: {normal: [-1000, 3]}}
-    - {args: [{shape: [2, 19, 5, 7], npu_format: 3}, 1], dtypes: [float16]}
-    - {args: [{shape: [2, 19, 5, 7], npu_format: 29}, -1], dtypes: [float16]}
+    - {data: {normal: [-1000, 3]}}
+    - {shape: [2, 19, 5, 7], format: 3, dim: 1, dtypes: [float16]}
+    - {shape: [2, 19, 5, 7], format: 29, dim: -1, dtypes: [float16]}
 - {<<: *softmax, op: torch.nn.functional.softmin}
 - {<<: *softmax, op: torch.nn.functional.log_softmax}
 

@@ -1,0 +1,52 @@
+- op: torch.nn.functional.embedding
+  family: movement
+  dtypes: [floats]
+  args: [{shape: $shape, dtype: $index, integers: [0, $rows]}, {shape: [$rows, $width]}]
+  matrix: {shape: [[5, 9], [35], []], rows: [7], width: [33], index: [int64, int32]}
+  options: {padding_idx: [0, 3, -1], scale_grad_by_freq: [true]}
+  unexercised: {sparse: gives a sparse gradient}
+  also:
+    - {shape: [0], dtypes: [float32]}
+    - {shape: [4099], width: 3}
+    - {shape: [257], rows: 70001, width: 1}
+    - {width: 1031}
+
+- op: torch.nn.functional.one_hot
+  dtypes: [int64]
+  traits: {exact: true}
+  args: [{shape: $shape, integers: [0, $classes]}]
+  matrix: {shape: [[35], [3, 5, 7], []], classes: [7, 1, 300]}
+  options: {num_classes: [$classes, 301]}
+  also: [{shape: [4099]}, {shape: [0], num_classes: 3}]
+
+- op: torch.nn.functional.scaled_dot_product_attention
+  family: layer
+  args: [{shape: [$batch, $heads, $l, $e]}, {shape: [$batch, $kv_heads, $s, $e]}, {shape: [$batch, $kv_heads, $s, $v]}]
+  matrix:
+    l, s, e, v: [[17, 17, 16, 16], [5, 35, 8, 8], [19, 7, 9, 5]]
+    batch: [[2]]
+    heads: [2]
+    kv_heads: [$heads]
+  options:
+    attn_mask, is_causal:
+      - [default, true]
+      - [{shape: [$l, $s], dtype: bool, mask: 0.6}, default]
+      - [{shape: [$batch, 1, $l, $s], normal: [0, 2]}, default]
+      - [{shape: [$batch, $heads, 1, $s], dtype: bool, mask: 0.6}, default]
+    scale: [0.05, 1.0]
+  data: [normal, {normal: [0, 6]}, tiny, positive, few_nan]
+  unexercised: {dropout_p: draws a random mask}
+  also:
+    - {batch: []}
+    - {l: 1, s: 67}
+    - {l: 3, s: 1}
+    - {heads: 4, kv_heads: 2, kwargs: {enable_gqa: true}}
+    - {heads: 6, kv_heads: 2, is_causal: true, kwargs: {enable_gqa: true}}
+    - {batch: [1], l: 129, s: 131, e: 64, v: 64}
+    - {batch: [1], l: 129, s: 129, is_causal: true, attn_mask: default}
+    - {batch: [1], heads: 1, l: 3, s: 2053, data: [normal, {normal: [0, 3]}]}
+    # A whole block of keys is masked before the first that is seen.
+    - {s: 67, attn_mask: {shape: [$l, $s], dtype: bool, mask: 0.02}, is_causal: default}
+    - {attn_mask: {shape: [$l, $s], choice: [0, 0, 0, -.inf], grad: false}, is_causal: default}
+    - {data: wide}
+    - {batch: [1], l: 1031, s: 1031, e: 64, v: 64, level: full}

@@ -1,0 +1,127 @@
+- &sum
+  op: torch.sum
+  family: reduction
+  dtypes: [floats, integers, bool, complex]
+  traits: {accumulates: true}
+  kwargs: {dtype: $to}
+  matrix: {to: [default, float32]}
+  exclude: [{dtype: [float64, complex, integers, bool], to: float32}]
+  also:
+    - {to: int32, data: moderate, dtypes: [int8, uint8]}
+    - {args: [{shape: [4099]}], data: {integers: [16777216, 2147483647]}, dtypes: [int32, int64]}
+    - {args: [{shape: [20011]}], data: {fill: 1}, dtypes: [float16, bfloat16, int8, bool]}
+- {<<: *sum, op: torch.nansum, dtypes: [floats, integers, bool]}
+
+- op: torch.mean
+  family: reduction
+  dtypes: [floats, complex]
+  traits: {accumulates: true}
+  kwargs: {dtype: $to}
+  matrix: {to: [default, float32]}
+  exclude: [{dtype: [float64, complex], to: float32}]
+  # The mean fits float16 where the sum does not.
+  also: [{args: [{shape: [4099]}], data: shifted}, {args: [{shape: [3, 4099]}], kwargs: {dim: 1}, data: shifted}]
+
+- op: torch.prod
+  dtypes: [floats, integers, bool, complex]
+  grad: true
+  traits: {accumulates: true}
+  out: true
+  args: [{shape: $shape}]
+  kwargs: {dtype: $to}
+  matrix: {shape: [[2, 3, 2, 3]], to: [default, float32]}
+  options: {"dim, keepdim": [[-1, default], [0, true], [1, default]]}
+  data: [{choice: [1.25, -1.5, 0.75, -0.875, 1.125, -1]}, {uniform: [0.7, 1.4]}, whole, ties, few_nan, few_inf]
+  exclude: [{form: out, dim: default}, {dtype: [float64, complex, integers, bool], to: float32}]
+  also:
+    - {args: [{shape: []}]}
+    - {args: [{shape: [3, 0]}], kwargs: {dim: 1}, dtypes: [float32]}
+    - {args: [{shape: [9, 5]}], kwargs: {dim: 1}, data: [normal, whole], dtypes: [floats, integers]}
+    - {args: [{shape: [3, 9]}], kwargs: {dim: 1}, data: {integers: [20, 100]}, dtypes: [integers]}
+    - {args: [{shape: [4099]}], data: &near_one {uniform: [0.97, 1.03]}}
+    - {args: [{shape: [1031, 3]}], kwargs: {dim: 0}, data: *near_one}
+
+# Not exact: which of 0.0 and -0.0 is the larger is left open.
+- &extreme {op: torch.amax, family: reduction, traits: {steps: true}, exclude: [{tag: empty}]}
+- {<<: *extreme, op: torch.amin}
+- &indexed
+  <<: *extreme
+  op: torch.max
+  options: &one_dim {"dim, keepdim": [[-1, default], [0, true], [1, default], [2, true]]}
+  also: [{args: [{shape: [5, 67]}, {shape: [67]}], data: [normal, special]}]
+- {<<: *indexed, op: torch.min}
+
+- &position
+  op: torch.argmax
+  family: reduction
+  dtypes: [floats, integers]
+  grad: false
+  exact: true
+  options: *one_dim
+  exclude: [{tag: empty}]
+  also:
+    - {args: [{shape: [3, 8209]}], kwargs: {dim: 1}, data: [ties, few_nan]}
+    - {args: [{shape: [9, 35]}], kwargs: {dim: 1}, data: [{fill: -.inf}, {fill: .inf}], dtypes: [float32]}
+    - {args: [{shape: [9, 35]}], kwargs: {dim: 1}, data: {integers: [16777216, 16777220]}, dtypes: [int32, int64]}
+- {<<: *position, op: torch.argmin}
+
+- op: torch.median
+  family: reduction
+  dtypes: [floats, integers]
+  traits: {steps: true, ties: dim}
+  options: *one_dim
+  exclude: [{tag: [empty, long]}]
+  also: [{args: [{shape: [64]}], data: distinct}, {args: [{shape: [9, 34]}], kwargs: {dim: 1}, data: distinct}]
+
+- &variance
+  op: torch.var
+  family: reduction
+  dtypes: [floats, complex]
+  options: {"correction, unbiased": [[0, default], [2, default], [0.5, default]]}
+  data: [normal, shifted, tiny, wide, constant, few_nan, few_inf, ties]
+  also:
+    - {args: [{shape: [9, 67]}], kwargs: {dim: 1, unbiased: false}}
+    - {args: [{shape: [4099]}], data: [shifted, {normal: [0, 100]}]}
+    - {args: [{shape: [5, 1031]}], kwargs: {dim: 1}, data: shifted}
+- {<<: *variance, op: torch.std}
+
+- op: torch.logsumexp
+  family: rows
+  dtypes: [floats, integers]
+  out: true
+  options: {keepdim: [true]}
+  data: [normal, wide, large, few_neginf, few_nan, few_inf, shifted, ladder, constant]
+  also: [{shape: [3, 5, 7], dim: [0, 2]}, {data: {normal: [-1000, 3]}}]
+
+- &truth
+  op: torch.all
+  family: reduction
+  main_dtypes: [bool, float32]
+  grad: false
+  exact: true
+  data: [ties, positive, few_nan, special, ladder, {mask: 0.97}, {mask: 0.03}, {fill: 0}]
+  also:
+    - {args: [{shape: [67, 3]}], kwargs: {dim: 1}, data: {choice: [0, 1, 1]}, dtypes: [bool, uint8, int64]}
+    - {args: [{shape: [67, 2]}], kwargs: {dim: 1}, data: {choice: [0, -0.0, 1.0e-7, 0.25, .nan]}, dtypes: [floats]}
+    - {args: [{shape: [67, 2]}], kwargs: {dim: 1}, data: {choice: [0, 256, -256, 4294967296]}, dtypes: [int64]}
+    - {args: [{shape: [40, 1031]}], kwargs: {dim: 1}, data: [{mask: 0.9999}, {mask: 0.0001}]}
+    - {args: [{shape: [70001]}], data: [{mask: 1}, {mask: 0}], dtypes: [bool]}
+- {<<: *truth, op: torch.any}
+
+- op: torch.count_nonzero
+  family: reduction
+  grad: false
+  exact: true
+  out: false
+  data: [ties, special, few_nan, ladder, whole]
+  options: {"dim, keepdim": [[-1, default], [0, default], [[1, 3], default]]}
+
+- op: torch.linalg.vector_norm
+  family: reduction
+  dtypes: [floats, complex]
+  traits: {accumulates: true}
+  kwargs: {dtype: $to}
+  matrix: {to: [default, float32]}
+  options: {ord: [1, 0, 3, 0.5, -1, .inf, -.inf]}
+  data: [normal, large, tiny, few_nan, few_inf, ties, negative]
+  exclude: [{dtype: [float64, complex], to: float32}]
