@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -28,6 +28,7 @@ class Accelerator(Device):
         self.kind, self.index = kind, index
         self.options = read_options(self.options_of(kind), options)
         self.versions = {"torch": str(torch.__version__)}
+        self._probes = 0
         self._load()
         #: torch.cuda or its like. Not every device has one, and none has to have every function.
         self.module: Any = getattr(torch, kind, None)
@@ -129,11 +130,18 @@ class Accelerator(Device):
         if switch:
             torch.use_deterministic_algorithms(True)
         try:
-            yield
+            # With no input to say where, a factory such as arange would run on the CPU.
+            with nullcontext() if case.inputs else self.target:
+                yield
             self.synchronize()
         finally:
             if switch:
                 torch.use_deterministic_algorithms(False)
+
+    def check_origin(self, returned: object) -> None:
+        parts = returned if isinstance(returned, (tuple, list)) else (returned,)
+        if parts and all(isinstance(part, Tensor) and part.is_cpu for part in parts):
+            raise Refusal("fallback", f"the result is on the CPU, not on {self.target}")
 
     def synchronize(self) -> None:
         if hasattr(self.module, "synchronize"):
@@ -152,7 +160,7 @@ class Accelerator(Device):
 
     def _computes(self) -> bool:
         # New numbers each time: recycled memory may still hold the last answer.
-        self._probes = step = getattr(self, "_probes", 0) % 200 + 1
+        self._probes = step = self._probes % 200 + 1
         host = torch.arange(step, step + 8, dtype=torch.float32)
         there = host.to(self.target)
         doubled = there + there

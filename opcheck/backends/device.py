@@ -48,6 +48,9 @@ class Device:
         """Surrounds the operator. On leaving, its work is done and its errors have been raised."""
         return nullcontext()
 
+    def check_origin(self, returned: object) -> None:
+        """Raise `Refusal` if what an operator returned was not computed here."""
+
     def download(self, tensor: Tensor) -> Tensor:
         if tensor.requires_grad:
             tensor = tensor.detach()

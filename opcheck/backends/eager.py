@@ -71,7 +71,9 @@ class _Run:
             targets = [device.upload(torch.full(t.shape, SENTINEL, dtype=t.dtype)) for t in self.call.out]
             extra["out"] = targets[0] if len(targets) == 1 else tuple(targets)
         with device.running(case, "forward"):
-            results = flatten(invoke(case, function, self.tensors, **extra))
+            returned = invoke(case, function, self.tensors, **extra)
+        device.check_origin(returned)
+        results = flatten(returned)
 
         outcome = Outcome([], notes=self.notes)
         if targets and results:

@@ -71,6 +71,8 @@ class KernelFileBackend(KernelBackend):
         except UnknownDevice as error:
             hint = did_you_mean(device, ("cpu", "cuda", "npu", "xpu", "mps"))
             raise FileError(path, _line_of(source, "DEVICE"), f"{error.reason}{hint}") from error
+        # So that a resumed or merged run cannot mix the results of two versions of the file.
+        self.info.versions["kernels"] = f"{zlib.crc32(source):08x}"
 
 
 def _execute(path: Path) -> tuple[ModuleType, bytes]:

@@ -79,7 +79,7 @@ class Npu(Accelerator):
         except RuntimeError:
             # The 950 refuses the switch. Each cast is read back, so nothing rests on it.
             options["internal_formats"] = False
-        self.has_non_finite = options["inf_nan"] = bool(utils.is_support_inf_nan())
+        self.has_non_finite = bool(utils.is_support_inf_nan())
         self._has_bfloat16 = bool(npu.is_bf16_supported())
         self.versions["soc"] = str(soc)
         with suppress(Exception):
@@ -87,6 +87,8 @@ class Npu(Accelerator):
 
     def describe(self, name: str) -> BackendInfo:
         info = super().describe(name)
+        if not self.has_non_finite:
+            info.device = f"{info.device} (saturating)"
         info.formats, info.compiles = True, bool(self.options["jit"])
         return info
 
@@ -150,7 +152,7 @@ class Npu(Accelerator):
         ):
             if marker.search(text):
                 return Refusal("error", f"{meaning}: {reason}")
-        return Device.refusal(self, error)
+        return Refusal(Device.refusal(self, error).status, reason)
 
 
 def _summary(error: Exception) -> str:

@@ -80,7 +80,7 @@ def unknown_options(names: Iterable[str], options: Mapping[str, str]) -> list[st
     known: set[str] = set()
     for name in names:
         try:
-            known.update(device_options(name) if _target_of(name) == _DEVICE else _options_of(name))
+            known.update(device_options(name) if _target_of(name) is _DEVICE else _options_of(name))
         except BackendUnavailable:
             return []
     return [key for key in options if key not in known]

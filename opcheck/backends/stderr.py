@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import os
-import stat
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 #: How much of a flood is kept, from each end.
 _KEPT = 1 << 20
+
+_spool: int | None = None
+
+
+def use_spool(descriptor: int) -> None:
+    """Divert into this empty file from now on.
+
+    It is emptied after each block, so whoever else holds it finds there the last words of a process that
+    died inside one.
+    """
+    global _spool
+    _spool = descriptor
 
 
 @dataclass
@@ -23,55 +34,31 @@ class Heard:
 
 @contextmanager
 def overheard() -> Iterator[Heard]:
-    """What is written inside the block still reaches the descriptor's own destination."""
+    """What is written inside the block goes on to the descriptor's own destination afterwards."""
     heard = Heard()
-    sys.stderr.flush()
-    log = _reopened()
-    with _diverted(heard) if log is None else _followed(log, heard):
+    with ExitStack() as stack:
+        spool = stack.enter_context(tempfile.TemporaryFile()).fileno() if _spool is None else _spool
+        sys.stderr.flush()
+        original = os.dup(2)
+        os.dup2(spool, 2)
         try:
             yield heard
         finally:
             sys.stderr.flush()
-
-
-def _reopened() -> int | None:
-    """A reader of descriptor 2, if that is a file, as a worker's log is."""
-    with suppress(OSError):
-        if sys.platform == "linux" and stat.S_ISREG(os.fstat(2).st_mode):
-            return os.open("/proc/self/fd/2", os.O_RDONLY)
-    return None
-
-
-@contextmanager
-def _followed(log: int, heard: Heard) -> Iterator[None]:
-    """Reading along is better than diverting: the last words of a crash stay in the log."""
-    start = os.fstat(log).st_size
-    try:
-        yield
-    finally:
-        # A log that has shrunk was emptied meanwhile.
-        heard.text = _read(log, start if os.fstat(log).st_size >= start else 0).decode(errors="replace")
-        os.close(log)
-
-
-@contextmanager
-def _diverted(heard: Heard) -> Iterator[None]:
-    with tempfile.TemporaryFile() as scratch:
-        original = os.dup(2)
-        os.dup2(scratch.fileno(), 2)
-        try:
-            yield
-        finally:
             os.dup2(original, 2)
             os.close(original)
-            written = _read(scratch.fileno(), 0)
-            heard.text = written.decode(errors="replace")
-            with suppress(OSError), open(2, "wb", closefd=False) as destination:
-                destination.write(written)
+            if written := _drain(spool):
+                heard.text = written.decode(errors="replace")
+                with suppress(OSError), open(2, "wb", closefd=False) as destination:
+                    destination.write(written)
 
 
-def _read(file: int, start: int) -> bytes:
-    end = os.fstat(file).st_size
-    if end - start <= 2 * _KEPT:
-        return os.pread(file, end - start, start)
-    return os.pread(file, _KEPT, start) + b"\n" + os.pread(file, _KEPT, end - _KEPT)
+def _drain(file: int) -> bytes:
+    size = os.fstat(file).st_size
+    if size <= 2 * _KEPT:
+        written = os.pread(file, size, 0)
+    else:
+        written = os.pread(file, _KEPT, 0) + b"\n" + os.pread(file, _KEPT, size - _KEPT)
+    os.ftruncate(file, 0)
+    os.lseek(file, 0, os.SEEK_SET)
+    return written

@@ -44,7 +44,7 @@ _METHODS = frozenset(
         "byte",
         "bool",
     )
-) | frozenset(("getitem", "setitem", "truediv", "floordiv", "mod", "invert", "pos", "type"))
+) | frozenset(("getitem", "setitem", "truediv", "floordiv", "mod", "invert", "pos", "type", "unique"))
 
 _modules: list[str] = []
 
@@ -146,7 +146,8 @@ def _computes(function: Callable[..., Any], attribute: str) -> bool:
 def _overridable() -> frozenset[Callable[..., Any]]:
     functional = torch.nn.functional
     others = (functional.sigmoid, functional.tanh, functional.hardsigmoid, functional.hardswish)
-    return frozenset((*torch.overrides.get_testing_overrides(), *others, functional.upsample))
+    resizers = (functional.upsample, functional.upsample_bilinear, functional.upsample_nearest)
+    return frozenset((*torch.overrides.get_testing_overrides(), *others, *resizers))
 
 
 def _in_aten(name: str) -> bool:

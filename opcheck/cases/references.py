@@ -111,7 +111,7 @@ def npu_scaled_masked_softmax(
     x: Tensor, mask: Tensor, scale: float = 1, fixed_triu_mask: bool = False
 ) -> Tensor:
     if fixed_triu_mask:
-        mask = torch.ones(x.shape[-2:], dtype=torch.bool).triu(1)
+        mask = torch.ones(x.shape[-2:], dtype=torch.bool, device=x.device).triu(1)
     return (_wide(x) * scale).masked_fill(mask.bool(), -10000).softmax(-1).to(x.dtype)
 
 
@@ -207,4 +207,4 @@ def npu_moe_gating_top_k_softmax(x: Tensor, finished: Tensor | None = None, k: i
     if finished is not None:
         experts = experts.masked_fill(finished.unsqueeze(-1), x.shape[-1])
     rows = torch.arange(experts.numel(), dtype=torch.int32).view(k, -1).t().reshape(experts.shape)
-    return shares.to(x.dtype), experts.int(), rows
+    return shares.to(x.dtype), experts.int(), rows.to(x.device)
