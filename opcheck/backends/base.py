@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -51,6 +51,9 @@ class Outcome:
     overrun: list[str] = field(default_factory=list)
     #: What a reader should know about how it ran, such as "float16 ran as float32".
     notes: list[str] = field(default_factory=list)
+    #: For gradients that went through a trace: runs that trace on torch's own kernels. If the judge
+    #: rejects its result too, the trace is at fault and not the backend.
+    traced_grads: Callable[[], list[Tensor | None]] | None = None
 
 
 class Backend(ABC):

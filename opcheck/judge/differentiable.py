@@ -14,7 +14,7 @@ from opcheck.judge.reference import Reference
 _REFUSALS = ("not differentiable with respect to", "derivative for")
 
 
-def reference_for(case: Case, tensors: Sequence[Tensor], seed: int) -> Reference:
+def reference_for(case: Case, tensors: Sequence[Tensor], seed: int | None) -> Reference:
     """The reference, whose `written` case asks only for gradients that exist."""
     wanted = [position for position, (_, spec) in enumerate(case.inputs) if spec.grad]
     whole = _unless_refused(case, tensors, seed)
@@ -24,7 +24,7 @@ def reference_for(case: Case, tensors: Sequence[Tensor], seed: int) -> Reference
     return Reference(_by(case, possible), tensors, seed)
 
 
-def _unless_refused(case: Case, tensors: Sequence[Tensor], seed: int) -> Reference | None:
+def _unless_refused(case: Case, tensors: Sequence[Tensor], seed: int | None) -> Reference | None:
     try:
         reference = Reference(case, tensors, seed)
     except CannotJudge as reason:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
+from torch import Tensor
 
 from opcheck.judge.allowance import Whole
 from opcheck.judge.arrays import element, take
@@ -12,6 +13,7 @@ from opcheck.judge.open_elements import OpenElements
 from opcheck.judge.precision import Precision, chosen
 from opcheck.judge.reference import Reference
 from opcheck.judge.settings import Settings
+from opcheck.judge.tally import Tally
 from opcheck.judge.twins import Twins
 from opcheck.report.model import Worst
 
@@ -36,6 +38,10 @@ class Evidence:
 
     def precision(self, name: str) -> Precision:
         return chosen(self.reference.expected[name].dtype, self.settings, self.reference.case.tolerance)
+
+    def tally(self, got: Tensor) -> Tally | None:
+        bins = self.settings.sweep_bins
+        return Tally(self.reference.tensors[0], got, bins) if bins else None
 
     def worst(self, name: str, position: int, expected: object, got: object) -> Worst:
         """One element, with the inputs that stand at the same place."""

@@ -30,7 +30,7 @@ class ExactCheck:
         self, evidence: Evidence, name: str, got: Tensor, is_baseline: bool, notes: list[str]
     ) -> None:
         self._evidence, self._name, self._is_baseline, self._notes = evidence, name, is_baseline, notes
-        self._got = got.reshape(-1)
+        self._got, self._tally = got.reshape(-1), evidence.tally(got)
         self._failed, self._max_abs, self._max_ulp, self._heard = 0, 0.0, 0.0, False
         self._worst: tuple[float, Worst] | None = None
 
@@ -38,6 +38,8 @@ class ExactCheck:
         got, dtype = flat(self._got[start : start + ref.size]), self._got.dtype
         if inexact(dtype) or ref.dtype != got.dtype:
             ref = flat(torch.from_numpy(ref).to(dtype))
+        if self._tally:
+            self._tally.measure(slice(start, start + ref.size), ref)
         where = np.flatnonzero(~_identical(got, ref))
         if where.size:
             self._heard = True
@@ -47,6 +49,7 @@ class ExactCheck:
 
     def verdict(self) -> Check:
         check = Check(self._name, "pass", figure(self._max_abs), figure(self._max_ulp))
+        check.sweep = self._tally and self._tally.summary()
         if self._heard:
             check.got_digest = digest([self._got])
         if self._worst is not None:
@@ -111,6 +114,8 @@ class ExactCheck:
             # The gap between two int64 may not fit in one, and a small one vanishes in float64.
             in_ulps = error = np.maximum(np.abs(got.astype(np.float64) - ref.astype(np.float64)), 1.0)
         self._failed += index.size
+        if self._tally:
+            self._tally.fail(index)
         self._max_abs = max(self._max_abs, float(magnitude(np.maximum(error, 0)).max()))
         self._max_ulp = max(self._max_ulp, float(magnitude(np.maximum(in_ulps, 0)).max()))
         at = int(np.argmax(error))

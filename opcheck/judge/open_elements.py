@@ -73,7 +73,7 @@ class OpenElements:
         return undefined | (flat(summed)[index] > 0)
 
     def _factor_overflows(self, points: Pointwise, name: str, ref: Array) -> Array:
-        """Where it is the cotangent that decides between a number and infinity, by when it is multiplied in."""
+        """Where the moment at which the cotangent is multiplied in decides between a number and infinity."""
         limit = standard(self._reference.expected[name].dtype).max
         seed = np.abs(flat(next(c for c in points.cotangents or () if c is not None)))
         mask = (np.abs(ref) > limit * seed) & (np.abs(ref) <= limit)

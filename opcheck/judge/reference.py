@@ -37,9 +37,9 @@ class Expected(NamedTuple):
 
 
 class Reference:
-    """Raises CannotJudge if torch itself cannot make the call."""
+    """Raises CannotJudge if torch itself cannot make the call. With no seed, cotangents are all ones."""
 
-    def __init__(self, case: Case, tensors: Sequence[Tensor], seed: int) -> None:
+    def __init__(self, case: Case, tensors: Sequence[Tensor], seed: int | None) -> None:
         self.written, self.case, self.tensors, self.seed = case, pinned(case, tensors), tensors, seed
         #: Every tensor that a backend owes, outputs first.
         self.expected: dict[str, Expected] = {}
@@ -156,11 +156,16 @@ class Reference:
             self.expected[name] = Expected(shape or tuple(output.shape), dtype)
         if any(output.requires_grad for output in run.outputs):
             self.cotangents = [
-                make_cotangent(self.written, self.seed, index, *expected) if output.requires_grad else None
+                self._cotangent(index, expected) if output.requires_grad else None
                 for index, (output, expected) in enumerate(
                     zip(run.outputs, self.expected.values(), strict=True)
                 )
             ]
+
+    def _cotangent(self, index: int, output: Expected) -> Tensor:
+        if self.seed is None:
+            return torch.ones(output.shape, dtype=output.dtype)
+        return make_cotangent(self.written, self.seed, index, *output)
 
     def _expect_gradients(self) -> None:
         if self.cotangents is not None:

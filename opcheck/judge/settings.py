@@ -14,3 +14,5 @@ class Settings:
     #: Overrides by dtype name; "*" stands for every dtype.
     rtol: dict[str, float] = field(default_factory=dict)
     atol: dict[str, float] = field(default_factory=dict)
+    #: Above 0 in a sweep: each check then carries its statistics, with a curve of this many points.
+    sweep_bins: int = 0

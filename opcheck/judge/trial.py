@@ -24,7 +24,7 @@ from opcheck.judge.reference import Reference
 from opcheck.judge.results import assemble, unjudged
 from opcheck.judge.settings import Settings
 from opcheck.judge.twins import run_on_cpu
-from opcheck.judge.verdict import check_tensors, shared_refusal
+from opcheck.judge.verdict import check_tensors, shared_refusal, without_faults_of_the_trace
 from opcheck.report.model import FINDINGS, Check, Result
 
 
@@ -57,7 +57,9 @@ class Trial:
 
     @cached_property
     def evidence(self) -> Evidence:
-        return Evidence(reference_for(self.case, self.tensors, self.settings.seed), self.settings)
+        # In a sweep the error must depend on the input alone, so the cotangent is 1 and not random.
+        seed = None if self.settings.sweep_bins else self.settings.seed
+        return Evidence(reference_for(self.case, self.tensors, seed), self.settings)
 
     @cached_property
     def _digest(self) -> str:
@@ -88,6 +90,8 @@ class Trial:
         checks = check_tensors(evidence, outcome, backend.is_baseline, usual, notes)
         if usual is None and isinstance(outcome.grads, list) and not backend.spent:
             checks = self._with_positions(checks, backend, notes)
+        if usual is None and outcome.traced_grads is not None:
+            checks = without_faults_of_the_trace(evidence, outcome, checks)
         effects = check_effects(reference, outcome)
         # Leaving the inputs alone is no pass when no number could be compared.
         if effects is not None and (effects.status != "pass" or any(c.status != "skipped" for c in checks)):
@@ -132,6 +136,9 @@ class Trial:
         if ones is None or not isinstance(second, Outcome):
             return checks
         found = {c.name: c for c in check_positions(self.evidence, second, ones, backend.is_baseline, notes)}
+        for check in checks:
+            if check.name in found:
+                found[check.name].sweep = check.sweep
         return [check if check.status == "mismatch" else found.get(check.name, check) for check in checks]
 
     def _with_rerun(self, result: Result, backend: Backend, first: Outcome | Refusal) -> Result:

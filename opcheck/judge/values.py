@@ -51,6 +51,7 @@ class ValueCheck:
         self._evidence, self._name, self._is_baseline, self._notes = evidence, name, is_baseline, notes
         self._got, self._precision = got.reshape(-1), evidence.precision(name)
         self._pending: list[_Suspects] = []
+        self._tally = evidence.tally(got)
         self._max_abs = self._max_ulp = 0.0
         self._heard = self._failed = self._open = 0
         #: (is a mismatch, error over bound), and the element.
@@ -59,6 +60,8 @@ class ValueCheck:
     def feed(self, start: int, ref: Array) -> None:
         precision = self._precision
         got = flat(self._got if ref.size == self._got.numel() else self._got[start : start + ref.size])
+        if self._tally:
+            self._tally.measure(slice(start, start + ref.size), ref)
         error, size = np.abs(got - ref), np.abs(ref)
         largest = float(error.max())
         if not largest < np.inf:
@@ -84,6 +87,7 @@ class ValueCheck:
         if total and self._open == total:
             return Check(self._name, "skipped", reason="no element has a single right answer")
         check = Check(self._name, "pass", figure(self._max_abs), figure(self._max_ulp))
+        check.sweep = self._tally and self._tally.summary()
         if self._heard:
             check.got_digest = digest([self._got])
         if self._worst is not None:
@@ -102,7 +106,7 @@ class ValueCheck:
         self._pending = []
         for start in range(0, fields[0].size, _BATCH):
             suspects = _Suspects(*(column[start : start + _BATCH] for column in fields))
-            if self._heard >= _HEARD and self._worst is not None and self._worst[0][0]:
+            if self._heard >= _HEARD and self._worst is not None and self._worst[0][0] and not self._tally:
                 self._failed += suspects.index.size
                 continue
             self._heard += suspects.index.size
@@ -112,6 +116,8 @@ class ValueCheck:
         evidence, name = self._evidence, self._name
         is_open = evidence.open.among(name, suspects.index, suspects.ref)
         self._open += int(is_open.sum())
+        if self._tally:
+            self._tally.leave_open(suspects.index[is_open])
         suspects = suspects.without(is_open)
         if not self._is_baseline:
             suspects = self._without_shared(suspects)
@@ -128,6 +134,8 @@ class ValueCheck:
                 suspects = _Suspects(
                     suspects.index, suspects.got, better, basic_bound(better, self._precision)
                 )
+                if self._tally:
+                    self._tally.measure(suspects.index, better)
                 suspects = suspects.without(unsure | close(suspects.got, better, self._precision))
                 if suspects.index.size:
                     suspects, minor = self._without_allowance(points, suspects)
@@ -207,6 +215,8 @@ class ValueCheck:
         )
         at = int(np.argmax(excess))
         self._failed += suspects.index.size
+        if self._tally:
+            self._tally.fail(suspects.index)
         rank = (bool(severe[at]), float(excess[at]))
         if self._worst is None or rank > self._worst[0]:
             got, ref = suspects.got[at], suspects.ref[at]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import torch
 
 from opcheck.backends.base import Outcome, Refusal
@@ -51,6 +53,27 @@ def check_tensors(
         labels = (label for label, spec in reference.case.inputs if spec.grad)
         listed += [not_compared(grad_name(label), "skipped", reference.no_gradient) for label in labels]
     return listed
+
+
+def without_faults_of_the_trace(evidence: Evidence, outcome: Outcome, checks: list[Check]) -> list[Check]:
+    """A gradient that is already wrong in the trace that a backend was given says nothing about it."""
+    doubted = {check.name for check in checks if is_grad(check.name) and check.worst is not None}
+    if not doubted or outcome.traced_grads is None:
+        return checks
+    try:
+        traced = replace(outcome, grads=outcome.traced_grads())
+    except Exception:
+        return checks
+    wrong = {
+        c.name: c.status for c in check_tensors(evidence, traced, False, None, []) if c.worst is not None
+    }
+    reason = "torch's traced backward is itself outside the bound"
+    return [
+        not_compared(check.name, "skipped", reason)
+        if check.name in doubted and wrong.get(check.name) in ("mismatch", check.status)
+        else check
+        for check in checks
+    ]
 
 
 def shared_refusal(mine: Outcome | Refusal | object, theirs: Refusal) -> bool:
