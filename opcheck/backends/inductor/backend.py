@@ -1,0 +1,204 @@
+"""The `inductor` backend. Each signature goes through torch.compile alone, as a user's call would."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import os
+import re
+import shutil
+import subprocess
+import sys
+import types
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar
+
+import torch
+
+from opcheck.backends.base import Backend, Call, Outcome, Refusal
+from opcheck.backends.device import Device, processor
+from opcheck.backends.eager import run_eager
+from opcheck.backends.inductor.kernels import KernelBuilder
+from opcheck.backends.tracing import placeholders, quietly, signature, traceable
+from opcheck.cases.calling import flatten, invoke
+from opcheck.cases.model import Case, Constant, map_leaves
+from opcheck.errors import BackendUnavailable, UsageError, describe
+from opcheck.report.model import BackendInfo
+
+#: What, without `fullgraph`, would have ended in eager code.
+_LEAVES_THE_GRAPH = {
+    "Unsupported",
+    "UserError",
+    "FailOnRecompileLimitHit",
+    "FailOnCacheLimitHit",
+    "GuardOnDataDependentSymNode",
+}
+_KEPT_COMPILED = 400
+
+
+class _NotNow(Exception):
+    """Raised where compiled code would start, when it was called only to be compiled."""
+
+
+class _Host(Device):
+    def refusal(self, error: Exception) -> Refusal:
+        inner = getattr(error, "inner_exception", error)
+        kinds = {kind.__name__ for raised in (error, inner) for kind in type(raised).__mro__}
+        text = str(getattr(inner, "output", inner))
+        # The rest is advice, and paths that differ from run to run.
+        compiler = re.search(r"\berror: .*", text) if "CppCompileError" in kinds else None
+        brief = compiler[0] if compiler else re.split(r"\n\s*(?:\n|Hint:|Developer debug)", text.strip())[0]
+        reason = re.sub(r"0x[0-9a-f]{6,}", "0x_", f"{type(inner).__name__}: {' '.join(brief.split())}")[:600]
+        if kinds & _LEAVES_THE_GRAPH:
+            return Refusal("fallback", f"torch.compile would run this in eager code: {reason}")
+        return Refusal(super().refusal(inner).status, reason)
+
+
+class InductorBackend(Backend):
+    OPTIONS: ClassVar[dict[str, Any]] = {}
+
+    def __init__(self, name: str, options: Mapping[str, str]) -> None:
+        if ":" in name:
+            raise UsageError(f"inductor compiles for the CPU and takes no device, as in {name!r}")
+        versions = {"torch": str(torch.__version__), "c++": _compiler()}
+        self.info = BackendInfo(name, device=processor(), versions=versions, compiles=True)
+        self._host, self._kernels = _Host(), KernelBuilder()
+        #: By signature: the compiled function, or why there is none.
+        self._compiled: dict[str, Callable[..., Any] | Refusal] = {}
+        self._preparing = False
+        self._entered = 0
+
+    def prepare(self, cases: Sequence[Case], seed: int) -> None:
+        if len(self._compiled) > _KEPT_COMPILED:
+            self._forget()
+        self._preparing = True
+        try:
+            with quietly():
+                for case in cases:
+                    # Whatever is wrong with a case is met again, and reported, when it is run.
+                    with contextlib.suppress(Exception):
+                        if signature(case, layouts=True, grad=case.grad) not in self._compiled:
+                            self._run(_rehearsal(case))
+                self._kernels.build()
+        finally:
+            self._preparing = False
+
+    def run(self, call: Call) -> Outcome:
+        try:
+            return self._run(call)
+        except Refusal as refusal:
+            if call.cotangents is None or refusal.status != "error":
+                raise
+            # Both passes are compiled at once. If the forward one works alone, the fault is the backward's.
+            outcome = self._run(dataclasses.replace(call, cotangents=None))
+            outcome.grads = refusal.with_traceback(None)
+            return outcome
+
+    def _run(self, call: Call) -> Outcome:
+        function = traceable(call.case)
+        key = signature(call.case, layouts=True, grad=call.cotangents is not None)
+        if key not in self._compiled:
+            self._compiled[key] = self._compile(call.case, function)
+        compiled = self._compiled[key]
+        if isinstance(compiled, Refusal):
+            raise Refusal(compiled.status, compiled.reason)
+        entered, calls = self._entered, self._kernels.calls
+        try:
+            with self._compiling():
+                outcome = run_eager(call, compiled, self._host)
+        except Refusal as refusal:
+            # A rehearsal only guesses the `out=` tensors, so its failure settles nothing.
+            if self._entered == entered and not (self._preparing and call.out):
+                self._compiled[key] = Refusal(refusal.status, refusal.reason)
+            raise
+        if self._entered == entered:
+            raise Refusal("fallback", "torch.compile made no graph, so the call ran in eager code")
+        if self._kernels.intercepts and self._kernels.calls == calls:
+            outcome.notes.append("inductor generated no code: it used torch's own kernel, or needed none")
+        return outcome
+
+    def _compile(self, case: Case, function: Callable[..., Any]) -> Callable[..., Any]:
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            return function(*args, **kwargs)
+
+        def stateful(state: dict[str, Any], args: Any, kwargs: dict[str, Any]) -> Any:
+            return torch.func.functional_call(function, state, args, kwargs)  # type: ignore[arg-type]
+
+        def compiled(source: Any) -> Any:
+            # Dynamo counts recompilations by code object, and gives up on one after eight.
+            own = types.FunctionType(source.__code__.replace(), dict(globals()), closure=source.__closure__)
+            return torch.compile(own, backend=self._inductor, fullgraph=True, dynamic=False)
+
+        if case.init is None or not isinstance(function, type):
+            return compiled(plain)
+        function = function(**{name: map_leaves(arg, _real) for name, arg in case.init.items()})
+        inner = compiled(stateful if case.state else plain)
+
+        def module(*args: Any, **named: Any) -> Any:
+            kwargs = {name: named[name] for name in case.kwargs}
+            if case.state:
+                return inner({name: named[name] for name in case.state}, args, kwargs)
+            return inner(*args, **kwargs)
+
+        return module
+
+    def _inductor(self, graph: torch.fx.GraphModule, inputs: list[Any]) -> Callable[..., Any]:
+        """Inductor itself, but for knowing when its code runs."""
+        from torch._inductor.compile_fx import compile_fx
+
+        code: Any = compile_fx(graph, inputs)
+
+        def enter(*args: Any) -> Any:
+            self._entered += 1
+            if self._preparing:
+                raise _NotNow
+            return code(*args)
+
+        return enter
+
+    @contextlib.contextmanager
+    def _compiling(self) -> Iterator[None]:
+        from torch._functorch import config
+
+        # Otherwise the backward pass is compiled when it first runs, too late to share a library.
+        early = "force_non_lazy_backward_lowering"
+        with self._kernels.collecting(), config.patch({early: True} if hasattr(config, early) else {}):  # type: ignore[attr-defined]
+            yield
+
+    def _forget(self) -> None:
+        from torch._inductor.codecache import PyCodeCache
+
+        self._compiled.clear()
+        torch.compiler.reset()
+        PyCodeCache.cache_clear()
+        for name in [
+            name for name in sys.modules if name.startswith("torch._inductor.runtime.compile_tasks.")
+        ]:
+            del sys.modules[name]
+
+
+def _rehearsal(case: Case) -> Call:
+    """A call like the real one in all that dynamo guards on."""
+    tensors, out = placeholders(case), []
+    if case.form == "out":
+        out = flatten(invoke(case, traceable(case), [tensor.to("meta") for tensor in tensors]))
+    return Call(case, tensors, [] if case.grad else None, out)
+
+
+def _real(leaf: Any) -> Any:
+    return getattr(torch, leaf.name) if isinstance(leaf, Constant) else leaf
+
+
+@functools.cache
+def _compiler() -> str:
+    usual = {"darwin": "clang++", "win32": "cl"}.get(sys.platform, "g++")
+    name = os.environ.get("CXX", usual)
+    fix = f"install {usual}, or set CXX to a C++ compiler"
+    if shutil.which(name) is None:
+        raise BackendUnavailable(f"inductor needs a C++ compiler, and {name} is not on the PATH", fix)
+    try:
+        said = subprocess.run([name, "--version"], capture_output=True, text=True, timeout=60, check=False)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise BackendUnavailable(f"{name} does not start ({describe(error, 200)})", fix) from error
+    return (said.stdout or said.stderr).partition("\n")[0]
