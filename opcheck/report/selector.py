@@ -40,4 +40,5 @@ def matches(patterns: Iterable[str], *names: str | None) -> bool:
 
 def escape(name: str) -> str:
     """The pattern that selects `name` and nothing else."""
-    return _WILD.sub(r"[\g<0>]", name)
+    # A known-issues file drops spaces at the ends, and takes ", " for a list without its brackets.
+    return re.sub(r"[*?[]|^\s|\s\Z|(?<=,)\s", r"[\g<0>]", name)

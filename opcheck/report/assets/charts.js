@@ -49,7 +49,7 @@ function histogram(results, errorOf, width = 600) {
 function sweepPlot(sweep) {
   const plot = frame(1200, 270, "input");
   const exponents = sweep.curve.filter(([x]) => x).map(([x]) => Math.log10(Math.abs(x)));
-  const low = Math.floor(Math.min(0, ...exponents)) - 1;
+  const low = Math.min(0, ...exponents) - 0.3;
   const high = Math.max(1, ...exponents);
   const [middle, half] = [(plot.left + plot.right) / 2, (plot.right - plot.left) / 2];
   const reach = (input) => Math.min(1, Math.max(0, (Math.log10(Math.abs(input)) - low) / (high - low)));

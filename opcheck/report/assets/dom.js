@@ -50,6 +50,19 @@ function paged(items, draw, size = 100) {
   return [list, more];
 }
 
+// A table's body that grows as its end scrolls into view: laying out 10,000 cells at once takes seconds.
+function growingBody(items, draw, size = 45) {
+  const body = h("tbody");
+  const watcher = new IntersectionObserver((entries) => entries.some((entry) => entry.isIntersecting) && extend());
+  function extend() {
+    watcher.disconnect();
+    body.append(...items.slice(body.rows.length, body.rows.length + size).map(draw));
+    if (body.rows.length < items.length) for (const row of [...body.rows].slice(-10)) watcher.observe(row);
+  }
+  extend();
+  return body;
+}
+
 // A row that builds its body when it is first opened.
 function item(summary, body, open = false) {
   const node = h("details", { class: "item", open: open ? "" : null }, h("summary", {}, summary));

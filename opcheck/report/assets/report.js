@@ -97,20 +97,20 @@ function matrixView(results) {
   });
   operators.sort((a, b) => (alphabetical ? 0 : a.rank - b.rank) || (a.op < b.op ? -1 : 1));
 
-  const used = new Set();
-  const rows = operators.map(({ op, own }) => {
+  const row = ({ op, own }) => {
     const cells = groupBy(own, (result) => `${result.backend}\n${result.dtype}`);
     const boxes = columns.map(({ backend, dtype, edge }) => {
       const inside = cells.get(`${backend}\n${dtype}`);
       if (!inside) return h("td", { class: edge });
       const { state, mark } = cellOf(inside);
       const where = `${op} on ${backend}, ${dtype}`;
-      used.add(state);
       const button = { class: `cell ${state}`, title: `${where}\n${tallyText(inside)}` };
       return h("td", { class: edge }, h("button", { ...button, onclick: () => drillDown(where, inside) }, mark));
     });
     return h("tr", {}, h("th", {}, h("button", { class: "link", onclick: () => drillDown(op, own) }, op)), boxes);
-  });
+  };
+  const used = new Set(tally(results).flatMap((count, rank) => (count ? [ORDER[rank]] : [])));
+  if (used.has("pass") && used.has("unsupported")) used.add("partial");
   const resort = () => {
     alphabetical = !alphabetical;
     render();
@@ -120,15 +120,16 @@ function matrixView(results) {
     "thead",
     {},
     h("tr", {}, h("th"), blocks.map((block) => h("th", { colspan: block.dtypes.length, class: "first" }, block.backend))),
-    h("tr", {}, h("th", {}, order), columns.map(({ dtype, short, edge }) => h("th", { class: edge, title: dtype }, short))),
+    h("tr", {}, h("th", {}, order), columns.map(({ dtype, short, edge }) => h("th", { class: edge, title: dtype }, h("span", {}, short)))),
   );
+  const dense = columns.length > 36 ? "dense" : "";
   const legend = ORDER.filter((state) => used.has(state)).map((state) => {
     const [mark, meaning] = STATES[state];
     return h("span", {}, h("span", { class: `cell ${state}` }, mark), meaning);
   });
   return [
     h("p", { class: "legend" }, legend, h("span", {}, "Numbers count cases. Click a cell to see them.")),
-    h("div", { class: "scroll" }, h("table", { class: "matrix" }, head, h("tbody", {}, rows))),
+    h("div", { class: "scroll" }, h("table", { class: `matrix ${dense}` }, head, growingBody(operators, row))),
   ];
 }
 
@@ -188,13 +189,13 @@ function trendView() {
     return h("td", {}, h("span", { class: `cell ${state}`, title: `${reports[at][0]}: ${STATES[state][1]}` }, mark));
   };
   const head = h("tr", {}, h("th"), reports.map(([name], at) => h("th", { title: name }, String(at + 1))));
-  const rows = shown.map(([op, backend, cells]) => h("tr", {}, h("th", {}, op, " ", h("small", {}, backend)), cells.map(box)));
-  const strip = h("div", { class: "scroll" }, h("table", { class: "matrix" }, h("thead", {}, head), h("tbody", {}, rows)));
+  const row = ([op, backend, cells]) => h("tr", {}, h("th", {}, op, " ", h("small", {}, backend)), cells.map(box));
+  const strip = h("div", { class: "scroll" }, h("table", { class: "matrix" }, h("thead", {}, head), growingBody(shown, row)));
   const line = (cells, at) => h("tr", {}, [at ? String(at) : "", ...cells].map((cell) => h(at ? "td" : "th", {}, cell)));
   return [
     h("div", { class: "cards charts" }, charts.map(([backend, counts]) => card(backend, "", trendPlot(counts, reports)))),
     h("h2", {}, "Operators that moved"),
-    rows.length ? [hint("A column for each report. Green cells give the largest error in ULP, the others count findings."), strip] : hint("None."),
+    shown.length ? [hint("A column for each report. Green cells give the largest error in ULP, the others count findings."), strip] : hint("None."),
     h("h2", {}, "Reports"),
     h("table", { class: "list" }, table.map(line)),
   ];

@@ -4,7 +4,7 @@ document.getElementById("search").addEventListener("input", (event) => {
   for (const section of document.querySelectorAll(".section")) {
     const operators = [...section.querySelectorAll("tbody")];
     for (const body of operators) {
-      body.hidden = !words.every((word) => body.textContent.toLowerCase().includes(word));
+      body.hidden = !words.every((word) => body.dataset.words.includes(word));
     }
     section.hidden = operators.every((body) => body.hidden);
     section.open ||= words.length > 0;

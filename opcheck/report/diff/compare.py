@@ -10,7 +10,7 @@ from opcheck.report import text
 from opcheck.report.diff import settings
 from opcheck.report.diff.model import CATEGORIES, DEFAULT_FAIL_ON, Change, Diff, Side
 from opcheck.report.findings import RANK, checks_of, problems
-from opcheck.report.model import FINDINGS, NOT_RUN, RAN, Check, Report, Result
+from opcheck.report.model import NOT_RUN, RAN, Check, Report, Result
 
 #: An error has drifted when it grew or shrank by this factor and by at least one ULP.
 DRIFT_FACTOR = 2.0
@@ -39,8 +39,9 @@ class _Context:
     same_seed: bool
     #: Whether what the reference and the baseline run on is different.
     judge_changed: bool
-    flags_changed: bool
+    #: Dtypes whose `--tolerance`, `--rtol` or `--atol` let more pass, and less.
     loosened_dtypes: frozenset[str]
+    tightened_dtypes: frozenset[str]
 
 
 def compare(old: Source, new: Source, fail_on: Collection[str] = DEFAULT_FAIL_ON) -> Diff:
@@ -52,8 +53,8 @@ def compare(old: Source, new: Source, fail_on: Collection[str] = DEFAULT_FAIL_ON
     context = _Context(
         same_seed=old_run.seed == new_run.seed,
         judge_changed=(old_env.versions, old_env.platform) != (new_env.versions, new_env.platform),
-        flags_changed=bool(tolerances),
         loosened_dtypes=frozenset(d for d in dtypes if settings.flags_loosened(old_run, new_run, d)),
+        tightened_dtypes=frozenset(d for d in dtypes if settings.flags_loosened(new_run, old_run, d)),
     )
     sides = (
         Side(old.path, old_run, len(before), old.backend),
@@ -171,7 +172,9 @@ def _paired_checks(old: Result, new: Result) -> list[tuple[Check | None, Check |
         return [(before[name], check) for name, check in after.items()]
     return [
         (before.get(name) or _implied(name, old), after.get(name) or _implied(name, new))
-        for name in after | before
+        for name, check in (after | before).items()
+        # Only a backend that can write to its inputs has them checked, so that check is no coverage.
+        if name != "inputs" or check.status != "pass" or (name in before and name in after)
     ]
 
 
@@ -198,8 +201,7 @@ def _category(old: Check | None, new: Check | None) -> str | None:
             return None
         return "gained" if new.status == "pass" else "regressed"
     if new is None:
-        # Only values are compared on every run; a check on the call's manners may be listed only if it fails.
-        return "fixed" if old.status in FINDINGS and not old.name.startswith(("output", "grad")) else "lost"
+        return "fixed" if old.name == "inputs" else "lost"
     if new.status not in RAN:
         return "lost"
     if old.status != new.status:
@@ -232,7 +234,9 @@ def _credit(
         return category
     if category != "regressed" and (widened or new.dtype in context.loosened_dtypes):
         return category if _drift(before, after) == "better" else "loosened"
-    retuned = context.flags_changed or old.tolerance != new.tolerance
+    retuned = (
+        old.tolerance != new.tolerance or new.dtype in context.loosened_dtypes | context.tightened_dtypes
+    )
     if before.got_digest and after.got_digest:
         same = before.got_digest == after.got_digest and (retuned or context.judge_changed)
     else:
