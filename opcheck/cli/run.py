@@ -22,6 +22,7 @@ from opcheck.runner.execute import Ending, Request, execute
 from opcheck.runner.lane import DEFAULT_TIMEOUT
 from opcheck.runner.progress import Progress
 from opcheck.runner.site import LocalSite, Site
+from opcheck.runner.targets import parse_options
 
 if TYPE_CHECKING:
     from opcheck.report.known import KnownIssues
@@ -119,7 +120,7 @@ def command(
         tolerance=tolerance,
         rtol=_tolerances("--rtol", rtol),
         atol=_tolerances("--atol", atol),
-        backend_options=_options(options),
+        backend_options=parse_options(options),
         shard=None if shard is None else _shard(shard),
     )
     _check_report(report, [*specs, *backends, *([str(known)] if known else [])])
@@ -164,6 +165,11 @@ def _show(ending: Ending, issues: KnownIssues | None, progress: Progress) -> Non
     if ending.own_faults:
         cases = text.counted(ending.own_faults, "case")
         progress.say(f"opcheck: {cases} met a fault in opcheck itself; the report has the tracebacks")
+    if ending.stray_crashes:
+        progress.say(
+            f"opcheck: {text.counted(ending.stray_crashes, 'worker')} crashed on a case that runs alone. "
+            "An earlier case may have damaged memory; this fails a run with --strict."
+        )
     if not run.finished:
         progress.say("opcheck: interrupted; add --resume to the same command to finish the run")
 
@@ -189,18 +195,6 @@ def _tolerances(flag: str, words: Sequence[str]) -> dict[str, float]:
                 f"{flag} {word}: expected a finite number, 0 or more, as in 1e-3 or float16=1e-3"
             )
         found[_dtype(flag, dtype) if named and dtype != "*" else "*"] = value
-    return found
-
-
-def _options(words: Sequence[str]) -> dict[str, str]:
-    found = {}
-    for word in words:
-        key, _, value = (part.strip() for part in word.partition("="))
-        if not key or not value:
-            raise UsageError(
-                f"--backend-option {word}: expected KEY=VALUE; `opcheck backends` lists the keys"
-            )
-        found[key] = value
     return found
 
 

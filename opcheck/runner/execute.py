@@ -27,10 +27,10 @@ from opcheck.runner.journal import Journal, journal_of, unfinished_report
 from opcheck.runner.plan import Plan
 from opcheck.runner.pool import Pool
 from opcheck.runner.progress import Progress
-from opcheck.runner.protocol import OWN_FAULT, Setup
+from opcheck.runner.protocol import OWN_FAULT, STRAY_CRASH, Setup
 from opcheck.runner.selection import Selection
 from opcheck.runner.site import Site
-from opcheck.runner.targets import Backends, find_backends
+from opcheck.runner.targets import Backends, check_options, find_backends
 
 if TYPE_CHECKING:
     from opcheck.report.known import KnownIssues
@@ -59,6 +59,8 @@ class Ending:
     #: Why, for each backend that was given up.
     abandoned: dict[str, str] = field(default_factory=dict)
     own_faults: int = 0
+    #: Crashes that no single case reproduces, and that so are no case's verdict.
+    stray_crashes: int = 0
 
     def exit_code(self, exit_zero: bool) -> ExitCode:
         """`--exit-zero` forgives findings, and never a run that did not do its job."""
@@ -67,7 +69,8 @@ class Ending:
             return ExitCode.INTERRUPTED
         if self.own_faults:
             return ExitCode.INTERNAL
-        if summary.compared and summary.failed and not exit_zero:
+        failed = summary.failed or (summary.run.strict and self.stray_crashes)
+        if summary.compared and failed and not exit_zero:
             return ExitCode.FINDINGS
         # More shards than cases leave one empty, which is no fault of that shard's.
         if self.abandoned or (not summary.compared and summary.total):
@@ -80,6 +83,7 @@ def execute(request: Request, site: Site, progress: Progress) -> Ending:
     check_writable(request.report or REPORTS / "report.json")
     selection = Selection(run, site.ask)
     backends = find_backends(site.ask, request.backends, run.backend_options, run.modules)
+    check_options(site.ask, request.backends, run.backend_options)
     plan = selection.plan(backends.infos)
     started = datetime.now(timezone.utc).isoformat(timespec="seconds")
     run = msgspec.structs.replace(run, started=started, planned=plan.size, plan_digest=plan.digest)
@@ -139,6 +143,7 @@ def _summed(journal: Journal, known: KnownIssues | None, ending: Ending) -> Iter
             result = known.mark(result, ending.summary.environment)
         ending.summary.add(result)
         ending.own_faults += result.reason is not None and result.reason.startswith(OWN_FAULT)
+        ending.stray_crashes += any(note.startswith(STRAY_CRASH) for note in result.notes)
         yield result
 
 

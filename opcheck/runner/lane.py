@@ -6,10 +6,11 @@ may have damaged the process, so the job is tried again, alone, in a new one.
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections import deque
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
@@ -23,10 +24,12 @@ from opcheck.runner.forkserver import ForkServer
 from opcheck.runner.process import Died, Process
 from opcheck.runner.protocol import (
     OWN_FAULT,
+    STRAY_CRASH,
     Job,
     Phase,
     Setup,
     Step,
+    Target,
     Task,
     Verdict,
     decode_result,
@@ -41,6 +44,8 @@ _COMPILE, _COMPILE_EACH = 120.0, 10.0
 _OPEN = 600.0
 #: Preparing is done again after a death, so it starts with this many jobs and doubles.
 _FEW = 16
+_CPU = Target("cpu", ("cpu",))
+_OWN_WORK = (Phase.REFERENCE, Phase.COMPARISON)
 
 
 class Lane(Protocol):
@@ -100,6 +105,7 @@ class LocalLane:
                     else:
                         attempts.appendleft(_Attempt(rest[:1], prepare=False, after=died))
             else:
+                failed_opens = 0
                 # Jobs are left if the backend asked for a new process.
                 attempts.extendleft(reversed(self._in_parts(attempt.jobs[len(done) :], attempt.prepare)))
 
@@ -156,10 +162,10 @@ class LocalLane:
     def _limit(self, jobs: Sequence[Job], step: Step) -> float:
         if step.phase == Phase.PREPARE:
             return _COMPILE + _COMPILE_EACH * len(jobs)
-        if step.phase not in (Phase.REFERENCE, Phase.BACKEND) or not 0 <= step.subject < len(jobs):
+        if step.phase not in (*_OWN_WORK, Phase.BACKEND) or not 0 <= step.subject < len(jobs):
             return _OPEN
         job, seconds = jobs[step.subject], self._setup.timeout or DEFAULT_TIMEOUT
-        if step.phase == Phase.REFERENCE:
+        if step.phase in _OWN_WORK:
             # A short --timeout is meant for the kernel, and must not cut off opcheck's own work.
             seconds = max(seconds, 2 * DEFAULT_TIMEOUT)
         compiles = step.phase == Phase.BACKEND and self._setup.targets[job.target].compiles
@@ -169,15 +175,26 @@ class LocalLane:
         target = self._setup.targets[job.target]
         status: Status = "timeout" if died.kind == "timeout" else "crash"
         reason = died.reason
-        if died.step.phase == Phase.REFERENCE:
+        if died.step.phase == Phase.COMPARISON and died.kind == "crash" and self._cpu_survives(task, job):
+            reason = f"after the kernel had returned, {reason}; it seems to have damaged memory"
+        elif died.step.phase in _OWN_WORK:
             reason = f"while computing the reference on the CPU, {reason}"
             # On `cpu` the reference's kernel is the one under test; its appetite in float64 is not.
-            if not died.step.baseline or died.kind == "memory":
+            if not died.step.baseline or died.kind == "killed":
                 status = "skipped"
         result = unjudged(task.cases()[job.position], target.name, status, reason, died.log or None)
         if len(target.devices) > 1:
             result.notes = [*result.notes, f"ran on {target.devices[self._device % len(target.devices)]}"]
         return Verdict(job, status, encode(result))
+
+    def _cpu_survives(self, task: Task, job: Job) -> bool:
+        """Comparing runs torch's own kernels too, so they are the other suspect."""
+        if self._setup.targets[job.target].name == _CPU.name:
+            return False
+        control = LocalLane(self._server, replace(self._setup, targets=(_CPU,)), cancel=self._cancel)
+        with contextlib.closing(control):
+            ((verdict,),) = control.run(Task(task.packed, [job._replace(target=0)]))
+        return verdict.status != "crash"
 
 
 def _after_prepare(jobs: Sequence[Job], died: Died) -> list[_Attempt]:
@@ -192,9 +209,9 @@ def _verdict(job: Job, line: bytes, after: Died | None) -> Verdict:
     result, warning = decode_result(line), None
     if result.reason is not None and result.reason.startswith(OWN_FAULT):
         warning = f"{result.case} on {result.backend}: {result.reason}"
+    elif after is not None and after.kind == "crash":
+        result.notes, result.log = [*result.notes, STRAY_CRASH + after.reason], after.log or None
+        line, warning = encode(result), f"{result.case} on {result.backend} {STRAY_CRASH}{after}"
     elif after is not None:
-        note = f"after other cases, {after}; alone in a new process, that did not happen"
-        result.notes = [*result.notes, note]
-        line = encode(result)
-        warning = f"{result.case} on {result.backend}: {note}. An earlier case may have damaged memory."
+        warning = f"{result.case} on {result.backend} needed a second try, in a new process: {after}"
     return Verdict(job, result.status, line, warning)

@@ -22,6 +22,8 @@ from opcheck.runner.protocol import Mark, Step, scratch_file
 from opcheck.runner.worker import Ask, Judge, Raised
 
 T = TypeVar("T")
+#: "killed" is from outside, mostly for want of memory.
+Kind = Literal["crash", "timeout", "killed"]
 
 #: Results are collected this often. Waking for each would cost more than a small case does.
 _TICK = 0.05
@@ -39,9 +41,7 @@ _OWN_FRAME = f'  File "{os.path.dirname(os.path.dirname(__file__))}{os.sep}'
 class Died(Exception):
     """The worker is gone, by its own doing or because it had to be ended."""
 
-    def __init__(
-        self, kind: Literal["crash", "timeout", "memory"], reason: str, log: str, step: Step
-    ) -> None:
+    def __init__(self, kind: Kind, reason: str, log: str, step: Step) -> None:
         super().__init__(kind, reason, log, step)
         self.kind, self.reason, self.log, self.step = kind, reason, log, step
 
@@ -72,6 +72,8 @@ class Process:
         self._output, output = os.pipe()
         mark = scratch_file()
         self._mark = Mark(mark)
+        #: Where a backend that reads its own standard error keeps it during a call.
+        self._spool = scratch_file()
         self._log, self._partial = b"", b""
         self._pid: int | None = None
         self._code = 0
@@ -79,7 +81,7 @@ class Process:
             os.set_blocking(descriptor, False)
         with contextlib.suppress(AttributeError, OSError):
             fcntl.fcntl(self._results, fcntl.F_SETPIPE_SZ, 1 << 18)
-        passed = [theirs.detach(), results, output, mark]
+        passed = [theirs.detach(), results, output, mark, os.dup(self._spool)]
         try:
             self._pid = server.fork(passed)
         except BaseException:
@@ -129,21 +131,24 @@ class Process:
                         yield lines
                     raise trouble
 
-    def died(self, kind: Literal["crash", "timeout", "memory"] = "crash", reason: str | None = None) -> Died:
+    def died(self, kind: Kind = "crash", reason: str | None = None) -> Died:
         """End the worker, if it has not ended, and say how it went."""
         self._end()
         for _ in range(64):
             if not self._read_log():
                 break
-        return Died(kind, reason or _describe_exit(self._code), _tidy(self._log), self.step)
+        spooled = os.pread(self._spool, _LOG_REPORTED, max(os.fstat(self._spool).st_size - _LOG_REPORTED, 0))
+        if kind == "crash" and reason is None and self._code == -signal.SIGKILL:
+            kind = "killed"
+        return Died(kind, reason or _describe_exit(self._code), _tidy(self._log + spooled), self.step)
 
     def close(self) -> None:
         if not self._requests.closed:
             self._end()
             self._requests.close()
             self._mark.close()
-            os.close(self._results)
-            os.close(self._output)
+            for descriptor in (self._results, self._output, self._spool):
+                os.close(descriptor)
 
     def _watch(self, clock: _Clock, elapsed: float, limit: Callable[[Step], float]) -> Died | None:
         step = self.step
@@ -159,7 +164,7 @@ class Process:
             return self.died("timeout", f"no answer within {seconds:.3g} s")
         # Left to the system, a container may be killed whole, parent and all.
         if machine.resident_memory(self._pid) > _LARGE and machine.free_memory() < _RESERVE:
-            return self.died("memory", "the process ran the machine out of memory")
+            return self.died("killed", "the process ran the machine out of memory")
         return None
 
     def _end(self) -> None:

@@ -84,6 +84,8 @@ class Verdict(NamedTuple):
 
 #: Starts the reason of a case that was skipped because opcheck itself raised.
 OWN_FAULT = "opcheck's own fault: "
+#: Starts the note on a case whose crash did not happen again in a new process.
+STRAY_CRASH = "crashed after other cases, but not alone in a new process: "
 
 decode_result = msgspec.json.Decoder(Result).decode
 
@@ -94,6 +96,8 @@ class Phase(IntEnum):
     PREPARE = 2
     REFERENCE = 3
     BACKEND = 4
+    #: opcheck's own work after the backend has run, which may have left damage behind.
+    COMPARISON = 5
 
 
 class Mark:

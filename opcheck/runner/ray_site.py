@@ -187,7 +187,7 @@ class _Actor:
         self._lane = self._site.lane(setup)
         names = [target.name for target in setup.targets]
         try:
-            found = find_backends(self._site.ask, names, setup.options, setup.modules, all_options_used=False)
+            found = find_backends(self._site.ask, names, setup.options, setup.modules)
         except BackendUnavailable as error:
             return BackendUnavailable(f"on {socket.gethostname()}, {error.reason}", error.fix)
         except OpcheckError as error:

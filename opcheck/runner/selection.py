@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import chain
 from pathlib import Path
 
 from opcheck.cases.expand import expand, without_formats
 from opcheck.cases.model import Case
-from opcheck.errors import ExitCode, FileError, NotAnOperator, OpcheckError, OperatorMissing, UsageError
+from opcheck.errors import (
+    ExitCode,
+    FileError,
+    NotAnOperator,
+    OpcheckError,
+    OperatorMissing,
+    UsageError,
+    did_you_mean,
+)
 from opcheck.report import text
 from opcheck.report.model import BackendInfo, Run
 from opcheck.report.selector import Selector
+from opcheck.runner.opinfo_suite import SUITE, OpInfoSuite
 from opcheck.runner.plan import Plan, make_plan
 from opcheck.runner.targets import Asker
-from opcheck.spec.load import builtin_root, load_specs
+from opcheck.spec.load import builtin_root, builtin_suites, load_specs
 from opcheck.spec.model import LEVELS, Spec
 from opcheck.spec.parse import short_name
 
@@ -29,19 +38,33 @@ class Selection:
 
     def __init__(self, run: Run, ask: Asker) -> None:
         self._run, self._ask = run, ask
-        self._loaded = load_specs([Path(path) for path in run.specs], run.suites, run.modules)
-        names = {name for spec in self._loaded for name in (spec.op, spec.name)}
+        paths, suites = [Path(path) for path in run.specs], [name for name in run.suites if name != SUITE]
+        for suite in suites:
+            if suite not in (known := [*builtin_suites(), SUITE]):
+                raise UsageError(
+                    f"no suite {suite!r}{did_you_mean(suite, known) or '; there are ' + ', '.join(known)}"
+                )
+        self._loaded = load_specs(paths, suites, run.modules) if paths or suites or not run.suites else []
+        self._opinfo = OpInfoSuite(ask) if SUITE in run.suites else None
+        entries = self._opinfo.operators if self._opinfo else {}
+        names = {
+            *entries,
+            *entries.values(),
+            *(name for spec in self._loaded for name in (spec.op, spec.name)),
+        }
         for pattern in run.ops:
             if not Selector([pattern]).matches(*names):
                 raise UsageError(f"--op {pattern} matches no operator or spec{nearest(pattern, names)}")
         ops = Selector(run.ops)
         self._specs = [spec for spec in self._loaded if ops.matches(spec.op, spec.name)]
+        self._entries = {name: op for name, op in entries.items() if ops.matches(name, op)}
 
     def plan(self, infos: Sequence[BackendInfo]) -> Plan:
         run = self._run
         plan = make_plan(self._groups(run.level, run.dtypes, infos), infos, Selector(run.cases), run.shard)
+        called = {*plan.names, *(self._opinfo.operators.values() if self._opinfo else ())}
         for info in infos:
-            self._check_kernel_names(info, plan)
+            check_kernel_names(info, self._loaded, called)
         for pattern in run.cases:
             if pattern not in plan.patterns:
                 self._check_case_pattern(pattern)
@@ -53,21 +76,14 @@ class Selection:
     def _groups(
         self, level: str, dtypes: Sequence[str] = (), infos: Sequence[BackendInfo] = ()
     ) -> Iterator[Iterable[Case]]:
-        specs = self._specs
+        specs, entries = self._specs, list(self._entries)
         if infos and all(info.operators is not None for info in infos):
-            specs = _may_call(specs, [name for info in infos for name in info.operators or ()])
-        return (expand(spec, level, dtypes) for spec in specs)
-
-    def _check_kernel_names(self, info: BackendInfo, plan: Plan) -> None:
-        """A kernel may be left out by this run's specs or filters, but some spec has to call it."""
-        for name in info.operators or ():
-            if name in plan.names:
-                continue
-            specs = [*self._loaded, *load_specs()]
-            cases = (case for spec in _may_call(specs, [name]) for case in expand(spec, LEVELS[-1]))
-            if not any(case.function == name for case in cases):
-                hint = nearest(name, {spec.op for spec in specs} - {name})
-                raise FileError(info.name, None, f"there is no spec for {name!r}{hint}")
+            kernels = [name for info in infos for name in info.operators or ()]
+            specs, stems = may_call(specs, kernels), set(map(_stem, kernels))
+            entries = [name for name in entries if _stem(self._entries[name]) in stems]
+        yield from (expand(spec, level, dtypes) for spec in specs)
+        if self._opinfo:
+            yield from self._opinfo.groups(entries, level, dtypes)
 
     def _check_case_pattern(self, pattern: str) -> None:
         run, wanted, ids = self._run, Selector([pattern]), set()
@@ -105,9 +121,25 @@ class Selection:
             if not Path(spec.path).is_relative_to(builtin_root()):
                 own[spec.name, spec.op] = spec
         names = {name: own[caller] for name, caller in plan.names.items() if caller in own}
-        if names and (problem := self._ask(_first_unresolved, list(names), self._run.modules)):
-            name, cause = problem
-            raise FileError(names[name].path, names[name].line, cause)
+        check_operators(names, self._ask, self._run.modules)
+
+
+def check_operators(callers: Mapping[str, Spec], ask: Asker, modules: Sequence[str]) -> None:
+    """A name that resolves to nothing is an error in the spec that calls it."""
+    if callers and (problem := ask(_first_unresolved, list(callers), modules)):
+        name, cause = problem
+        raise FileError(callers[name].path, callers[name].line, cause)
+
+
+def check_kernel_names(info: BackendInfo, loaded: Sequence[Spec], called: Collection[str] = ()) -> None:
+    """A kernel may be left out by a run's specs or filters, but some spec has to call it."""
+    for name in info.operators or ():
+        if name not in called:
+            specs = [*loaded, *load_specs()]
+            cases = (case for spec in may_call(specs, [name]) for case in expand(spec, LEVELS[-1]))
+            if not any(case.function == name for case in cases):
+                hint = nearest(name, {*called, *(spec.op for spec in specs)} - {name})
+                raise FileError(info.name, None, f"there is no spec for {name!r}{hint}")
 
 
 def nearest(word: str, names: Iterable[str]) -> str:
@@ -119,10 +151,14 @@ def nearest(word: str, names: Iterable[str]) -> str:
     return f"; did you mean {get_close_matches(word, by_end[ends[0]], n=1, cutoff=0)[0]!r}?" if ends else ""
 
 
-def _may_call(specs: Iterable[Spec], functions: Sequence[str]) -> list[Spec]:
+def may_call(specs: Iterable[Spec], functions: Sequence[str]) -> list[Spec]:
     """Spares expanding the whole catalog for a few kernels. A spec calls its operator or an in-place twin."""
-    stems = {short_name(name).rstrip("_") for name in functions}
-    return [spec for spec in specs if spec.inplace in functions or short_name(spec.op).rstrip("_") in stems]
+    stems = set(map(_stem, functions))
+    return [spec for spec in specs if spec.inplace in functions or _stem(spec.op) in stems]
+
+
+def _stem(name: str) -> str:
+    return short_name(name).rstrip("_")
 
 
 def _first_unresolved(names: Sequence[str], modules: Sequence[str]) -> tuple[str, str] | None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from opcheck.cases.model import Case
 from opcheck.judge.settings import Settings
 from opcheck.report.model import Result
+from opcheck.report.selector import Selector
+from opcheck.runner.plan import make_plan
 from opcheck.runner.protocol import Job, Setup, Task, decode_result, pack
 from opcheck.runner.site import LocalSite
 from opcheck.runner.targets import find_backends
@@ -27,7 +29,7 @@ class Session:
         #: Calls a module-level function in a worker of its own, and returns its value.
         self.ask = self._site.ask
         try:
-            self.backends = find_backends(self.ask, backend_names, options, modules, all_options_used=False)
+            self.backends = find_backends(self.ask, backend_names, options, modules)
         except BaseException:
             self._site.close()
             raise
@@ -43,9 +45,16 @@ class Session:
     def judge(self, case: Case) -> list[Result]:
         """One result for each backend, in the order of their names."""
         jobs = [Job(target, 0, target, case.numel) for target in range(len(self.backends.targets))]
-        return self.run(Task(pack([case]), jobs))
+        return self._run(Task(pack([case]), jobs))
 
-    def run(self, task: Task) -> list[Result]:
+    def judge_all(self, cases: Iterable[Case], target: int) -> Iterator[Result]:
+        """Many cases on the backend at this position, selected and batched as a run would."""
+        for batch in make_plan([cases], [self.backends.infos[target]], Selector()).batches:
+            yield from self._run(
+                Task(batch.packed, [job._replace(target=target) for job in batch.task().jobs])
+            )
+
+    def _run(self, task: Task) -> list[Result]:
         return [decode_result(verdict.line) for verdicts in self._lane.run(task) for verdict in verdicts]
 
     def close(self) -> None:

@@ -31,6 +31,18 @@ class Backends:
     absent: tuple[BackendInfo, ...] = ()
 
 
+def parse_options(words: Sequence[str]) -> dict[str, str]:
+    found = {}
+    for word in words:
+        key, _, value = (part.strip() for part in word.partition("="))
+        if not key or not value:
+            raise UsageError(
+                f"--backend-option {word}: expected KEY=VALUE; `opcheck backends` lists the keys"
+            )
+        found[key] = value
+    return found
+
+
 def parse_target(name: str) -> Target:
     """`npu:0,1` is one backend, called `npu`, so that its reports compare with those of a single device."""
     listed = _DEVICE_LIST.fullmatch(name)
@@ -49,7 +61,6 @@ def find_backends(
     names: Sequence[str],
     options: Mapping[str, str],
     modules: Sequence[str] = (),
-    all_options_used: bool = True,
 ) -> Backends:
     """Raises `BackendUnavailable` for a backend that was named and is missing."""
     wanted = [parse_target(name) for name in dict.fromkeys(names or registry.DEFAULTS)]
@@ -68,8 +79,7 @@ def find_backends(
             )
         else:
             absent.append(info)
-    checked = dict(options) if all_options_used else {}
-    environment = ask(_describe, infos, [target.devices[0] for target in wanted], checked)
+    environment = ask(registry.describe_environment, infos)
     return Backends(tuple(targets), tuple(infos), environment, tuple(absent))
 
 
@@ -98,9 +108,10 @@ def _probe(name: str, options: dict[str, str], modules: Sequence[str]) -> Backen
     return registry.probe(name, options)
 
 
-def _describe(infos: list[BackendInfo], names: list[str], options: dict[str, str]) -> Environment:
-    if unknown := registry.unknown_options(names, options):
+def check_options(ask: Asker, names: Sequence[str], options: Mapping[str, str]) -> None:
+    """An option that no backend takes would be ignored, and its user misled."""
+    backends = [parse_target(name).devices[0] for name in names or registry.DEFAULTS]
+    if options and (unknown := ask(registry.unknown_options, backends, dict(options))):
         raise UsageError(
-            f"--backend-option {unknown[0]}: not an option of {', '.join(names)}; see `opcheck backends`"
+            f"--backend-option {unknown[0]}: not an option of {', '.join(backends)}; see `opcheck backends`"
         )
-    return registry.describe_environment(infos)

@@ -18,7 +18,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from opcheck.backends import registry
 from opcheck.backends.base import Backend
+from opcheck.backends.stderr import use_spool
 from opcheck.cases.model import Case
+from opcheck.cases.unfit import Unfit
 from opcheck.errors import OpcheckError, describe
 from opcheck.judge.results import unjudged
 from opcheck.report.io import encode
@@ -63,12 +65,13 @@ class Raised:
     error: OpcheckError | str
 
 
-def main(server: int, requests: int, results: int, log: int, mark: int) -> NoReturn:
+def main(server: int, requests: int, results: int, log: int, mark: int, spool: int) -> NoReturn:
     code = 1
     try:
         _isolate(server, log)
-        for descriptor in (requests, results, mark):
+        for descriptor in (requests, results, mark, spool):
             os.set_inheritable(descriptor, False)
+        use_spool(spool)
         connection = Connection(requests)
         bench = _Bench(results, Mark(mark))
         while True:
@@ -115,7 +118,7 @@ class _Bench:
         self._results = open(results, "wb")  # noqa: SIM115
         self._mark = mark
         self._backends: dict[int, Backend] = {}
-        self._job, self._baseline = 0, False
+        self._job, self._baseline, self._own_phase = 0, False, Phase.REFERENCE
 
     def judge(self, request: Judge) -> Stopped | None:
         setup, jobs, cases = request.setup, request.task.jobs, request.task.cases()
@@ -151,13 +154,16 @@ class _Bench:
         trial: Trial | None = None
         for self._job, job in enumerate(request.task.jobs):
             case, backend, target = cases[job.position], self._backends[job.target], setup.targets[job.target]
-            self._baseline = backend.is_baseline
+            self._baseline, self._own_phase = backend.is_baseline, Phase.REFERENCE
             self._enter("reference")
             try:
                 if trial is None or job.position != position:
                     trial = None  # Its tensors must be freed before those of the next case are made.
                     trial, position = Trial(case, setup.settings, self._enter), job.position
-                result = trial.judge(backend)
+                if isinstance(case, Unfit):
+                    result = unjudged(case, target.name, "skipped", case.reason)
+                else:
+                    result = trial.judge(backend)
                 result.backend = target.name
                 if len(target.devices) > 1 and result.status in FINDINGS:
                     result.notes = [*result.notes, f"ran on {backend.info.name}"]
@@ -172,7 +178,12 @@ class _Bench:
         return None
 
     def _enter(self, phase: str) -> None:
-        self._mark.write(Phase.BACKEND if phase == "backend" else Phase.REFERENCE, self._job, self._baseline)
+        if phase == "backend":
+            self._own_phase = Phase.COMPARISON
+            self._mark.write(Phase.BACKEND, self._job, self._baseline)
+        # While a kernel's `sys.exit` unwinds the stack, the mark must go on pointing at the kernel.
+        elif isinstance(sys.exc_info()[1], Exception | None):
+            self._mark.write(self._own_phase, self._job, self._baseline)
 
 
 def _open(setup: Setup, target: int, device: int) -> Backend:

@@ -1,0 +1,140 @@
+"""`opcheck.check`: the cases and the judge of `opcheck run`, on a kernel in the calling process."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from opcheck import dtypes as dtype_names
+from opcheck.cases.expand import expand
+from opcheck.cases.gradients import without_gradients
+from opcheck.errors import OpcheckError, UsageError, did_you_mean
+from opcheck.judge.settings import RULES, Settings
+from opcheck.report import text
+from opcheck.report.model import Environment, Result, Run
+from opcheck.report.selector import Selector
+from opcheck.report.summary import Summary
+from opcheck.runner.plan import assign
+from opcheck.runner.selection import may_call, nearest
+from opcheck.runner.verdict_text import failure_text
+from opcheck.spec.load import load_specs, parse_spec
+from opcheck.spec.model import LEVELS, Spec
+
+if TYPE_CHECKING:
+    import torch
+
+
+class CheckFailed(AssertionError):
+    """A kernel is wrong, or nothing could be compared. The message reads like the terminal's findings."""
+
+    def __init__(self, message: str, results: Sequence[Result] = ()) -> None:
+        super().__init__(message)
+        #: Every result, passes too.
+        self.results = list(results)
+
+
+def check(
+    kernel: Callable[..., Any],
+    like: str | Callable[..., Any],
+    *,
+    dtypes: Sequence[str | torch.dtype] | str | torch.dtype = (),
+    device: str | torch.device = "cpu",
+    grad: bool = True,
+    spec: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    level: Literal["smoke", "standard", "full"] = "standard",
+    seed: int = 0,
+    strict: bool = False,
+    tolerance: Literal["opcheck", "torch", "torch_npu"] = "opcheck",
+) -> list[Result]:
+    """Assert that `kernel` computes the operator `like`, and return the results.
+
+    `like` is a dotted name such as "torch.nn.functional.silu", or that function itself. The kernel gets the
+    calls of that operator's built-in specs, or of `spec`: a file, a folder, or a mapping with a spec's keys.
+    `grad=False` leaves out the backward pass, and gives the kernel no tensor that requires a gradient.
+
+    Raises `CheckFailed` on a finding and if no case was compared, and `OpcheckError` on a wrong argument.
+    """
+    __tracebackhide__ = True  # pytest then shows the caller's line.
+    import torch
+
+    from opcheck.backends.kernels import KernelBackend
+    from opcheck.judge.trial import Trial
+
+    _among("level", level, LEVELS)
+    _among("tolerance", tolerance, RULES)
+    if not callable(kernel):
+        raise UsageError(f"the kernel is a {type(kernel).__name__}, which cannot be called")
+    if isinstance(kernel, type) and issubclass(kernel, torch.autograd.Function):
+        kernel = kernel.apply
+    wanted = [_dtype(name) for name in ([dtypes] if isinstance(dtypes, str | torch.dtype) else dtypes)]
+    name, specs = _specs(like, spec)
+    backend = KernelBackend(getattr(kernel, "__name__", "the kernel"), {name: kernel}, str(device))
+    groups = (expand(each, level, wanted) for each in may_call(specs, [name]))
+    if not grad:
+        groups = (map(without_gradients, group) for group in groups)
+    cases = [case for group in assign(groups, [backend.info], Selector()) for case, _ in group]
+    if not cases:
+        raise _why_no_case(name, specs, level, wanted)
+
+    run = Run(level=level, seed=seed, strict=strict, tolerance=tolerance)
+    summary, results = Summary(run, Environment(backends=[backend.info])), []
+    # Inside the caller's `no_grad`, no gradient would be checked.
+    with torch.inference_mode(False), torch.enable_grad():
+        for case in cases:
+            results.append(Trial(case, Settings(seed, tolerance)).judge(backend))
+            summary.add(results[-1])
+            if backend.spent:
+                break
+    if summary.failed or not summary.compared or len(results) < len(cases):
+        cut = f"\n\nThe device is unusable in this process; {len(cases) - len(results):,} cases did not run."
+        raise CheckFailed(failure_text(summary, rerun=False) + cut * backend.spent, results)
+    return results
+
+
+def _specs(
+    like: str | Callable[..., Any], given: str | os.PathLike[str] | Mapping[str, Any] | None
+) -> tuple[str, list[Spec]]:
+    if not isinstance(given, Mapping):
+        specs = load_specs([] if given is None else [Path(given)])
+    elif isinstance(like, str):
+        specs = [parse_spec({"op": like, **given})]
+    else:
+        specs = [parse_spec({"op": _name_of(like, load_specs()), **given} if "op" not in given else given)]
+    return like if isinstance(like, str) else _name_of(like, specs), specs
+
+
+def _name_of(function: Callable[..., Any], specs: Sequence[Spec]) -> str:
+    from opcheck.cases.operators import resolve
+
+    for name in dict.fromkeys(spec.op for spec in specs):
+        with contextlib.suppress(OpcheckError):
+            if resolve(name) is function:
+                return name
+    short = getattr(function, "__name__", repr(function))
+    raise UsageError(f"there is no spec for {short}{nearest(short, (spec.op for spec in specs))}")
+
+
+def _why_no_case(name: str, specs: Sequence[Spec], level: str, wanted: Sequence[str]) -> UsageError:
+    cases = (case for spec in may_call(specs, [name]) for case in expand(spec, level))
+    if wanted and (there := {case.dtype for case in cases if case.function == name}):
+        return UsageError(
+            f"{name} has no case in {', '.join(wanted)}, only in {', '.join(text.in_dtype_order(there))}"
+        )
+    if any(spec.op == name for spec in specs):
+        return UsageError(f"{name} has no valid plain call at level {level!r}")
+    return UsageError(f"there is no spec for {name!r}{nearest(name, (spec.op for spec in specs))}")
+
+
+def _dtype(name: str | torch.dtype) -> str:
+    found = dtype_names.canonical(str(name)) or str(name)
+    _among("dtypes", found, dtype_names.ALL)
+    return found
+
+
+def _among(parameter: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        hint = did_you_mean(value, choices) or f"; expected one of {', '.join(choices)}"
+        raise UsageError(f"{parameter}: unknown value {value!r}{hint}")
