@@ -44,6 +44,8 @@ def command(
     report, history = _read(reports)
     leftovers = _mark(report, known) if known else []
     if form in ("junit", "csv"):
+        for leftover in leftovers:
+            click.echo(str(leftover), err=True)
         out.write(to_junit(report) if form == "junit" else to_csv(report), output)
         return
     summary = Summary.of(report)

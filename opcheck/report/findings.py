@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from opcheck.report import text
-from opcheck.report.model import FINDINGS, STATUSES, Check, Result, Run, Status, Sweep
+from opcheck.report.model import FINDINGS, STATUSES, Check, Environment, Result, Run, Status, Sweep
 
 #: Statuses that fail any run, and those that fail only a strict one.
 FAILING: tuple[Status, ...] = ("crash", "timeout", "error", "mismatch")
@@ -60,13 +60,19 @@ def case_words(case: str) -> list[str]:
     return [word for part in case.split("/")[1:-1] for word in part.split(",") if word]
 
 
-def rerun_command(result: Result, run: Run) -> str:
+def rerun_command(result: Result, run: Run, environment: Environment | None = None) -> str:
+    modules = _repeated("--module", run.modules)
     if run.command == "sweep":
-        words = ["sweep", result.op, "--dtype", result.dtype, "--backend", result.backend]
+        words = ["sweep", result.op, "--dtype", result.dtype, "--backend", result.backend, *modules]
+        words += _repeated("--arg", run.arguments)
+        words += ["--exhaustive"] if run.level == "full" else []
+        words += ["--seed", str(run.seed)] if run.seed else []
     else:
-        words = ["run", *(f"./{spec}" if spec.startswith("-") else spec for spec in run.specs)]
-        words += [word for suite in run.suites for word in ("--suite", suite)]
-        words += [word for module in run.modules for word in ("--module", module)]
+        # A file of kernels is refused unless each of its kernels has a spec.
+        alone = result.source is not None and not result.backend.endswith(".py")
+        specs, suites = ([str(result.source)], []) if alone else (run.specs, run.suites)
+        words = ["run", *(f"./{spec}" if spec.startswith("-") else spec for spec in specs)]
+        words += [*_repeated("--suite", suites), *modules]
         words += ["--op", result.op, "--case", result.case, "--backend", result.backend]
         words += ["--level", run.level, "--seed", str(run.seed)]
     if run.tolerance != "opcheck":
@@ -75,14 +81,21 @@ def rerun_command(result: Result, run: Run) -> str:
         for dtype, value in overrides.items():
             words += [flag, repr(value) if dtype == "*" else f"{dtype}={value!r}"]
     for key, setting in run.backend_options.items():
-        words += ["--backend-option", f"{key}={setting}"]
+        # An option that only the run's other backends take would be refused.
+        takers = [info.name for info in environment.backends if key in info.options] if environment else []
+        if result.backend in takers or not takers:
+            words += ["--backend-option", f"{key}={setting}"]
     return " ".join(["opcheck", *map(text.shell_word, words)])
 
 
-def describe(result: Result, run: Run) -> str:
+def _repeated(flag: str, values: list[str]) -> list[str]:
+    return [word for value in values for word in (flag, value)]
+
+
+def describe(result: Result, run: Run, environment: Environment | None = None) -> str:
     """One finding as plain text."""
     head = text.plain(f"{result.op} on {result.backend}, {result.dtype}: {result.status}")
-    rows = [*facts(result), ("rerun", rerun_command(result, run))]
+    rows = [*facts(result), ("rerun", rerun_command(result, run, environment))]
     return "\n".join([head, *(f"  {label:<9}{value}" for label, value in rows)])
 
 
@@ -218,7 +231,7 @@ class Group:
         if _plainness(result, check) < _plainness(seen.example, seen.check):
             seen.example, seen.check = result, check
 
-    def facts(self, run: Run) -> list[tuple[str, str]]:
+    def facts(self, run: Run, environment: Environment) -> list[tuple[str, str]]:
         first, *others = self.ranked
         spread = ", ".join(text.in_dtype_order(self.dtypes))
         also = [
@@ -231,7 +244,7 @@ class Group:
             *([("all have", text.plain(shared))] if shared else []),
             *facts(first.example),
             *(("also", text.plain(line)) for line in also),
-            ("rerun", rerun_command(first.example, run)),
+            ("rerun", rerun_command(first.example, run, environment)),
         ]
 
     @property

@@ -8,7 +8,7 @@ from xml.etree import ElementTree as ET
 from opcheck.report import text
 from opcheck.report.diff.settings import flattened
 from opcheck.report.findings import describe, known_note, problems, symptom
-from opcheck.report.model import NOT_RUN, RAN, Report, Result, Run
+from opcheck.report.model import NOT_RUN, RAN, Report, Result
 from opcheck.report.summary import fails_run
 
 _COUNTED = {"failure": "failures", "error": "errors", "skipped": "skipped"}
@@ -17,7 +17,7 @@ _COUNTED = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 def to_junit(report: Report) -> str:
     cases: dict[str, list[ET.Element]] = defaultdict(list)
     for result in report.results:
-        cases[result.backend].append(_test_case(result, report.run))
+        cases[result.backend].append(_test_case(result, report))
     # Without this, a run that was cut short or tested nothing would show as all green.
     if not report.run.finished:
         cases["opcheck"].append(_run_error("finished", "the run is unfinished"))
@@ -41,24 +41,26 @@ def to_junit(report: Report) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ET.tostring(root, encoding="unicode")}\n'
 
 
-def _test_case(result: Result, run: Run) -> ET.Element:
+def _test_case(result: Result, report: Report) -> ET.Element:
     # GitLab shows one of the tests that share a class and a name, so the class holds the backend.
     case = ET.Element(
         "testcase", classname=text.plain(f"{result.backend}.{result.op}"), name=text.plain(result.case)
     )
     found = problems(result)
-    if fails_run(result, run.strict):
+    if fails_run(result, report.run.strict):
         first = found[0]
         tag = "error" if first.status in ("crash", "timeout", "error") else "failure"
         message = text.plain(f"{first.name}: {first.status}: {symptom(first, result)}")
-        ET.SubElement(case, tag, type=first.status, message=message).text = describe(result, run)
+        ET.SubElement(case, tag, type=first.status, message=message).text = describe(
+            result, report.run, report.environment
+        )
     elif result.known is not None and result.status != "pass":
         ET.SubElement(case, "skipped", message=text.plain(f"known {result.status}: {known_note(result)}"))
     elif result.status in NOT_RUN:
         reason = result.reason or next((check.reason for check in result.checks if check.reason), "")
         ET.SubElement(case, "skipped", message=text.plain(f"{result.status}: {reason}".rstrip(": ")))
     elif found:
-        ET.SubElement(case, "system-out").text = describe(result, run)
+        ET.SubElement(case, "system-out").text = describe(result, report.run, report.environment)
     return case
 
 

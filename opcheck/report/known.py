@@ -7,12 +7,14 @@ wrong gradient does not hide a wrong output, nor one for a mismatch a crash.
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
+from opcheck.errors import did_you_mean
 from opcheck.report import text
 from opcheck.report.findings import problems
 from opcheck.report.known_file import Entry, read_entries
@@ -77,13 +79,11 @@ class KnownIssues:
     def _candidates(self, result: Result, environment: Environment) -> list[_Use]:
         key = (result.op, result.spec, result.backend, result.dtype)
         if key not in self._by_cell:
-            # `npu` covers `npu:3`, but `onnxruntime` does not cover another provider's kernels.
-            device = re.sub(r":[\d,]+$", "", result.backend)
             self._by_cell[key] = [
                 use
                 for use in self._uses
                 if use.entry.op.matches(result.op, result.spec)
-                and use.entry.backend.matches(result.backend, device)
+                and use.entry.backend.matches(result.backend, _device(result.backend))
                 and use.entry.dtype.matches(result.dtype)
                 and _in_range(use, result.backend, environment)
             ]
@@ -91,9 +91,18 @@ class KnownIssues:
 
     def leftovers(self) -> list[Leftover]:
         """The entries that excused none of the results marked so far, those that now pass first."""
-        found = [_leftover(use) for use in self._uses if not use.matched]
+        seen = {
+            "op": {name for op, spec, _, _ in self._by_cell for name in (op, spec) if name},
+            "backend": {name for _, _, backend, _ in self._by_cell for name in (backend, _device(backend))},
+        }
+        found = [_leftover(use, seen) for use in self._uses if not use.matched]
         order = ("passes", "differs", "version", "untested", "unmatched")
         return sorted(found, key=lambda leftover: order.index(leftover.kind))
+
+
+def _device(backend: str) -> str:
+    """`npu` covers `npu:3`, but `onnxruntime` does not cover another provider's kernels."""
+    return re.sub(r":[\d,]+$", "", backend)
 
 
 def _concerns(entry: Entry, check: Check) -> bool:
@@ -126,7 +135,7 @@ def _in_range(use: _Use, backend: str, environment: Environment) -> bool:
     return use.outside[backend] is None
 
 
-def _leftover(use: _Use) -> Leftover:
+def _leftover(use: _Use, seen: dict[str, set[str]]) -> Leftover:
     if use.differed:
         return Leftover(use.entry, "differs", f"fails in another way in {text.counted(use.differed, 'case')}")
     if use.passed:
@@ -136,4 +145,10 @@ def _leftover(use: _Use) -> Leftover:
         return Leftover(use.entry, "untested", "matches nothing that ran")
     if use.outside and all(use.outside.values()):
         return Leftover(use.entry, "version", f"does not apply, as {next(iter(use.outside.values()))}")
-    return Leftover(use.entry, "unmatched", "matches nothing in this run")
+    detail = "matches nothing in this run"
+    for key, selector in (("backend", use.entry.backend), ("op", use.entry.op)):
+        if selector.patterns and not selector.matches(*seen[key]):
+            word = selector.patterns[0]
+            near = did_you_mean(unicodedata.normalize("NFKC", word).lower(), seen[key])
+            return Leftover(use.entry, "unmatched", f"{detail}, which has no {key} {word!r}{near}")
+    return Leftover(use.entry, "unmatched", detail)

@@ -101,7 +101,10 @@ def _sweeps(page: Document, summary: Summary) -> None:
 
 
 def _finding(group: Group, summary: Summary) -> str:
-    facts = text.fenced(f"{label:<9}{text.clipped(value, 2000)}" for label, value in group.facts(summary.run))
+    facts = text.fenced(
+        f"{label:<9}{text.clipped(value, 2000)}"
+        for label, value in group.facts(summary.run, summary.environment)
+    )
     return f"**{group.status}** {text.markdown(group.title)}\n\n{facts}\n"
 
 

@@ -101,6 +101,8 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False):
     known: str | None = None
     #: That known issue's ticket, if it has one.
     ticket: str | None = None
+    #: The user's spec file that a finding comes from, so that its rerun command need not name them all.
+    source: str | None = None
     #: The case itself, kept for findings so that `explain` needs no spec file.
     call: dict[str, Any] | None = None
 
@@ -161,6 +163,8 @@ class Run(msgspec.Struct):
     plan_digest: str = ""
     #: The opcheck command that wrote the report: "run" or "sweep".
     command: str = "run"
+    #: A sweep's `--arg` words, each KEY=VALUE.
+    arguments: list[str] = []
 
 
 class Report(msgspec.Struct):

@@ -96,7 +96,10 @@ def _reason(result: Result) -> str:
 def _facts(result: Result, report: Report) -> list[tuple[str, str]]:
     """The page shows the id and the errors from the row itself, so a plain pass needs nothing here."""
     if result.status in FINDINGS:
-        return [*findings.facts(result)[1:], ("rerun", findings.rerun_command(result, report.run))]
+        return [
+            *findings.facts(result)[1:],
+            ("rerun", findings.rerun_command(result, report.run, report.environment)),
+        ]
     rows = [
         (check.name, f"{check.status}: {check.reason or result.reason or ''}".rstrip(": "))
         for check in findings.checks_of(result)
@@ -114,7 +117,7 @@ def _group(group: findings.Group, summary: Summary) -> dict[str, Any]:
         "kind": text.plain(group.kind),
         "state": group.status if group.known is None else "known",
         "symptom": text.plain(findings.symptom(first.check, first.example)),
-        "facts": group.facts(summary.run),
+        "facts": group.facts(summary.run, summary.environment),
     }
 
 

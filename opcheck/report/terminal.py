@@ -71,7 +71,7 @@ def _findings(out: Printer, summary: Summary, groups: list[Group], everything: b
     for number, group in enumerate(groups[: in_full + _MOST_IN_BRIEF], 1):
         out.paragraph(f"{number}. [{group.status}] {group.title}", matrix.STATES[group.status][2], hang="   ")
         if number <= in_full:
-            out.facts(group.facts(summary.run), "   ")
+            out.facts(group.facts(summary.run, summary.environment), "   ")
             out.line()
         else:
             out.paragraph(

@@ -13,7 +13,7 @@ from rich.console import Console
 from opcheck import dtypes
 from opcheck.report import terminal, text
 from opcheck.report.findings import describe, rerun_command
-from opcheck.report.model import Run, Sweep
+from opcheck.report.model import BackendInfo, Environment, Run, Sweep
 from opcheck.report.summary import Summary
 
 
@@ -71,6 +71,17 @@ def test_a_finding_says_what_where_and_how_to_see_it_again():
     ]
 
 
+def test_the_rerun_command_holds_only_what_its_case_needs():
+    run = Run(specs=["a.yaml", "b.yaml"], suites=["s"], backend_options={"opset": "18"})
+    environment = Environment(backends=[BackendInfo("cpu"), BackendInfo("ort", options={"opset": 18})])
+    on_cpu = rerun_command(result(source="b.yaml"), run, environment)
+    assert on_cpu.startswith("opcheck run b.yaml --op") and "opset" not in on_cpu
+    assert rerun_command(result(backend="ort"), run, environment).endswith("--backend-option opset=18")
+    assert "a.yaml b.yaml --suite s" in rerun_command(result(source="b.yaml", backend="k.py"), run)
+    sweep = Run(command="sweep", level="full", seed=2, arguments=["beta=2"])
+    assert rerun_command(result(), sweep).endswith("--backend cpu --arg beta=2 --exhaustive --seed 2")
+
+
 def test_a_shell_reads_the_rerun_command_back_as_it_was():
     for name in [*(name.replace("\0", "") for name in HOSTILE), "$(echo no) it's"]:
         command = rerun_command(result(case=name), Run())
@@ -98,7 +109,7 @@ def test_one_bug_is_one_entry_whatever_the_order():
             ("cpu", "gradient values", 1),
             ("onnxruntime", "output values", 1),
         ]
-        facts = dict(groups[1].facts(Run()))
+        facts = dict(groups[1].facts(Run(), Environment()))
         assert (facts["case"], facts["all have"]) == ("e/float16/9,sliced/2", "sliced")
         assert facts["also"].startswith("non-finite in 1 case")
 

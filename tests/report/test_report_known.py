@@ -118,6 +118,12 @@ def test_a_mistake_is_named_with_its_line(load, content, message):
         load(content)
 
 
+def test_an_entry_with_a_misspelt_backend_is_told_the_nearest(load):
+    issues = load(entry("backend: ONNXRuntime"))
+    issues.mark(on_ort("mismatch"), ENVIRONMENT)
+    assert "no backend 'ONNXRuntime'; did you mean 'onnxruntime'?" in str(issues.leftovers()[0])
+
+
 def test_the_selector_is_a_glob_that_also_matches_itself():
     assert matches([], "anything") and matches(["*.exp*"], "torch.expm1") and matches(["x", "b"], "a", "b")
     assert not matches(["exp"], "torch.exp") and not matches(["*.EXP"], "torch.exp")

@@ -57,8 +57,8 @@ def compare(old: Source, new: Source, fail_on: Collection[str] = DEFAULT_FAIL_ON
         tightened_dtypes=frozenset(d for d in dtypes if settings.flags_loosened(new_run, old_run, d)),
     )
     sides = (
-        Side(old.path, old_run, len(before), old.backend),
-        Side(new.path, new_run, len(after), new.backend),
+        Side(old.path, old_run, old_env, len(before), old.backend),
+        Side(new.path, new_run, new_env, len(after), new.backend),
     )
     changes: dict[str, list[Change]] = {category: [] for category in CATEGORIES}
     unchanged = shared = other_inputs = 0

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import msgspec
 
 from opcheck.errors import ExitCode
-from opcheck.report.model import Check, Result, Run
+from opcheck.report.model import Check, Environment, Result, Run
 
 #: Category -> heading, in the order of reading. The names are those of `--fail-on` and of the JSON.
 CATEGORIES = {
@@ -55,6 +55,7 @@ class Setting(msgspec.Struct):
 class Side:
     path: str
     run: Run
+    environment: Environment
     results: int
     #: Set when one backend is put beside another.
     backend: str | None = None

@@ -98,7 +98,7 @@ def _line(example: Change, members: list[Change], diff: Diff) -> Line:
         dtypes=" ".join(map(text.short_dtype, dtypes)) if len(dtypes) <= 5 else f"{len(dtypes)} dtypes",
         detail=text.plain(detail(example)),
         case=text.plain(example.result.case),
-        rerun=rerun_command(example.result, diff.new.run) if wanted else None,
+        rerun=rerun_command(example.result, diff.new.run, diff.new.environment) if wanted else None,
     )
 
 

@@ -82,6 +82,7 @@ def selection_notes(old: Run, new: Run) -> list[str]:
         "ops": "--op",
         "dtypes": "--dtype",
         "cases": "--case",
+        "arguments": "--arg",
         "shard": "--shard",
     }
     return [
