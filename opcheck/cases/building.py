@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +16,8 @@ from opcheck.spec.parse import short_name
 
 #: Given a tensor, its dtype and its position among the call's tensors: its data and its layout.
 Settle = Callable[[Tensor, str, int], tuple[Data, Any]]
+#: Torch refuses to differentiate a normalisation with respect to these.
+_STATISTICS = ("running_mean", "running_var")
 
 
 def _as_written(tensor: Tensor, dtype: str, position: int) -> tuple[Data, Any]:
@@ -43,7 +46,11 @@ def build(spec: Spec, call: WrittenCase, settle: Settle = _as_written) -> Case:
         )
 
     def named(mapping: dict[str, Any]) -> dict[str, Any]:
-        return {name: map_leaves(value, leaf) for name, value in mapping.items()}
+        built = {name: map_leaves(value, leaf) for name, value in mapping.items()}
+        for name, value in built.items():
+            if isinstance(value, TensorSpec) and name.endswith(_STATISTICS):
+                built[name] = dataclasses.replace(value, grad=False)
+        return built
 
     args, kwargs, state = map_leaves(given.args, leaf), named(given.kwargs), named(given.state)
     name = short_name(spec.op)

@@ -12,7 +12,7 @@ from opcheck.errors import did_you_mean
 from opcheck.spec.fields import Field
 from opcheck.spec.model import TORCH_NAMES, Arguments, Bindings, Tensor, TorchName
 from opcheck.spec.tensors import read_tensor
-from opcheck.userfiles import MAX_DEPTH, MAX_VALUES, YamlList, YamlMap
+from opcheck.userfiles import MAX_DEPTH, MAX_VALUES, YamlList, YamlMap, line_of
 
 CALL_KEYS = ("args", "kwargs", "init", "state")
 #: As an argument or a tensor's key, this leaves it out.
@@ -86,6 +86,12 @@ class _Substitution:
     def field(self, field: Field) -> Field:
         return field.holding(self.value(field.value, field, 0))
 
+    def inner(self, parent: Any, key: Any, origin: Field, depth: int) -> Any:
+        item = parent[key]
+        if isinstance(item, str):
+            origin = origin._replace(line=line_of(parent, key) or origin.line)
+        return self.value(item, origin, depth + 1)
+
     def value(self, value: Any, origin: Field, depth: int) -> Any:
         self.count += 1
         if depth > MAX_DEPTH or self.count > MAX_VALUES:
@@ -97,9 +103,9 @@ class _Substitution:
             return self.value(self.bindings[value[1:]].value, origin, depth + 1)
         copy: Any
         if isinstance(value, Mapping):
-            copy = YamlMap({key: self.value(item, origin, depth + 1) for key, item in value.items()})
+            copy = YamlMap({key: self.inner(value, key, origin, depth) for key in value})
         elif isinstance(value, (list, tuple)):
-            copy = YamlList([self.value(item, origin, depth + 1) for item in value])
+            copy = YamlList([self.inner(value, position, origin, depth) for position in range(len(value))])
         else:
             return value
         copy.line, copy.lines = getattr(value, "line", None), getattr(value, "lines", {})

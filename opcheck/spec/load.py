@@ -82,7 +82,7 @@ def builtin_traits(op: str) -> Traits | None:
     index = _traits_index()
     if op in index:
         return index[op].traits
-    if not op.startswith(("torch.", "torch_npu.")):
+    if not re.match(r"torch_npu\.|torch\.(?!ops\.(?!aten\.|npu\.))", op):
         return None
     key = _spelling(op)
     spec = index.get(key) or index.get(

@@ -71,8 +71,7 @@
     - {a: 0, data: special}
     - {a: 2.5, data: ladder, dtypes: [float32]}
 
-# Not exact: which of 0.0 and -0.0 is the larger is left open.
-- &extreme {op: torch.maximum, family: binary, inplace: false, traits: {steps: true}, exclude: *tensors_only}
+- &extreme {op: torch.maximum, family: binary, inplace: false, exact: true, traits: {steps: true}, exclude: *tensors_only}
 - {<<: *extreme, op: torch.minimum}
 - {<<: *extreme, op: torch.fmax}
 - {<<: *extreme, op: torch.fmin}

@@ -7,7 +7,9 @@
   args: [{shape: $shape}, $to]
   matrix: {shape: [[3, 5, 7, 11]], to: [float16, bfloat16, float32, float64]}
   data: [normal, special, ladder, halves]
-  unexercised: {"device, other": a case runs on one device, non_blocking: only matters between devices}
+  unexercised:
+    device, non_blocking, pin_memory: only matter between devices, and a case runs on one
+    layout: only dense tensors are compared
   also:
     - {shape: []}
     - {shape: [0, 3], dtypes: [float32]}

@@ -9,7 +9,7 @@
       - [[3, 5, 7, 4], -2, 7, [2, 4, 9, 3]]
       - [[67], 0, 67, [17]]
   unexercised: {sparse_grad: gives a sparse gradient}
-  also: &lookup_sizes
+  also:
     - {shape: [], dim: 0, size: 1, index: [], dtypes: [float32]}
     - {index: [9, 0], dtypes: [float32]}
     - {shape: [70001], dim: 0, size: 70001, index: [4099]}
@@ -22,18 +22,18 @@
   kwargs: {dim: $dim}
   matrix:
     shape, dim, size, index:
-      - [[9, 35], default, 315, [41]]
       - [[9, 35], 1, 35, [9, 41]]
+      - [[9, 35], default, 315, [41]]
       - [[9, 35], 0, 9, [13, 1]]
       - [[3, 5, 1, 4], -3, 5, [3, 2, 7, 4]]
-  also: [{index: [0], dtypes: [float32]}, {shape: [70001], dim: 0, size: 70001, index: [4099]}]
+  also: [{index: [9, 0], dtypes: [float32]}, {shape: [70001], dim: 0, size: 70001, index: [4099]}]
 
 - op: torch.index_select
   family: movement
   out: true
   args: [{shape: $shape}, $dim, {shape: [$count], dtype: $index, integers: [0, $size]}]
   matrix:
-    shape, dim, size: &along [[[9, 35], 0, 9], [[9, 35], 1, 35], [[3, 5, 7, 4], -2, 7], [[67], 0, 67]]
+    shape, dim, size: [[[9, 35], 0, 9], [[9, 35], 1, 35], [[3, 5, 7, 4], -2, 7], [[67], 0, 67]]
     count: [13]
     index: [int64, int32]
   also:

@@ -42,7 +42,7 @@
   family: layer
   args: [{shape: [$batch, $channels, $size], npu_format: $format}, $mean, $variance]
   kwargs: {training: $train}
-  matrix: &statistics
+  matrix:
     batch: [4]
     channels: [5]
     size: [[3, 7], [9], []]
@@ -50,8 +50,9 @@
     mean, variance, train:
       - [&mean {shape: [$channels], normal: [0, 1], grad: false, layout: contiguous}, &variance {shape: [$channels], uniform: [0.5, 2], grad: false, layout: contiguous}, default]
       - [null, null, true]
+      - [*mean, *variance, true]
       - [*mean, &small {shape: [$channels], uniform: [0, 1.0e-4], grad: false, layout: contiguous}, default]
-  options: *affine
+  options: {<<: *affine, momentum: [0.7]}
   also:
     - {batch: 0, dtypes: [float32]}
     - {size: [2, 3, 4]}
@@ -67,7 +68,8 @@
   matrix: {batch: [2], channels: [5], size: [[5, 7], [35], [3, 4, 5]]}
   options:
     <<: *affine
-    running_mean, running_var, use_input_stats: [[*mean, *variance, false], [*mean, *small, false]]
+    running_mean, running_var, use_input_stats: [[*mean, *variance, false], [*mean, *small, false], [*mean, *variance, default]]
+    momentum: [0.7]
   also:
     - {size: [2]}
     - {channels: 67, size: [3, 3]}

@@ -11,6 +11,17 @@
     - {shape: [257], rows: 70001, width: 1}
     - {width: 1031}
 
+# With max_norm the rows that are looked up are also rescaled in the weight itself.
+- op: torch.nn.functional.embedding
+  name: embedding_max_norm
+  dtypes: [floats]
+  traits: {}
+  args: [{shape: [9], dtype: int64, integers: [0, 17]}, {shape: [17, 33]}]
+  kwargs: {max_norm: $limit}
+  matrix: {limit: [5.5, 1.0]}
+  options: {norm_type: [1.0, 4.0]}
+  layouts: []
+
 - op: torch.nn.functional.one_hot
   dtypes: [int64]
   traits: {exact: true}

@@ -1,5 +1,9 @@
-- {op: torch.nn.functional.mse_loss, family: loss, options: &weight {weight: [{shape: $shape, uniform: [0.1, 2], grad: false}]}, exclude: &no_weight [{tag: broadcast, weight: given}]}
-- {op: torch.nn.functional.l1_loss, family: loss, options: *weight, exclude: *no_weight}
+- &distance
+  op: torch.nn.functional.mse_loss
+  family: loss
+  options: &weight {weight: [{shape: $shape, uniform: [0.1, 2], grad: false}]}
+  exclude: &no_weight [{tag: broadcast, weight: given}]
+- {<<: *distance, op: torch.nn.functional.l1_loss}
 
 - op: torch.nn.functional.smooth_l1_loss
   family: loss

@@ -8,10 +8,10 @@
   kwargs: {dim: $dim}
   options: {descending: [true]}
   data: [normal, ties, few_nan, special, ladder, distinct]
-  also: &also
+  also:
     - {dim: default, data: [normal, special]}
     - {data: {integers: [16777216, 16777240]}, dtypes: [int32, int64]}
-- {<<: *sort, op: torch.argsort, grad: false, out: false}
+- {<<: *sort, op: torch.argsort, grad: false, out: false, unexercised: {out: torch.argsort does not document it}}
 - &stable
   <<: *sort
   name: sort_stable
@@ -27,7 +27,7 @@
   dtypes: [floats, integers]
   args: [{shape: $shape}, $k]
   matrix: {k: [5, 1, 17]}
-  options: {largest: [false]}
+  options: {largest: [false], sorted: [false]}
   exclude: [{tag: [rank0, empty, single, no_rows]}]
   also:
     - {dim: default, data: [normal, special]}
@@ -37,8 +37,6 @@
     - {k: 67}
     - {shape: [], dim: 0, k: 1, dtypes: [float32]}
     - {shape: [2, 4099], dim: 1, k: 1031}
-    # Without sorting the order is open, so only one element can be compared.
-    - {k: 1, kwargs: {sorted: false}}
 
 - <<: *sort
   op: torch.kthvalue

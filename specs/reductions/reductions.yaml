@@ -41,8 +41,7 @@
     - {args: [{shape: [4099]}], data: &near_one {uniform: [0.97, 1.03]}}
     - {args: [{shape: [1031, 3]}], kwargs: {dim: 0}, data: *near_one}
 
-# Not exact: which of 0.0 and -0.0 is the larger is left open.
-- &extreme {op: torch.amax, family: reduction, traits: {steps: true}, exclude: [{tag: empty}]}
+- &extreme {op: torch.amax, family: reduction, exact: true, exclude: [{tag: empty}]}
 - {<<: *extreme, op: torch.amin}
 - &indexed
   <<: *extreme
@@ -68,7 +67,7 @@
 - op: torch.median
   family: reduction
   dtypes: [floats, integers]
-  traits: {steps: true, ties: dim}
+  traits: {exact: true, ties: dim}
   options: *one_dim
   exclude: [{tag: [empty, long]}]
   also: [{args: [{shape: [64]}], data: distinct}, {args: [{shape: [9, 34]}], kwargs: {dim: 1}, data: distinct}]

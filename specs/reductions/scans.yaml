@@ -30,7 +30,7 @@
     - {shape: [2, 4099], dim: 1, data: {uniform: [0.97, 1.03]}}
     - {shape: [1031, 3], dim: 0, data: {uniform: [0.97, 1.03]}}
 
-- {op: torch.cummax, family: rows, dtypes: [floats, integers, bool], out: true, traits: {steps: true, ties: dim}}
+- {op: torch.cummax, family: rows, dtypes: [floats, integers, bool], out: true, traits: {exact: true, ties: dim}}
 
 - op: torch.logcumsumexp
   family: rows
