@@ -10,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsed
 from rich.progress import Progress as Bar
 
 from opcheck.report import text
-from opcheck.report.model import FINDINGS
+from opcheck.report.model import FINDINGS, Status
 from opcheck.runner.protocol import Verdict
 
 _REDRAW = 0.2
@@ -42,13 +42,16 @@ class Progress:
             self._due = self._began + _FIRST_LINE
 
     def add(self, verdicts: Sequence[Verdict]) -> None:
-        self._done += len(verdicts)
         for verdict in verdicts:
-            self._flagged += verdict.status in FINDINGS
             if verdict.warning is not None:
                 self._warnings += 1
                 if self._warnings <= _MOST_WARNINGS:
                     self.say(f"warning: {verdict.warning}")
+        self.count([verdict.status for verdict in verdicts])
+
+    def count(self, statuses: Sequence[Status]) -> None:
+        self._done += len(statuses)
+        self._flagged += sum(status in FINDINGS for status in statuses)
         now = time.monotonic()
         if now < self._due:
             return

@@ -1,0 +1,237 @@
+"""opcheck's speed, each figure beside its baseline in the same run.
+
+Usage: python benchmarks/speed.py [ROW ...] [--repeat N]
+
+Rows: small, large, jobs, help, runner, memory (default: all). Each side runs in a process of its own, the
+two take turns, and the best of N runs counts. Use a quiet machine with at least two cores.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+PEERS = Path(__file__).with_name("speed_peers.py")
+OPERATORS = ("silu", "gelu", "softplus", "elu", "mish")
+DTYPES = ("float32", "float16")
+LARGE = (256, 2048, 7, 7)
+
+
+class Cost(NamedTuple):
+    seconds: float
+    #: The peak resident memory of its largest process, and what it printed.
+    megabytes: float
+    output: str
+
+
+class Row(NamedTuple):
+    work: str
+    baseline: str
+    opcheck: str
+    ratio: str
+    target: str
+    holds: bool | None
+
+
+class Bench:
+    def __init__(self, folder: Path, repeat: int) -> None:
+        self.folder, self.repeat = folder, repeat
+
+    def spec(self, name: str, specs: list[dict]) -> Path:
+        path = self.folder / f"{name}.yaml"
+        path.write_text(json.dumps(specs))
+        return path
+
+    def opcheck(self, spec: Path, jobs: int = 1) -> list:
+        report = self.folder / f"{spec.stem}-{jobs}.json"
+        return ["-m", "opcheck", "run", spec, "--backend", "cpu", "--jobs", jobs, "--json", report]
+
+    def results(self, spec: Path, jobs: int = 1) -> list[dict]:
+        results = json.loads((self.folder / f"{spec.stem}-{jobs}.json").read_text())["results"]
+        assert all(result["status"] == "pass" for result in results), "the work was not all done"
+        return results
+
+    def best(self, *commands: list) -> list[Cost]:
+        rounds = [[measure(command) for command in commands] for _ in range(self.repeat)]
+        return [min(costs) for costs in zip(*rounds, strict=True)]
+
+
+def measure(arguments: list) -> Cost:
+    with tempfile.TemporaryFile("w+") as output:
+        began = time.perf_counter()
+        child = subprocess.Popen(
+            [sys.executable, *map(str, arguments)],
+            stdout=output,
+            stderr=output,
+            env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+        )
+        # The usage covers every descendant that was waited for, so opcheck's workers too.
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds, child.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        printed = output.read()
+    if child.returncode:
+        sys.exit(f"{arguments} exited {child.returncode}:\n{printed[-2000:]}")
+    return Cost(seconds, usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10), printed)
+
+
+def small_specs(count: int) -> list[dict]:
+    """Up to 1,280 elements a case. The shapes go through a matrix, so that reading them is not the work."""
+    each = count // len(OPERATORS) // len(DTYPES)
+    rows, columns = list(range(1, 21)), list(range(40, 40 + each // 20))
+    case = {"args": [{"shape": ["$rows", "$columns"], "uniform": [-4, 4]}]}
+    return [
+        {
+            "op": f"torch.nn.functional.{op}",
+            "dtypes": list(DTYPES),
+            "grad": True,
+            "cases": [{**case, "matrix": {"rows": rows, "columns": columns}}],
+        }
+        for op in OPERATORS
+    ]
+
+
+def silu_spec(shape: tuple[int, ...], grad: bool = False) -> list[dict]:
+    case = {"args": [{"shape": list(shape), "uniform": [-2, 2]}]}
+    return [{"op": "torch.nn.functional.silu", "dtypes": ["float32"], "grad": grad, "cases": [case]}]
+
+
+def small(bench: Bench) -> Iterator[Row]:
+    """Start-up is the same command on one case; the loop times itself after a first case."""
+    spec, one = bench.spec("small", small_specs(5000)), bench.spec("one", silu_spec((4,), grad=True))
+    whole, start, loop = bench.best(bench.opcheck(spec), bench.opcheck(one), [PEERS, "loop", spec])
+    assert len(bench.results(spec)) == 5000
+    ours, theirs = whole.seconds - start.seconds, last_number(loop)
+    yield Row(
+        "5,000 small cases, output and gradient",
+        f"plain loop: {theirs / 5:.2f} ms a case",
+        f"{ours / 5:.2f} ms a case",
+        f"{ours / theirs:.2f}x",
+        "at most 1.5x",
+        ours <= 1.5 * theirs,
+    )
+
+
+def large(bench: Bench) -> Iterator[Row]:
+    shapes = {"one": (4,), "large": LARGE, "larger": (10 * LARGE[0], *LARGE[1:])}
+    specs = [bench.spec(name, silu_spec(shape)) for name, shape in shapes.items()]
+    start, once, tenfold, peer = bench.best(*map(bench.opcheck, specs), [PEERS, "large", *LARGE])
+    assert all(bench.results(spec) for spec in specs)
+    ours, theirs, more = once.seconds - start.seconds, last_number(peer), tenfold.seconds - start.seconds
+    yield Row(
+        "silu on 256x2048x7x7 float32",
+        f"`assert_close`: {theirs:.2f} s, {peer.megabytes:.0f} MB",
+        f"{ours:.2f} s, {once.megabytes:.0f} MB",
+        f"{ours / theirs:.2f}x",
+        "at most 0.7x, under 700 MB",
+        ours <= 0.7 * theirs and once.megabytes < 700,
+    )
+    yield Row(
+        "ten times that size",
+        "the row above",
+        f"{more:.1f} s, {tenfold.megabytes:.0f} MB",
+        f"{more / ours:.1f}x",
+        "at most 10x",
+        more <= 10 * ours and tenfold.megabytes <= 10 * once.megabytes,
+    )
+
+
+def jobs(bench: Bench) -> Iterator[Row]:
+    """The whole command, start-up included."""
+    spec = bench.spec("many", small_specs(40_000))
+    one, two = bench.best(bench.opcheck(spec, 1), bench.opcheck(spec, 2))
+    same = bench.results(spec, 1) == bench.results(spec, 2)
+    yield Row(
+        "`--jobs 2` on 40,000 cases",
+        f"`--jobs 1`: {one.seconds:.1f} s",
+        f"{two.seconds:.1f} s, {'same' if same else 'OTHER'} results",
+        f"{one.seconds / two.seconds:.2f}x as fast",
+        "at least 1.7x",
+        same and one.seconds >= 1.7 * two.seconds,
+    )
+
+
+def start_up(bench: Bench) -> Iterator[Row]:
+    ours, theirs = bench.best(["-m", "opcheck", "--help"], ["-c", "import torch"])
+    yield Row(
+        "`opcheck --help`",
+        f"`import torch`: {theirs.seconds:.2f} s",
+        f"{ours.seconds:.2f} s",
+        f"{ours.seconds / theirs.seconds:.2f}x",
+        "under 0.15x",
+        ours.seconds < 0.15 * theirs.seconds,
+    )
+
+
+def runner(bench: Bench) -> Iterator[Row]:
+    (cost,) = bench.best([PEERS, "runner", 50_000, bench.folder])
+    expanding, running = map(float, cost.output.split()[-3:-1])
+    yield Row(
+        "the runner alone, with no judging",
+        f"making the cases: {expanding:.0f} us of CPU a case",
+        f"{running:.0f} us of CPU a case",
+        f"{running / expanding:.2f}x",
+        "",
+        None,
+    )
+
+
+def memory(bench: Bench) -> Iterator[Row]:
+    few, many = (last_number(measure([PEERS, "runner", n, bench.folder])) for n in (50_000, 1_000_000))
+    yield Row(
+        "the parent's peak memory at 1,000,000 results",
+        f"at 50,000: {few:.0f} MB",
+        f"{many:.0f} MB",
+        f"{many / few:.1f}x",
+        "",
+        None,
+    )
+
+
+def last_number(cost: Cost) -> float:
+    return float(cost.output.split()[-1])
+
+
+ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
+    "small": small,
+    "large": large,
+    "jobs": jobs,
+    "help": start_up,
+    "runner": runner,
+    "memory": memory,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("rows", nargs="*", metavar="ROW")
+    parser.add_argument("--repeat", type=int, default=3, metavar="N")
+    options = parser.parse_args()
+    if unknown := set(options.rows) - set(ROWS):
+        parser.error(f"no row {unknown.pop()!r}; there are {', '.join(ROWS)}")
+    print(
+        f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}, torch {version('torch')}\n"
+    )
+    print("| Work | Baseline | opcheck | Ratio | Target | Holds |\n|---|---|---|---|---|---|")
+    missed = False
+    with tempfile.TemporaryDirectory() as folder:
+        for name in options.rows or ROWS:
+            for row in ROWS[name](Bench(Path(folder), options.repeat)):
+                holds = {True: "yes", False: "no", None: ""}[row.holds]
+                print("|", " | ".join((*row[:-1], holds)), "|", flush=True)
+                missed |= row.holds is False
+    return missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
