@@ -1,0 +1,82 @@
+"""Tries each recorded call as a spec, on the CPU, so that what is written also runs."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from opcheck.backends.base import Call, Refusal
+from opcheck.backends.eager import run_eager
+from opcheck.capture import journal, vocabulary
+from opcheck.capture.calls import Recorded
+from opcheck.cases import references
+from opcheck.cases.expand import expand, without_formats
+from opcheck.cases.operators import resolve
+from opcheck.cases.tensors import make_inputs
+from opcheck.errors import CannotJudge, FileError, OpcheckError, describe
+from opcheck.spec.fields import Field
+from opcheck.spec.parse import read_spec
+
+_RANDOM = "its result is random"
+
+
+def reference_of(operator: str) -> str | None:
+    """What stands in for an operator where the CPU cannot run it."""
+    vendor = operator.startswith(("torch_npu.", "torch.ops.npu."))
+    word = vocabulary.short(operator)
+    if vendor and word in references.__all__:
+        return f"opcheck.references.{word}"
+    return vocabulary.REFERENCES.get(f"torch_npu.{word}" if vendor else operator)
+
+
+def rehearse(calls: Sequence[Recorded], folder: str) -> None:
+    """Journal, for each call in turn, its entry for a spec or why it has none."""
+    warnings.simplefilter("ignore")
+    tried: dict[str, str | None] = {}
+    for call in calls:
+        extra = {"reference": reference} if (reference := reference_of(call.op)) else {}
+        entry = call.entry() | extra
+        problem = _problem(call.op, entry, tried)
+        if problem and problem != _RANDOM:
+            # Drawn values can break what ties elements together: offsets, lengths, a matrix's rank.
+            entry = call.entry(exact=True) | extra
+            problem = _problem(call.op, entry, tried)
+        journal.append(folder, problem, entry)
+
+
+def _problem(op: str, entry: dict[str, Any], tried: dict[str, str | None]) -> str | None:
+    try:
+        (case,) = expand(read_spec(Field({"op": op, "cases": [entry]}, "<recorded>")), "full")
+        case = without_formats(case)
+        if case.id not in tried:
+            function = resolve(case.reference or case.function)
+            plain = replace(case, form="plain") if case.form == "out" else case
+            tried[case.id] = _run(Call(plain, make_inputs(case, 0)), function)
+        return tried[case.id]
+    except CannotJudge:
+        return None  # It needs another torch, and a run will say so.
+    except FileError as error:
+        return error.cause
+    except OpcheckError as error:
+        return str(error)
+
+
+def _run(call: Call, function: Any) -> str | None:
+    before = torch.get_rng_state()
+    try:
+        outputs = run_eager(call, function).outputs
+    except Refusal as refusal:
+        # The reference runs in float64, so a dtype that the CPU lacks is no obstacle.
+        lacks_dtype = "not implemented for '" in refusal.reason
+        if call.case.raises or (lacks_dtype and call.case.dtype in ("float16", "bfloat16")):
+            return None
+        return f"it fails on generated inputs: {describe(refusal, 200).removeprefix('Refusal: ')}"
+    if call.case.raises:
+        return "the CPU accepts the call on generated inputs, though the test expects an error"
+    if not torch.equal(before, torch.get_rng_state()):
+        return _RANDOM
+    return None if outputs else "it returns no tensor"

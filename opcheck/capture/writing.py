@@ -1,0 +1,113 @@
+"""Writes converted calls as YAML that a person would have written: one line a case, repeats folded."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from opcheck.capture.calls import map_tensors, tensors_of
+from opcheck.capture.conversion import Conversion
+from opcheck.errors import FileError
+from opcheck.report.io import check_writable, replacing
+from opcheck.report.text import plain
+from opcheck.userfiles import plain_scalar
+
+#: Only a file that starts with this is ever overwritten.
+_HEADER = "# Written by opcheck, which overwrites this file for as long as this line is here."
+_WORD = re.compile(r"[A-Za-z_$][\w.]*", re.ASCII)
+
+Entry = dict[str, Any]
+
+
+def check_destination(path: Path) -> None:
+    check_writable(path)
+    if path.exists():
+        with path.open(errors="replace") as file:
+            if file.readline(len(_HEADER) + 1).rstrip() != _HEADER:
+                raise FileError(
+                    path, None, "exists, and opcheck did not write it; move it, or choose another -o"
+                )
+
+
+def write_specs(path: Path, source: str, conversion: Conversion, full_above: float = math.inf) -> None:
+    """Cases with more than `full_above` elements run only at `--level full`."""
+    lines = [f"# From {plain(source)}"]
+    for op, entries in conversion.entries.items():
+        leveled = [entry | ({"level": "full"} if _elements(entry) > full_above else {}) for entry in entries]
+        lines += ["", *_spec(op, _folded(_folded(leveled, _take_format), _take_dtype))]
+    _write(path, lines)
+
+
+def write_losses(path: Path, lines: Iterable[str]) -> None:
+    """An empty list removes the one from an earlier run."""
+    text = [plain(line) for line in lines]
+    if text:
+        _write(path, text)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _write(path: Path, lines: Iterable[str]) -> None:
+    with replacing(path) as file:
+        file.write("".join(f"{line}\n" for line in (_HEADER, *lines)).encode(errors="replace"))
+
+
+def _spec(op: str, entries: list[Entry]) -> list[str]:
+    lines = [f"- op: {op}"]
+    for key in ("reference", "dtypes", "grad"):
+        if key in entries[0] and all(entry.get(key) == entries[0][key] for entry in entries):
+            lines.append(f"  {key}: {_flow(entries[0][key])}")
+            entries = [{k: v for k, v in entry.items() if k != key} for entry in entries]
+    return [*lines, "  cases:", *(f"    - {_flow(entry)}" for entry in entries)]
+
+
+def _elements(entry: Entry) -> int:
+    return sum(math.prod(tensor["shape"]) for tensor in tensors_of(entry))
+
+
+#: Splits an entry into the rest, one value, and a function that puts several such values back.
+Take = Callable[[Entry], tuple[Entry, Any, Callable[[list[Any]], Entry]]]
+
+
+def _folded(entries: list[Entry], take: Take) -> list[Entry]:
+    groups: dict[str, tuple[list[Any], Callable[[list[Any]], Entry]]] = {}
+    for entry in entries:
+        rest, value, put = take(entry)
+        groups.setdefault(repr(rest), ([], put))[0].append(value)
+    return [put(values) for values, put in groups.values()]
+
+
+def _take_dtype(entry: Entry) -> tuple[Entry, Any, Callable[[list[Any]], Entry]]:
+    return entry | {"dtypes": None}, entry["dtypes"][0], lambda values: entry | {"dtypes": values}
+
+
+def _take_format(entry: Entry) -> tuple[Entry, Any, Callable[[list[Any]], Entry]]:
+    formats = {tensor["npu_format"] for tensor in tensors_of(entry) if "npu_format" in tensor}
+    if len(formats) != 1:
+        return entry, None, lambda _: entry
+
+    def variable(tensor: Entry) -> Entry:
+        return tensor | {"npu_format": "$format"} if "npu_format" in tensor else tensor
+
+    rest = entry | {"args": map_tensors(entry["args"], variable)}
+    if "kwargs" in entry:
+        rest["kwargs"] = {key: map_tensors(value, variable) for key, value in entry["kwargs"].items()}
+    return rest, formats.pop(), lambda values: rest | {"matrix": {"format": values}} if values[1:] else entry
+
+
+def _flow(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_flow, value)) + "]"
+    if isinstance(value, str):
+        return value if _WORD.fullmatch(value) and plain_scalar(value) == value else json.dumps(value)
+    if isinstance(value, complex):
+        return f"{value.real!r}{value.imag:+}j"
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"nan": ".nan", "inf": ".inf", "-inf": "-.inf"}[repr(value)]
+    return json.dumps(value)
