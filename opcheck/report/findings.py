@@ -110,7 +110,7 @@ def facts(result: Result) -> list[tuple[str, str]]:
     rows += [("note", note) for note in result.notes]
     if result.tolerance:
         rows.append(("spec", ", ".join(f"{key} {value}" for key, value in result.tolerance.items())))
-    printed = (result.log or "").strip().splitlines()[-_LOG_LINES:]
+    printed = [line for line in (result.log or "").splitlines() if line.strip()][-_LOG_LINES:]
     rows += [("" if row else "log", text.clipped(line, 300)) for row, line in enumerate(printed)]
     if result.known is not None:
         rows.append(("known", known_note(result)))
@@ -193,7 +193,7 @@ class Group:
 
     backend: str
     op: str
-    #: "wrong values", "wrong gradient", "crash" and so on.
+    #: "output values", "gradient shape", "hangs" and so on.
     kind: str
     known: str | None
     dtypes: Counter[str] = field(default_factory=Counter)
@@ -218,7 +218,8 @@ class Group:
         return self.ranked[0].check.status
 
     def add(self, result: Result, check: Check) -> None:
-        words = set(case_words(result.case)) - {result.dtype}
+        # Most of an operator's cases share a shape, so a shape says little.
+        words = {word for word in case_words(result.case) if word[0].isalpha()} - {result.dtype}
         self.shared_words = self.shared_words & words if self.dtypes else words
         self.dtypes[result.dtype] += 1
         label = check.cause or check.status
@@ -289,8 +290,8 @@ class Groups:
 
 def _kind(check: Check) -> str:
     backward = check.name.startswith("grad")
-    if check.status in ("crash", "timeout", "error"):
-        return f"{check.status} in the backward pass" if backward else check.status
+    if verb := {"crash": "kills its process", "timeout": "hangs", "error": "raises"}.get(check.status):
+        return f"{verb} in the backward pass" if backward else verb
     if check.cause in _WRONG_NUMBERS:
         return "gradient values" if backward else f"{check.name.partition('[')[0]} values"
     phrases = {

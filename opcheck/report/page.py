@@ -45,12 +45,13 @@ def report_page(
     rows, details = [], []
     for result in report.results:
         group = summary.groups.of(result)
-        errors = [findings.side_of(result, side)[2] for side in ("output", "grad")]
+        sides = [findings.side_of(result, side) for side in ("output", "grad")]
         rows.append(
             [
                 *(names[name] for name in (result.op, result.backend, result.dtype, _state(result))),
                 text.plain(result.case),
-                *(None if error is None else float(f"{error:.3g}") for error in errors),
+                *(None if error is None else float(f"{error:.3g}") for _, _, error in sides),
+                sum((status in FINDINGS) << bit for bit, (status, _, _) in enumerate(sides)),
                 group_numbers[id(group)] if group else -1,
                 names[" ".join(filter(None, (result.spec, result.known, result.ticket, _reason(result))))],
             ]

@@ -51,7 +51,10 @@ def element(value: Element, dtype: str = "") -> str:
     """Nine digits tell any two float32 numbers apart; float64 needs all of its own."""
     if not isinstance(value, float):
         return plain(str(value))
-    return repr(value if dtype in ("float64", "complex128") else float(f"{value:.9g}"))
+    if dtype in ("float64", "complex128"):
+        return repr(value)
+    digits = f"{value:.9g}"
+    return f"{digits}.0" if digits.lstrip("-").isdigit() else digits
 
 
 def amount(value: float) -> str:

@@ -199,6 +199,14 @@ def test_markdown_fits_a_comment_and_says_what_it_left_out(diff):
     assert len(out.encode()) < 65_536 and "2,000 regressed" in out and "more are left out" in out
 
 
+def test_the_example_reports_give_the_diff_that_the_docs_show(monkeypatch):
+    monkeypatch.chdir(EXAMPLES)
+    old, new = "onnxruntime-1.22.1.json", "onnxruntime-1.32.0.json"
+    code, out, _ = opcheck("diff", old, new)
+    assert code == 0 and out[out.index("Environment") :] in (EXAMPLES.parents[1] / "docs/diff.md").read_text()
+    assert opcheck("diff", new, old).code == 1
+
+
 def test_the_output_never_replaces_an_input(tmp_path, diff):
     code, _, err = diff(report(result()), report(result()), "-o", tmp_path / "new.json")
     assert code == 2 and "overwrite" in err

@@ -104,7 +104,7 @@ def test_one_bug_is_one_entry_whatever_the_order():
     for ordered in (found, found[::-1]):
         groups = Summary.of(report(*ordered)).groups.worst_first()
         assert [(group.backend, group.kind, group.count) for group in groups] == [
-            ("cpu", "crash", 1),
+            ("cpu", "kills its process", 1),
             ("cpu", "output values", 4),
             ("cpu", "gradient values", 1),
             ("onnxruntime", "output values", 1),

@@ -18,12 +18,12 @@ const ULP_EDGES = [0, 0.5, 1, 2, 4, 16, 64, 256, 1e3, 1e4, 1e6, Infinity];
 const ULP_LABELS = ["0", "≤0.5", "≤1", "≤2", "≤4", "≤16", "≤64", "≤256", "≤1e3", "≤1e4", "≤1e6", "more"];
 
 // How many results have which largest error. Passes and findings stand side by side in each bin.
-function histogram(results, errorOf, width = 600) {
+function histogram(results, errorOf, isWrong, width = 600) {
   const bins = ULP_EDGES.map(() => ({ pass: 0, mismatch: 0 }));
   for (const result of results) {
     const error = errorOf(result);
     if (error === null) continue;
-    bins[ULP_EDGES.findIndex((edge) => error <= edge)][result.group < 0 ? "pass" : "mismatch"]++;
+    bins[ULP_EDGES.findIndex((edge) => error <= edge)][isWrong(result) ? "mismatch" : "pass"]++;
   }
   const most = largest(bins.flatMap(Object.values));
   if (!most) return null;

@@ -16,10 +16,10 @@ const STATES = {
 };
 const ORDER = Object.keys(STATES);
 const [KNOWN, FALLBACK] = [ORDER.indexOf("known"), ORDER.indexOf("fallback")];
-const RESULTS = DATA.rows.map(([op, backend, dtype, state, id, output, grad, group, about], at) => {
+const RESULTS = DATA.rows.map(([op, backend, dtype, state, id, output, grad, wrong, group, about], at) => {
   const name = DATA.names;
   const rank = ORDER.indexOf(name[state]);
-  return { at, op: name[op], backend: name[backend], dtype: name[dtype], rank, id, output, grad, group, about: name[about] };
+  return { at, op: name[op], backend: name[backend], dtype: name[dtype], rank, id, output, grad, wrong, group, about: name[about] };
 });
 
 const pill = (state) => h("span", { class: `pill ${state}` }, state === "partial" ? "pass, in part" : state);
@@ -54,7 +54,7 @@ function resultList(results) {
 function drillDown(title, results) {
   const panel = $("panel");
   panel.showModal();
-  const plot = histogram(results, errorOf, 790);
+  const plot = histogram(results, errorOf, (result) => result.group >= 0, 790);
   const close = h("button", { class: "button close", onclick: () => panel.close() }, "Close");
   const chart = plot && results.length > 1 ? card("Accuracy", "results by error; findings in red", plot) : null;
   panel.replaceChildren(h("div", {}, close, h("h2", {}, title), hint(tallyText(results)), chart, resultList(results)));
@@ -122,14 +122,14 @@ function matrixView(results) {
     h("tr", {}, h("th"), blocks.map((block) => h("th", { colspan: block.dtypes.length, class: "first" }, block.backend))),
     h("tr", {}, h("th", {}, order), columns.map(({ dtype, short, edge }) => h("th", { class: edge, title: dtype }, h("span", {}, short)))),
   );
-  const dense = columns.length > 36 ? "dense" : "";
+  const spacing = columns.length > 36 ? "dense" : columns.length > 18 ? "" : "roomy";
   const legend = ORDER.filter((state) => used.has(state)).map((state) => {
     const [mark, meaning] = STATES[state];
     return h("span", {}, h("span", { class: `cell ${state}` }, mark), meaning);
   });
   return [
     h("p", { class: "legend" }, legend, h("span", {}, "Numbers count cases. Click a cell to see them.")),
-    h("div", { class: "scroll" }, h("table", { class: `matrix ${dense}` }, head, growingBody(operators, row))),
+    h("div", { class: "scroll" }, h("table", { class: `matrix ${spacing}` }, head, growingBody(operators, row))),
   ];
 }
 
@@ -150,8 +150,8 @@ function findingsView(results) {
 function accuracyView(results) {
   const byBackend = groupBy(results, (result) => result.backend);
   const charts = DATA.backends.flatMap((backend) =>
-    [["output", "outputs"], ["grad", "gradients"]].map(([side, title]) => {
-      const plot = histogram(byBackend.get(backend) ?? [], (result) => result[side]);
+    [["output", "outputs"], ["grad", "gradients"]].map(([side, title], bit) => {
+      const plot = histogram(byBackend.get(backend) ?? [], (result) => result[side], (result) => result.wrong & (1 << bit));
       return plot && card(backend, title, plot);
     }),
   );
@@ -160,7 +160,7 @@ function accuracyView(results) {
     .map((own) => own.reduce((a, b) => (errorOf(b) > errorOf(a) ? b : a)))
     .sort((a, b) => errorOf(b) - errorOf(a));
   return [
-    hint("Results by their largest error, passes in green and findings in red. Where terms cancel, a right result can be many ULP off."),
+    hint("Results by their largest finite error, passes in green and findings in red. Where terms cancel, a right result can be many ULP off."),
     h("div", { class: "cards charts" }, charts),
     loosest.length ? [h("h2", {}, "The largest errors that pass"), resultList(loosest.slice(0, 20))] : null,
   ];
