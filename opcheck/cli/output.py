@@ -41,8 +41,11 @@ def write(content: str, output: str | None) -> None:
     """Always UTF-8, as the HTML and the XML say of themselves, whatever the locale."""
     data = content.encode(errors="backslashreplace")
     if output is None or output == "-":
-        sys.stdout.buffer.write(data)
-        sys.stdout.buffer.flush()
+        try:
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            _drop_output()
     else:
         with replacing(output) as file:
             file.write(data)
@@ -51,8 +54,15 @@ def write(content: str, output: str | None) -> None:
 def write_table(show: Callable[[Console], None], output: str | None) -> None:
     """To a file, with no colour and at 80 columns."""
     if output is None or output == "-":
-        show(Console())
+        console = Console()
+        console.on_broken_pipe = _drop_output  # type: ignore[method-assign]
+        show(console)
     else:
         buffer = io.StringIO()
         show(Console(file=buffer, width=80, color_system=None))
         write(buffer.getvalue(), output)
+
+
+def _drop_output() -> None:
+    """The reader left, as `head` does. The exit code must still tell a regression from none."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -210,6 +211,17 @@ def test_the_example_reports_give_the_diff_that_the_docs_show(monkeypatch):
 def test_the_output_never_replaces_an_input(tmp_path, diff):
     code, _, err = diff(report(result()), report(result()), "-o", tmp_path / "new.json")
     assert code == 2 and "overwrite" in err
+
+
+@pytest.mark.parametrize(("form", "status", "code"), [("json", "mismatch", 1), ("table", "pass", 0)])
+def test_a_reader_that_leaves_does_not_change_the_exit_code(tmp_path, form, status, code):
+    old, new = save(tmp_path / "a.json", report(result())), save(tmp_path / "b.json", report(result(status)))
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "opcheck", "diff", old, new, "--format", form]
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (code, b"")
 
 
 def test_diff_and_report_import_neither_torch_nor_numpy(tmp_path):
