@@ -155,6 +155,11 @@ def _syntax_error(path: object, text: str, error: yaml.MarkedYAMLError) -> FileE
     line = min(mark.line + 1, len(lines)) if mark else 1
     if "\t" in lines[line - 1][: mark.column + 1 if mark else 0]:
         return FileError(path, line, "a tab is used to indent; YAML allows only spaces")
+    if lines[line - 1].startswith("```"):
+        return FileError(path, line, "a Markdown code fence is not YAML; remove the lines with ```")
+    for number in range(line, max(line - 2, 0), -1):
+        if re.search(r"(^ *|[:-])\xa0", lines[number - 1]):
+            return FileError(path, number, "a no-break space (U+00A0) stands where YAML needs a plain space")
     opened = error.context_mark.line + 1 if error.context_mark else line
     context = f" ({error.context}, from line {opened})" if error.context and opened < line else ""
     return FileError(path, line, f"not valid YAML: {error.problem}{context}")

@@ -54,6 +54,8 @@ class _Choice:
     form: str = "plain"
     #: The position of an entry under `also`.
     extra: int | None = None
+    #: Kernels often take another path when no input needs a gradient.
+    inference: bool = False
 
 
 def generate(spec: Spec, template: Template, level: int, dtypes: Sequence[str]) -> Iterator[Case]:
@@ -97,11 +99,11 @@ class _Generator:
             for position, data in enumerate(self.recipes(dtype)):
                 smoke = position == 0 or position % len(self.main) == turn
                 yield SMOKE if smoke else STANDARD, self.vary(dtype=dtype, data=data)
+                usual = position == 0 or (turn == 0 and data in ("special", "few_nan"))
+                yield STANDARD if usual else FULL, self.vary(dtype=dtype, data=data, inference=True)
             for axis in range(len(self.sizes)):
                 for row in range(1, self.sizes[axis]):
-                    # The pairs bring an option to every dtype, but only beside other options.
-                    alone = turn == 0 or not self.template.axes[axis].optional
-                    yield STANDARD if alone else FULL, self.vary(dtype=dtype, rows=self.with_row(axis, row))
+                    yield STANDARD, self.vary(dtype=dtype, rows=self.with_row(axis, row))
             for position, layout in enumerate(self.template.layouts):
                 choice = self.showing(self.vary(dtype=dtype, layout=layout))
                 yield SMOKE if turn == position == 0 else STANDARD, choice
@@ -279,9 +281,8 @@ class _Generator:
             return data, tensor.layout or laid
 
         form: Any = choice.form
-        call = WrittenCase(
-            arguments, choice.dtype, spec.grad, form, "", spec.reference, None, spec.tolerances
-        )
+        grad = spec.grad and not choice.inference
+        call = WrittenCase(arguments, choice.dtype, grad, form, "", spec.reference, None, spec.tolerances)
         return build(spec, call, settle)
 
 
@@ -310,4 +311,4 @@ def _points(own: Sequence[float], arguments: Arguments) -> tuple[float, ...]:
     """Where the operator may change its formula: the spec's points, the call's numbers, and their ratios."""
     numbers = [x for x in _leaves(arguments) if type(x) in (int, float) and math.isfinite(x)]
     ratios = [a / b for a in (*own, *numbers) for b in numbers if b and a != b]
-    return tuple(dict.fromkeys(abs(point) for point in (*own, *numbers, *ratios, 0)))[:16]
+    return tuple(dict.fromkeys(abs(point) for point in (*own, *numbers, *ratios, 0, 1)))[:16]

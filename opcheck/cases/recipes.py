@@ -44,7 +44,7 @@ def draw(
         if chosen in _FEW:
             return Data("sparse", _FEW[chosen])
         if chosen == "points":
-            return Data(chosen, tuple(points) or (0, 1))
+            return Data(chosen, tuple(points))
         if chosen in ("halves", "ties"):
             return Data(chosen)
         if chosen == "whole":

@@ -87,7 +87,7 @@ rows:
     - {shape: [3, 1024], dim: -1}
     - {shape: [2, 4099], dim: 1, data: [positive, few_nan]}
     - {shape: [4099, 3], dim: 0, data: positive}
-    - {shape: [1031, 5], dim: 1}
+    - {shape: [2053, 5], dim: 1}
     - {shape: [70001], dim: 0, data: positive, tag: long}
     - {shape: [1000003], dim: 0, data: positive, level: full, tag: long}
 
@@ -116,7 +116,8 @@ reduction:
     - {args: [{shape: [4099]}], data: [positive, normal]}
     - {args: [{shape: [3, 8209]}], kwargs: {dim: -1}, data: positive}
     - {args: [{shape: [8209, 3]}], kwargs: {dim: 0}, data: positive}
-    - {args: [{shape: [1031, 5]}], kwargs: {dim: 1}}
+    - {args: [{shape: [2053, 5]}], kwargs: {dim: 1}}
+    - {args: [{shape: [3, 66001]}], kwargs: {dim: 0}, dtypes: [float32]}
     - {args: [{shape: [70001]}], data: normal, dtypes: [float32, int32, uint8, bool]}
     - {args: [{shape: [70001]}], data: positive, dtypes: [float16, bfloat16], tag: long}
     - {args: [{shape: [1000003]}], data: positive, dtypes: [float32], tag: long}

@@ -30,6 +30,8 @@ class Field(NamedTuple):
 
     def expected(self, what: str, hint: str = "") -> FileError:
         value = self.value
+        if value is None:
+            return self.error(f"{self.key} has no value; it must be {what}")
         shown = "a mapping" if isinstance(value, Mapping) else reprlib.repr(value)
         if isinstance(value, list):
             shown = reprlib.repr(list(value))

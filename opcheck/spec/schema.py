@@ -53,7 +53,7 @@ def _keys() -> dict[str, tuple[str, dict[str, Any]]]:
     lists = {"type": "object", "additionalProperties": {"type": "array"}}
     sizes = {"type": ["array", "integer", "string"]}
     bounds = {"type": ["array", "string"]}
-    rows = _one_or_more({"type": "object"})
+    rows = _one_or_more({"type": ["object", "array"]})
     return {
         **{kind: (f"Data, from ({', '.join(names)}).", {}) for kind, names in DATA_KINDS.items()},
         "op": ("The operator's dotted name.", _TEXT),

@@ -37,6 +37,8 @@ MAX_ROWS = 200
 def read_template(keys: Mapping[str, Field], dtypes: Sequence[str]) -> Template:
     axes = (*read_axes(keys.get("matrix")), *read_axes(keys.get("options"), optional=True))
     listed = {key: keys[key].items() if key in keys else [] for key in ("also", "exclude", "data", "points")}
+    # A list inside `also` is spliced, so that specs can share entries through an anchor.
+    listed["also"] = [entry for item in listed["also"] for entry in item.flat()]
     if max(sum(len(axis.rows) for axis in axes), *map(len, listed.values())) > MAX_ROWS:
         raise keys["args"].error(f"a spec may vary over at most {MAX_ROWS} values; split it")
     names = [name for axis in axes for name in axis.rows[0]]

@@ -9,6 +9,11 @@
     # Neighbours that a detour through float32 would make equal.
     - {data: {integers: [16777216, 16777220]}, dtypes: [int32, int64]}
     - {data: {choice: [9007199254740992, 9007199254740993, -9007199254740993]}, dtypes: [int64]}
+    - {data: {choice: [4611686018427387904, 4611686018427387905, -4611686018427387905]}, dtypes: [int64]}
+    - {a_shape: [67, 1], b_shape: [35], data: {integers: [1073741824, 1073741828]}, dtypes: [int32, int64]}
+    # One step apart in float32, float16 and bfloat16.
+    - {data: {choice: [1, 1.00000012, 1.0009765625, 1.0078125, 0, 1.0e-30, 6.0e-8]}, dtypes: [floats]}
+    - {data: {choice: [1, 1.0000000000000002, 1.0e+300, 1.0e+301]}, dtypes: [float64]}
     - {b: 16777217, data: {integers: [16777215, 16777220]}, dtypes: [int32]}
 - {<<: *comparison, op: torch.ne}
 - {<<: *comparison, op: torch.lt}

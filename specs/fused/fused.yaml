@@ -95,9 +95,8 @@
   traits: {}
   args: [{shape: [$batch, $width]}]
   matrix: {"batch, width": [[[9], 64], [[2, 3], 67]]}
-  options: {smooth_scales: [{shape: [$width], choice: [0.5, 1, 2]}]}
-  # No quotient of these lies near a half, where the int8 result would depend on how it is rounded.
-  data: [{choice: [-7, -5, -3, -2, -1, 0, 1, 2, 3, 5, 7]}, {choice: [0.875, -0.875, 0.375, -0.25, 0.125]}]
+  options: {smooth_scales: [{shape: [$width], uniform: [0.5, 2]}]}
+  data: [normal, large, tiny, negative]
   layouts: *layouts
   unexercised: {"group_index, dst_type": the reference has no groups and gives int8 only}
   also: [{width: 4099}]

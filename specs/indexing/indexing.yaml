@@ -12,7 +12,7 @@
   also:
     - {shape: [], dim: 0, size: 1, index: [], dtypes: [float32]}
     - {index: [9, 0], dtypes: [float32]}
-    - {shape: [70001], dim: 0, size: 70001, index: [4099]}
+    - {shape: [70001], dim: 0, size: 70001, index: [66001]}
     - {shape: [3, 2], size: 2, index: [3, 4099]}
 
 - op: torch.take_along_dim
@@ -26,7 +26,7 @@
       - [[9, 35], default, 315, [41]]
       - [[9, 35], 0, 9, [13, 1]]
       - [[3, 5, 1, 4], -3, 5, [3, 2, 7, 4]]
-  also: [{index: [9, 0], dtypes: [float32]}, {shape: [70001], dim: 0, size: 70001, index: [4099]}]
+  also: [{index: [9, 0], dtypes: [float32]}, {shape: [70001], dim: 0, size: 70001, index: [66001]}]
 
 - op: torch.index_select
   family: movement
@@ -39,8 +39,9 @@
   also:
     - {count: 0, dtypes: [float32]}
     - {count: 1}
-    - {shape: [70001], size: 70001, count: 4099}
+    - {shape: [70001], size: 70001, count: 66001}
     - {shape: [3, 2], size: 3, count: 4099}
+    - {shape: [1031, 3], size: 1031, count: 257, dtypes: [floats, integers]}
     - {shape: [3, 4099], size: 3}
 
 # With a repeated index the winner is left open, so these have none.
@@ -61,7 +62,7 @@
     - {index: [9, 0], dtypes: [float32]}
     - {source: {shape: [11, 40], grad: false}}
     - {source: -.inf}
-    - {shape: [70001], dim: 0, size: 70001, index: [4099]}
+    - {shape: [70001], dim: 0, size: 70001, index: [66001]}
 
 - &scatter
   op: torch.scatter_add
@@ -76,7 +77,7 @@
   also:
     - {shape: [], dim: 0, size: 1, index: [], dtypes: [float32]}
     - {index: [9, 0], dtypes: [float32]}
-    - {shape: [70001], dim: 0, size: 70001, index: [4099]}
+    - {shape: [70001], dim: 0, size: 70001, index: [66001]}
     - {shape: [3, 2], size: 2, index: [3, 4099], data: [positive, normal]}
 
 - <<: *scatter
@@ -105,6 +106,7 @@
     - {shape: [3, 2], size: 2, index: [3, 4099], data: positive}
     - {shape: [3, 2], size: 2, index: [3, 4099], reduce: mean, data: positive}
     - {reduce: amax, include_self: false, data: negative}
+    - {shape: [70001], dim: 0, size: 70001, index: [66001]}
     - {reduce: amin, include_self: false, data: positive}
     - {reduce: mean, include_self: false, dtypes: [float32, int32]}
 
@@ -159,4 +161,4 @@
     - {shape: [4], mask: {shape: [9, 4], dtype: bool, mask: 0.5}}
     - {mask: {shape: $shape, dtype: bool, fill: false}, dtypes: [float32]}
     - {mask: {shape: [], dtype: bool, fill: true}, dtypes: [float32]}
-    - {shape: [131101]}
+    - {shape: [171101]}

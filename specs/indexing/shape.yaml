@@ -31,7 +31,7 @@
   args: [{shape: $shape}, $sizes]
   matrix: {shape: [[7, 7, 2, 7]], sizes: [3, 1, 9, [2, 0, 5]]}
   options: {dim: [1, -1]}
-  also: [{args: [{shape: [0, 3]}, 2], dtypes: [float32]}, {shape: [257, 259], sizes: 129}]
+  also: [{args: [{shape: [0, 3]}, 2], dtypes: [float32]}, {shape: [257, 515], sizes: 129}]
 
 - op: torch.flip
   family: movement
@@ -69,7 +69,7 @@
     - {shape: [], dim: default}
     - {repeats: {values: [2, 0, 3, 1, 0], dtype: int64}, dim: 1}
     - {repeats: {values: [0, 4, 1], dtype: int32}, dim: 0, kwargs: {output_size: 5}}
-    - {shape: [4099], repeats: {shape: [4099], dtype: int64, integers: [0, 5]}, dim: default}
+    - {shape: [35003], repeats: {shape: [35003], dtype: int64, integers: [0, 5]}, dim: default}
 
 - op: torch.tile
   family: movement

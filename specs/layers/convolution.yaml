@@ -23,6 +23,7 @@
     - {batch: [0], dtypes: [float32]}
     - {size: [3, 3], kwargs: {}}
     - {size: [35, 67], channels: 1, filters: 2, per_group: 1}
+    - {batch: [1], size: [119, 121], dtypes: [float32], kwargs: {}}
     - {size: [5, 5], channels: 33, filters: 65, per_group: 33}
     - {size: [5, 5], channels: 16, filters: 32, per_group: 16}
     - {size: [5, 5], channels: 257, filters: 3, per_group: 257, data: [positive, normal]}
@@ -44,6 +45,7 @@
     - {batch: [0], dtypes: [float32]}
     - {size: [3], kwargs: {}}
     - {size: [4099], channels: 1, filters: 2, per_group: 1}
+    - {batch: [3], size: [4711], dtypes: [float32], kwargs: {}}
     - {size: [9], channels: 33, filters: 65, per_group: 33}
     - {size: [9], channels: 1031, filters: 3, per_group: 1031, data: [positive, normal]}
 
@@ -61,6 +63,7 @@
     - {batch: []}
     - {batch: [0], dtypes: [float32]}
     - {batch: [1], channels: 17, filters: 33, per_group: 17, kwargs: {}}
+    - {batch: [1], size: [25, 27, 27], dtypes: [float32], kwargs: {}}
     - {size: [3, 3, 4], channels: 129, filters: 2, per_group: 129, kwargs: {}, data: positive}
 
 - op: torch.nn.functional.conv_transpose2d
@@ -82,5 +85,6 @@
     - {batch: [0], dtypes: [float32]}
     - {size: [1, 1], kwargs: {}}
     - {size: [33, 35], channels: 1}
+    - {batch: [1], size: [115, 117], dtypes: [float32], kwargs: {}}
     - {size: [4, 5], channels: 33, filters: 17, per_group: 17}
     - {size: [4, 5], channels: 257, data: positive}

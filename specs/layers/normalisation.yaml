@@ -15,7 +15,7 @@
     - {width: [2]}
     - {batch: [3], width: [1024]}
     - {batch: [3], width: [4099], data: [normal, positive, shifted, large]}
-    - {batch: [2], width: [32771], data: wide}
+    - {batch: [3], width: [32771], data: wide}
     - {batch: [2053], width: [5], weight: {shape: [5]}}
     - {batch: [33], format: 29, dtypes: [float16]}
 - <<: *layer_norm
@@ -37,6 +37,7 @@
     - {size: [3, 4, 5]}
     - {channels: 66, size: [3, 3], groups: 33}
     - {batch: 1, size: [45, 47], data: [normal, shifted, large]}
+    - {batch: 3, size: [67, 69], dtypes: [float32]}
 
 - op: torch.nn.functional.batch_norm
   family: layer
@@ -59,6 +60,7 @@
     - {channels: 67, size: [2, 2]}
     - {channels: 19, format: 3, dtypes: [float16]}
     - {batch: 2, channels: 3, size: [45, 47]}
+    - {batch: 3, size: [67, 69], dtypes: [float32]}
     - {batch: 2, channels: 3, size: [45, 47], mean: null, variance: null, train: true, data: [normal, shifted, large]}
     - {batch: 4099, channels: 3, size: [], mean: null, variance: null, train: true, data: [positive, shifted]}
 
@@ -74,19 +76,21 @@
     - {size: [2]}
     - {channels: 67, size: [3, 3]}
     - {batch: 1, channels: 2, size: [67, 67], data: [normal, shifted, large]}
+    - {batch: 3, size: [67, 69], dtypes: [float32]}
 
 - op: torch.nn.functional.normalize
   family: layer
   out: true
   args: [{shape: $shape}]
   matrix: {shape: [[3, 17, 5, 6], [9, 67]]}
-  options: {p: [1, 3, .inf], dim: [0, -1], eps: [0.1, 1.0e-4]}
+  options: {p: [1, 3, .inf], dim: [0, -1], eps: [0.1, 6.0]}
   data: [normal, tiny, large, ties, few_nan, few_inf]
   also:
     - {data: {fill: 0}, dtypes: [float32, bfloat16]}
     - {data: {normal: [0, 1.0e-13]}, dtypes: [float32, bfloat16]}
     - {data: {normal: [0, 1.0e-9]}, dtypes: [float32, bfloat16]}
     - {shape: [5, 1]}
+    - {shape: [263, 257], dtypes: [float32]}
     - {shape: [0, 3], dtypes: [float32]}
     - {shape: [3, 4099], data: [normal, positive]}
 
@@ -94,7 +98,7 @@
   family: layer
   args: [{shape: $shape}, {shape: $other}]
   matrix: {shape: [[3, 17, 5, 6], [9, 67]], other: [$shape]}
-  options: {dim: [0, -1], eps: [0.1, 1.0e-4]}
+  options: {dim: [0, -1], eps: [0.1, 6.0]}
   data: [normal, tiny, large, shifted, ties, few_nan]
   also:
     - {data: {fill: 0}, dtypes: [float32, bfloat16]}
@@ -102,5 +106,7 @@
     - {data: [{normal: [0, 1.0e-5]}, {normal: [0, 1.0e-9]}], dtypes: [float32, bfloat16]}
     - {shape: [9, 67], other: [1, 67]}
     - {shape: [9, 1], other: [9, 67]}
+    - {shape: [2053, 5]}
+    - {shape: [70001, 2], dtypes: [float32]}
     - {shape: [0, 3], dtypes: [float32]}
     - {shape: [3, 4099], data: [normal, positive]}

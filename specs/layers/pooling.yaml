@@ -15,7 +15,8 @@
     - {shape: [3, 10, 11]}
     - {shape: [0, 3, 10, 11], dtypes: [float32]}
     - {shape: [1, 35, 7, 7], kernel: 7}
-    - {shape: [1, 2, 67, 131]}
+    - {shape: [1, 3, 67, 131]}
+    - &many_windows {shape: [1, 3, 151, 157], stride: 1, dtypes: [float32], kwargs: {}}
     - {shape: [1, 2, 67, 67], kernel: 67, data: [positive, shifted], kwargs: {}}
     - &overhang {kernel: 3, stride: 2, padding: 1, ceil_mode: true, data: [normal, negative]}
     - {<<: *overhang, count_include_pad: false}
@@ -31,6 +32,7 @@
     - {shape: [3, 34]}
     - {shape: [0, 3, 34], dtypes: [float32]}
     - {shape: [1, 2, 4099]}
+    - &many_steps {shape: [1, 3, 23003], stride: 1, dtypes: [float32], kwargs: {}}
     - {shape: [1, 2, 4099], kernel: 4099, data: [positive, shifted], kwargs: {}}
     - *overhang
     - {<<: *overhang, count_include_pad: false}
@@ -48,6 +50,7 @@
     divisor_override: [5]
   also:
     - {shape: [2, 6, 7, 8]}
+    - &many_cubes {shape: [1, 3, 29, 31, 33], stride: 1, dtypes: [float32], kwargs: {}}
     - {shape: [1, 2, 17, 17, 17], kernel: 17, data: positive, kwargs: {}}
     - *overhang
     - {<<: *overhang, count_include_pad: false}
@@ -65,7 +68,8 @@
     - {shape: [3, 10, 11]}
     - {shape: [0, 3, 10, 11], dtypes: [float32]}
     - {shape: [1, 35, 7, 7], kernel: 7, kwargs: {}}
-    - {shape: [1, 2, 67, 131], return_indices: true}
+    - {shape: [1, 3, 67, 131], return_indices: true}
+    - *many_windows
     - {shape: [1, 1, 257, 259], return_indices: true, dtypes: [float16]}
     - *overhang
     - {shape: [1, 2, 5, 5], kernel: 2, stride: 2, padding: 1, ceil_mode: true}
@@ -80,6 +84,7 @@
     - {shape: [3, 34]}
     - {shape: [0, 3, 34], dtypes: [float32]}
     - {shape: [1, 2, 4099], return_indices: true}
+    - *many_steps
     - *overhang
     - {shape: [1, 2, 5], kernel: 2, stride: 2, padding: 1, ceil_mode: true}
 
@@ -88,7 +93,7 @@
   dtypes: [floats]
   matrix: {shape: [[2, 2, 6, 7, 8]], kernel: [3, 2, [2, 3, 4]], format: [default]}
   options: {stride: [1, 2, [3, 1, 2]], padding: [1, [0, 1, 0]], dilation: [2], ceil_mode: [true], return_indices: [true]}
-  also: [{shape: [2, 6, 7, 8]}, {shape: [1, 2, 17, 19, 21], return_indices: true}, *overhang]
+  also: [{shape: [2, 6, 7, 8]}, {shape: [1, 2, 17, 19, 21], return_indices: true}, *many_cubes, *overhang]
 
 - &adaptive
   op: torch.nn.functional.adaptive_avg_pool2d
@@ -104,6 +109,8 @@
     - {shape: [1, 35, 7, 7], size: 1}
     - {shape: [1, 2, 67, 131], size: 1, data: [positive, shifted]}
     - {shape: [1, 2, 67, 131], size: [2, 3], data: positive}
+    - {shape: [1, 3, 45, 47], size: [27, 29]}
+    - {shape: [1, 3, 163, 167], size: [151, 157], dtypes: [float32]}
 - <<: *adaptive
   op: torch.nn.functional.adaptive_max_pool2d
   traits: {exact: true, ties: window}

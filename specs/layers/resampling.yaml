@@ -33,6 +33,8 @@
     - {shape: [1, 2, 3, 5, 7], size: [5, 4, 9]}
     - {shape: [1, 35, 1, 1], size: [3, 3], mode: bilinear, corners: true}
     - {shape: [1, 2, 67, 131], size: [129, 65], mode: bilinear}
+    - {shape: [1, 3, 67, 131], size: [151, 157], mode: bilinear, dtypes: [float32]}
+    - {shape: [1, 3, 64, 64], size: [192, 128], dtypes: [float32]}
     - {shape: [0, 3, 7, 10], dtypes: [float32]}
 
 - op: torch.nn.functional.grid_sample
@@ -49,6 +51,7 @@
     - {args: [{shape: [1, 2, 4, 5, 6]}, *volume], kwargs: {padding_mode: reflection, align_corners: true}}
     - {shape: [2, 35, 1, 1]}
     - {shape: [1, 2, 67, 131], grid: {shape: [1, 33, 35, 2], uniform: [-1, 1]}}
+    - {shape: [1, 3, 7, 10], grid: {shape: [1, 151, 157, 2], uniform: [-1, 1]}, dtypes: [float32], kwargs: {}}
 
 - op: torch.nn.functional.pad
   family: movement
@@ -73,7 +76,7 @@
   args: [{shape: $shape}, $kernel]
   matrix: {shape: [[2, 3, 9, 11]], kernel: [3, 1, [2, 4]]}
   options: {dilation: [2, [1, 2]], padding: [1, [0, 3]], stride: [2, [3, 1]]}
-  also: [{shape: [3, 9, 11]}, {shape: [0, 3, 9, 11], dtypes: [float32]}, {shape: [1, 2, 35, 67]}]
+  also: [{shape: [3, 9, 11]}, {shape: [0, 3, 9, 11], dtypes: [float32]}, {shape: [1, 3, 45, 67]}]
 
 - op: torch.nn.functional.pixel_shuffle
   family: movement

@@ -10,6 +10,7 @@
     - {shape: [4099], width: 3}
     - {shape: [257], rows: 70001, width: 1}
     - {width: 1031}
+    - {shape: [67], width: 1031, dtypes: [float32]}
 
 # With max_norm the rows that are looked up are also rescaled in the weight itself.
 - op: torch.nn.functional.embedding
@@ -28,7 +29,7 @@
   args: [{shape: $shape, integers: [0, $classes]}]
   matrix: {shape: [[35], [3, 5, 7], []], classes: [7, 1, 300]}
   options: {num_classes: [$classes, 301]}
-  also: [{shape: [4099]}, {shape: [0], num_classes: 3}]
+  also: [{shape: [10007]}, {shape: [0], num_classes: 3}]
 
 - op: torch.nn.functional.scaled_dot_product_attention
   family: layer
@@ -55,6 +56,7 @@
     - {heads: 6, kv_heads: 2, is_causal: true, kwargs: {enable_gqa: true}}
     - {batch: [1], l: 129, s: 131, e: 64, v: 64}
     - {batch: [1], l: 129, s: 129, is_causal: true, attn_mask: default}
+    - {batch: [3], heads: 3, l: 257, s: 9, v: 31, dtypes: [float32], kwargs: {}}
     - {batch: [1], heads: 1, l: 3, s: 2053, data: [normal, {normal: [0, 3]}]}
     # A whole block of keys is masked before the first that is seen.
     - {s: 67, attn_mask: {shape: [$l, $s], dtype: bool, mask: 0.02}, is_causal: default}

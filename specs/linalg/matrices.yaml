@@ -23,6 +23,7 @@
   also:
     - {width: 4099}
     - {p_rows: 0}
+    - {p_rows: 257, r_rows: 263, width: 5}
     - {args: [{shape: [1, 5, 9]}, {shape: [3, 4, 9]}]}
     - {data: shifted, compute_mode: donot_use_mm_for_euclid_dist}
 

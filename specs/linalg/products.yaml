@@ -14,7 +14,7 @@
     - {a: [0, 3], b: [3, 5], dtypes: [float32]}
     - {a: [64, 64], b: [64, 64]}
     - {a: [65, 129], b: [129, 257]}
-    - {a: [257, 35], b: [35, 131]}
+    - {a: [257, 35], b: [35, 263]}
     - {a: [5, 4099], b: [4099, 3], data: [positive, normal]}
     - {a: [1, 32771], b: [32771, 2], data: positive}
     - {data: &past_float32 {integers: [-16777216, 16777216]}, dtypes: [int64]}
@@ -36,7 +36,7 @@
     - {m: 0, dtypes: [float32]}
     - {m: 64, k: 64, n: 64}
     - {m: 65, k: 129, n: 257}
-    - {m: 257, k: 35, n: 131}
+    - {m: 257, k: 9, n: 263}
     - {m: 5, k: 4099, n: 3, data: [positive, normal]}
     - {data: *past_float32, dtypes: [int64]}
     - {m: 513, k: 1031, n: 515, level: full}
@@ -66,19 +66,24 @@
     - {dtype: integers, alpha: -0.7}
     - {dtype: uint8, beta: -2}
   unexercised: *out_dtype
-  also: *sizes
+  also:
+    - *sizes
+    - {beta: 0, args: [{shape: $bias, choice: [.nan, .inf, 1]}, {shape: [$m, $k]}, {shape: [$k, $n]}]}
 - <<: *addmm
   op: torch.baddbmm
   args: [{shape: $bias}, {shape: [2, $m, $k]}, {shape: [2, $k, $n]}]
   matrix: {"m, k, n": [[17, 33, 9]], bias: [[2, $m, $n], [$n], [$m, 1], []]}
+  also:
+    - *sizes
+    - {beta: 0, args: [{shape: $bias, choice: [.nan, .inf, 1]}, {shape: [2, $m, $k]}, {shape: [2, $k, $n]}]}
 
 - op: torch.mv
   family: contraction
   dtypes: *numbers
   out: true
   args: [{shape: [$m, $k]}, {shape: [$k]}]
-  matrix: {"m, k": [[35, 67], [1, 1], [257, 129], [1031, 3]]}
-  also: [{k: 0, dtypes: [float32]}, {m: 3, k: 8209, data: [positive, normal]}, {data: *past_float32, dtypes: [int64]}]
+  matrix: {"m, k": [[35, 67], [1, 1], [257, 129], [2053, 3]]}
+  also: [{m: 70001, k: 2, dtypes: [float32]}, {k: 0, dtypes: [float32]}, {m: 3, k: 8209, data: [positive, normal]}, {data: *past_float32, dtypes: [int64]}]
 
 - op: torch.dot
   family: contraction
@@ -122,6 +127,7 @@
     - {args: ["bij,bjk->bik", {shape: [1, 5, 9]}, {shape: [3, 9, 4]}]}
     - {a: [5, 4099], b: {shape: [4099, 3]}, data: positive}
     - {a: [65, 129], b: {shape: [129, 131]}}
+    - {a: [257, 9], b: {shape: [9, 263]}, dtypes: [float32]}
 
 - op: torch.nn.functional.linear
   family: contraction
@@ -134,6 +140,7 @@
     - {k: 1, n: 1}
     - {batch: [33], k: 33, n: 33}
     - {batch: [65], k: 129, n: 257}
+    - {batch: [257], k: 9, n: 263, dtypes: [float32]}
     - {batch: [3], k: 4099, n: 5, data: [positive, normal]}
     - {batch: [4099], k: 3, n: 5, bias: {shape: [5]}, data: positive}
     - {args: [{shape: [33, 65], npu_format: 29}, {shape: [17, 65], npu_format: 29}], dtypes: [float16]}

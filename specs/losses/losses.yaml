@@ -93,12 +93,14 @@
     - &many_classes {batch: [3], classes: 4099}
     - &many_samples {batch: [8209], classes: 3, data: [normal, negative]}
     - &many_pixels {batch: [2], classes: 3, size: [45, 47], data: negative}
+    - &many_losses {batch: [2053], classes: 3, reduction: none}
+    - &most_losses {batch: [66001], classes: 2, reduction: none, dtypes: [float32], kwargs: {}}
 
 - <<: *classes
   op: torch.nn.functional.cross_entropy
   options: {weight: *class_weights, ignore_index: [2, 0], reduction: [none, sum], label_smoothing: [0.1, 1.0]}
   data: [normal, wide, large, shifted, few_neginf, few_nan]
-  also: [*one_sample, *no_samples, *one_class, *all_ignored, *outside, *many_classes, *many_samples, *many_pixels]
+  also: [*one_sample, *no_samples, *one_class, *all_ignored, *outside, *many_classes, *many_samples, *many_losses, *most_losses, *many_pixels]
 
 - <<: *classes
   op: torch.nn.functional.cross_entropy

@@ -37,6 +37,7 @@
     - {k: 67}
     - {shape: [], dim: 0, k: 1, dtypes: [float32]}
     - {shape: [2, 4099], dim: 1, k: 1031}
+    - {shape: [13007, 7], dim: 1, dtypes: [float32], kwargs: {}}
 
 - <<: *sort
   op: torch.kthvalue
@@ -67,6 +68,7 @@
     - {args: [{values: [5, 1, 3, 0]}, {shape: [17]}], kwargs: {sorter: {values: [3, 1, 2, 0], dtype: int64}}}
     - {sequence: [0], dtypes: [float32]}
     - {sequence: [4099], shape: [4099], data: normal}
+    - {shape: [70001], dtypes: [float32]}
 
 # Not exact: either of 0.0 and -0.0 may stand for both.
 - op: torch.unique

@@ -19,8 +19,11 @@
   kwargs: {dtype: $to}
   matrix: {to: [default, float32]}
   exclude: [{dtype: [float64, complex], to: float32}]
-  # The mean fits float16 where the sum does not.
-  also: [{args: [{shape: [4099]}], data: shifted}, {args: [{shape: [3, 4099]}], kwargs: {dim: 1}, data: shifted}]
+  also:
+    # The mean fits float16 where the sum does not.
+    - {args: [{shape: [4099]}], data: shifted}
+    - {args: [{shape: [3, 4099]}], kwargs: {dim: 1}, data: shifted}
+    - {args: [{shape: [20011]}], data: [{fill: 1}, {uniform: [0.5, 1.5]}]}
 
 - op: torch.prod
   dtypes: [floats, integers, bool, complex]
@@ -40,6 +43,8 @@
     - {args: [{shape: [3, 9]}], kwargs: {dim: 1}, data: {integers: [20, 100]}, dtypes: [integers]}
     - {args: [{shape: [4099]}], data: &near_one {uniform: [0.97, 1.03]}}
     - {args: [{shape: [1031, 3]}], kwargs: {dim: 0}, data: *near_one}
+    - {args: [{shape: [2053, 3]}], kwargs: {dim: 1}, data: {uniform: [0.7, 1.4]}}
+    - {args: [{shape: [66001, 2]}], kwargs: {dim: 1}, dtypes: [float32]}
 
 - &extreme {op: torch.amax, family: reduction, exact: true, exclude: [{tag: empty}]}
 - {<<: *extreme, op: torch.amin}

@@ -29,6 +29,7 @@
     - {shape: [3, 0], dim: 1, dtypes: [float32]}
     - {shape: [2, 4099], dim: 1, data: {uniform: [0.97, 1.03]}}
     - {shape: [1031, 3], dim: 0, data: {uniform: [0.97, 1.03]}}
+    - {shape: [7789, 9], dim: 1, dtypes: [float32]}
 
 - {op: torch.cummax, family: rows, dtypes: [floats, integers, bool], out: true, traits: {exact: true, ties: dim}}
 

@@ -12,9 +12,9 @@
   points: [0.5, 1]
   options: {eps: [0.125, 0.001]}
 
-- {op: torch.sin, family: unary, dtypes: *all, points: &turns [1.5707963267948966, 3.141592653589793, 6.283185307179586, 314.1592653589793]}
-- {op: torch.cos, family: unary, dtypes: *all, points: *turns}
-- {op: torch.tan, family: unary, dtypes: *all, points: *turns}
+- {op: torch.sin, family: unary, dtypes: *all, points: &turns [1.5707963267948966, 3.141592653589793, 6.283185307179586, 314.1592653589793], also: &far [{data: large}, {data: {uniform: [-60000, 60000]}}]}
+- {op: torch.cos, family: unary, dtypes: *all, points: *turns, also: *far}
+- {op: torch.tan, family: unary, dtypes: *all, points: *turns, also: *far}
 - {op: torch.asin, family: unary, dtypes: *all, domain: [-1, 1], points: [0.5, 1], also: &edge [{data: {uniform: [0.99, 1]}}]}
 - {op: torch.acos, family: unary, dtypes: *all, domain: [-1, 1], points: [0.5, 1], also: *edge}
 - {op: torch.atan, family: unary, dtypes: *all, points: [1]}

@@ -6,12 +6,13 @@ import inspect
 import re
 import warnings
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache
 
 import pytest
 import torch
 
-from opcheck.cases.calling import bind, invoke
+from opcheck.cases.calling import bind, flatten, invoke
 from opcheck.cases.expand import expand, without_formats
 from opcheck.cases.model import Case
 from opcheck.cases.operators import resolve
@@ -66,7 +67,9 @@ def signatures(spec: Spec) -> list[dict[str, object]]:
             for a in schema.arguments
         }
         for schema in schemas
+        # TorchScript registers its list methods under the same names.
         if any("Tensor" in str(a.type) for a in schema.arguments)
+        and torch._C._dispatch_has_kernel(f"{schema.name}.{schema.overload_name}".rstrip("."))
     ]
 
 
@@ -118,6 +121,48 @@ def test_a_parameter_left_at_its_default_is_noticed() -> None:
         assert unexercised(specs, [case for case in cases if name not in case.kwargs]) == {name}
     specs, cases = catalog()["torch.exp"]
     assert unexercised(specs, [case for case in cases if case.form != "out"]) == {"out"}
+
+
+def shows(case: Case, name: str) -> bool:
+    """Whether a kernel that ignored the keyword `name` would give clearly other results on this case."""
+
+    def results(call: Case) -> list[torch.Tensor]:
+        given = {label: t.clone() for (label, _), t in zip(case.inputs, make_inputs(case, 0), strict=True)}
+        tensors = [given[label].requires_grad_(tensor.grad) for label, tensor in call.inputs]
+        outputs = flatten(invoke(call, resolve(call.reference or call.function), tensors))
+        if outputs[0].requires_grad:
+            outputs[0].backward(torch.ones_like(outputs[0]))
+        # An argument may act only on the gradient, or on running statistics.
+        return [*outputs, *given.values(), *(t.grad for t in tensors[: len(case.args)] if t.grad is not None)]
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            right = results(case)
+        except RuntimeError:
+            return False  # A defect of torch's, which the catalog keeps.
+        try:
+            wrong = results(replace(case, kwargs={k: v for k, v in case.kwargs.items() if k != name}))
+            torch.testing.assert_close(wrong, right, rtol=1e-4, atol=1e-30, equal_nan=True)
+        except (AssertionError, RuntimeError, TypeError, ValueError, IndexError):
+            return True
+    return False
+
+
+def test_every_keyword_meets_data_that_makes_it_matter() -> None:
+    idle = set()
+    for op, (_, cases) in catalog().items():
+        plain = [
+            c for c in cases if c.form == "plain" and c.numel < 9000 and c.inputs[0][1].layout == "contiguous"
+        ]
+        # The CPU's own integer division dies on (minimum, -1).
+        plain = [c for c in plain if c.dtype in FLOATS] or plain
+        for name in {name for case in plain for name in case.kwargs}:
+            if not any(shows(case, name) for case in plain if name in case.kwargs):
+                idle.add((op, name))
+    # These promise something about order or size, and change no value on the CPU.
+    hints = {"stable", "output_size", "copy", "memory_format"}
+    assert {(op, name) for op, name in idle if name not in hints} == set()
 
 
 def test_the_catalog_has_over_200_operators_and_a_fitting_size() -> None:

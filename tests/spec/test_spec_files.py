@@ -95,6 +95,8 @@ def test_other_spellings_give_the_same_cases(tmp_path: Path, variant: str | byte
         ("cases:", "options: {beta: [2]}\ncases:", 4, "needs 'args' or a 'family'"),
         ("cases:", "reference: torch.load\ncases:", 4, "not an operator"),
         ("null", "!!python/object/apply:os.getcwd []", 8, "is not allowed"),
+        ("op: ", "op:\xa0", 1, "no-break space"),
+        ("op: ", "```yaml\nop: ", 1, "code fence"),
         ("null", "*missing", 8, "alias"),
         ("null", "\x00", 8, "control character"),
     ],
