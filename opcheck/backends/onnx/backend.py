@@ -105,7 +105,9 @@ class OnnxRuntimeBackend(Backend):
                 refusal.status if refusal.status != "error" else "unsupported", refusal.reason
             ) from None
         grads = dict(zip(graph.gradients, found, strict=True))
-        outcome.grads = [grads.get(position) for position in range(len(call.tensors))]
+        # As autograd's engine does. Otherwise the exporter's float32 `sum` would be charged to every
+        # operator that broadcasts.
+        outcome.grads = [grads[at].to(t.dtype) if at in grads else None for at, t in enumerate(call.tensors)]
         outcome.traced_grads = functools.partial(replay_backward, case, call.tensors, seeds)
         outcome.notes.append("exported torch backward")
 

@@ -96,11 +96,17 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
     """
     from torch._decomp import decomposition_table
 
-    return {
+    table = {
         op: function
         for op, function in decomposition_table.items()
         if isinstance(op, torch._ops.OpOverload) and (len(op._schema.returns) > 1 or "backward" in op.name())
     }
+    # Some of these end in primitives, which the exporter does not take as its input.
+    for name in torch.ops.prims:
+        primitive = getattr(torch.ops.prims, name)
+        if hasattr(primitive, "impl_aten"):
+            table[primitive.default] = primitive.impl_aten
+    return table
 
 
 class _Decomposing(TorchDispatchMode):

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from opcheck.backends.onnx.backward import call_functionally, trace_backward
 from opcheck.backends.onnx.graphs import Graph, NoGraph, Request
-from opcheck.backends.onnx.shortcuts import STUB_DOMAIN, shortcuts
+from opcheck.backends.onnx.shortcuts import STUB_DOMAIN, forget_pending_sizes, shortcuts
 from opcheck.backends.onnx.slicing import Slicer
 from opcheck.backends.tracing import placeholders, quietly
 from opcheck.errors import describe
@@ -55,6 +55,7 @@ class _Batch(torch.nn.Module):
                 outputs = member.call(own)
             except Exception as error:
                 member.error, outputs = error, []
+                forget_pending_sizes(own)
             member.complex_outputs = [output.is_complex() for output in outputs]
             results += outputs
         return tuple(results)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest import mock
 
@@ -47,6 +47,12 @@ def shortcuts() -> Iterator[list[Exception]]:
                 owner = functools.reduce(getattr, path, importlib.import_module(module))
                 stack.enter_context(mock.patch.object(owner, name, replace(getattr(owner, name))))
         yield errors
+
+
+def forget_pending_sizes(traced: Sequence[Any]) -> None:
+    """A call that raises may leave a data-dependent size unclaimed, and the next call would be blamed."""
+    with contextlib.suppress(AttributeError, IndexError):
+        traced[0].fake_mode.shape_env.pending_fresh_unbacked_symbols.clear()
 
 
 def _once(build: Callable[..., Any]) -> Any:

@@ -1,0 +1,100 @@
+"""What only torch can tell about a case. These functions are called in a worker."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from opcheck.cases.model import Case
+from opcheck.errors import CannotJudge, OperatorMissing, UsageError
+from opcheck.explain.sample import Array
+from opcheck.judge.settings import Settings
+from opcheck.report.model import Check
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_SHOWN = 16
+
+
+@dataclass
+class Facts:
+    """The defaults stand for a case that has no reference, as when it crashes torch's CPU kernel."""
+
+    #: Whether the call returns one tensor, a flat sequence of them, or anything else.
+    returns: Literal["tensor", "sequence", "other"] = "other"
+    #: Shape and dtype by the name of the check.
+    slots: dict[str, tuple[tuple[int, ...], str]] = field(default_factory=dict)
+    #: By output position, with their dtypes.
+    cotangents: dict[int, tuple[Array, str]] | None = None
+    #: The right answer for the failing check, if it is short or the check is about all of it.
+    expected: Array | None = None
+    #: What float64 torch gives at the worst element, whether or not that is right.
+    in_float64: float | complex | None = None
+
+
+def input_values(case: Case, seed: int) -> dict[str, Array]:
+    from opcheck.cases.tensors import make_inputs
+
+    try:
+        tensors = make_inputs(case, seed)
+    except CannotJudge as reason:
+        raise UsageError(f"the case's inputs cannot be made here: {reason}") from None
+    return {label: _array(tensor) for (label, _), tensor in zip(case.inputs, tensors, strict=True)}
+
+
+def check_operators(case: Case, modules: Sequence[str]) -> None:
+    """Raises `NotAnOperator`. A name goes into a script only once it is known to be an operator."""
+    from opcheck.cases.operators import allow_modules, resolve
+
+    allow_modules(modules)
+    for name in filter(None, (case.op, case.function, case.reference)):
+        with contextlib.suppress(OperatorMissing):
+            resolve(name)
+
+
+def gather(case: Case, check: Check, settings: Settings, modules: Sequence[str]) -> Facts:
+    import numpy as np
+    import torch
+
+    from opcheck.cases.calling import invoke
+    from opcheck.cases.operators import allow_modules, resolve
+    from opcheck.judge.evaluate import in_float64, with_wide_dtypes
+    from opcheck.judge.trial import Trial
+
+    allow_modules(modules)
+    try:
+        reference = Trial(case, settings).evidence.reference
+    except (CannotJudge, OperatorMissing):
+        return Facts()
+    facts = Facts(slots={name: (tuple(e.shape), _name(e.dtype)) for name, e in reference.expected.items()})
+    if reference.cotangents is not None:
+        given = enumerate(reference.cotangents)
+        facts.cotangents = {at: (_array(c), _name(c.dtype)) for at, c in given if c is not None}
+    name = check.name if check.name in facts.slots else next(iter(facts.slots), "")
+    if name and (check.cause == "bias" or 0 < np.prod(facts.slots[name][0]) <= _SHOWN):
+        chunks = [values for _, _, values in reference.chunks([name])]
+        facts.expected = np.concatenate(chunks).reshape(facts.slots[name][0])
+    if case.reference is None:
+        with in_float64(case):
+            result = invoke(with_wide_dtypes(reference.case), resolve(case.function), reference.wide_inputs())
+        flat = isinstance(result, (tuple, list)) and all(isinstance(item, torch.Tensor) for item in result)
+        facts.returns = "tensor" if isinstance(result, torch.Tensor) else "sequence" if flat else "other"
+    if check.worst is not None and check.name in facts.slots:
+        slots = reference.again(reference.wide_inputs(), reference.cotangents)
+        facts.in_float64 = slots[check.name][tuple(check.worst.index)].item()
+    return facts
+
+
+def _name(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def _array(tensor: Tensor) -> Array:
+    import torch
+
+    if tensor.is_complex() or tensor.is_floating_point():
+        return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64).numpy()
+    return (tensor if tensor.dtype is torch.bool else tensor.long()).numpy()

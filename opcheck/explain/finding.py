@@ -1,0 +1,115 @@
+"""Picks a finding out of a report, and says when another result fails in the same way."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from opcheck.cases.codec import decode
+from opcheck.cases.model import Case
+from opcheck.errors import UsageError, did_you_mean
+from opcheck.report import text
+from opcheck.report.findings import RANK, checks_of
+from opcheck.report.model import FINDINGS, Check, Element, Report, Result
+from opcheck.report.selector import Selector
+from opcheck.spec.names import check_operator_name
+
+#: A smaller case has to stay this far outside the bound, or half as far as the original if that is less.
+#: One that barely fails is unconvincing, and passes on the next machine.
+_CLEARLY = 16.0
+
+
+@dataclass(frozen=True)
+class Symptom:
+    check: Check
+
+    @classmethod
+    def of(cls, result: Result) -> Symptom:
+        """The worst check. Among equals, outputs come first: a wrong output explains a wrong gradient."""
+        return cls(min(checks_of(result), key=lambda check: RANK[check.status]))
+
+    def among(self, result: Result) -> Check | None:
+        """The check of `result` that has the same name and cause, and is no milder."""
+        mine = self.check
+        for check in checks_of(result):
+            if (check.name, check.cause) != (mine.name, mine.cause) or RANK[check.status] > RANK[mine.status]:
+                continue
+            if mine.status in ("mismatch", "imprecise") or _gist(check.reason) == _gist(mine.reason):
+                return check
+        return None
+
+    def clearly_among(self, result: Result) -> Check | None:
+        check = self.among(result)
+        return check if check and _excess(check) >= min(_excess(self.check) / 2, _CLEARLY) else None
+
+
+def is_kernel_file(backend: str) -> bool:
+    return backend.lower().endswith(".py") or os.sep in backend or "/" in backend
+
+
+def choose(report: Report, pattern: str, backend: str | None) -> tuple[Result, int]:
+    """The worst finding that `pattern` selects, and how many it selects."""
+    selector = Selector([pattern])
+    named = [r for r in report.results if r.case == pattern] or [
+        r for r in report.results if selector.matches(r.case, r.op, r.spec, r.case.rpartition("/")[2])
+    ]
+    if not named:
+        flagged = [result.case for result in report.results if result.status in FINDINGS][:2000]
+        raise UsageError(text.plain(f"the report has no case {pattern!r}{did_you_mean(pattern, flagged)}"))
+    if backend is not None:
+        ran_on = text.listed(sorted({result.backend for result in named}))
+        named = [r for r in named if r.backend == backend] or [r for r in named if _alike(r.backend, backend)]
+        if not named:
+            raise UsageError(text.plain(f"{pattern} did not run on {backend}, but on {ran_on}"))
+    findings = [result for result in named if result.status in FINDINGS]
+    if not findings:
+        statuses = text.listed(sorted({result.status for result in named}))
+        raise UsageError(
+            text.plain(f"{pattern} is not a finding ({statuses}), so there is nothing to explain")
+        )
+    return min(findings, key=lambda result: RANK[result.status]), len(findings)
+
+
+def trusted(result: Result, backend: str | None, modules: Sequence[str]) -> tuple[Case, str]:
+    """The case and the backend to run it on. Code that a report names runs only if the user names it too."""
+    if backend is None and is_kernel_file(result.backend):
+        raise UsageError(
+            "this finding is in a file of kernels, which a report alone may not run; "
+            f"if you trust it, add --backend {text.shell_word(result.backend)}"
+        )
+    if result.call is None:
+        raise UsageError(
+            "the report does not hold this finding's call; run the case again to get one that does"
+        )
+    case = decode(result.call)
+    for name in filter(None, (case.op, case.function, case.reference)):
+        check_operator_name(name, modules)
+    return case, backend or result.backend
+
+
+def number(value: Element) -> bool | int | float | complex:
+    """Undoes the spelling of what JSON cannot hold."""
+    if not isinstance(value, str):
+        return value
+    return complex(value) if "j" in value else float(value)
+
+
+def _alike(recorded: str, given: str) -> bool:
+    """A file may have moved since the run, and a finding on one device may be tried on its neighbour."""
+    if is_kernel_file(recorded) or is_kernel_file(given):
+        return is_kernel_file(recorded) and is_kernel_file(given)
+    return recorded.partition(":")[0] == given.partition(":")[0]
+
+
+def _gist(reason: str | None) -> str:
+    """A message without the sizes, shapes and indices in it."""
+    return re.sub(r"[-\d\s,.]+", "", reason or "")[:160]
+
+
+def _excess(check: Check) -> float:
+    worst = check.worst
+    if worst is None or not worst.bound or check.cause != "value":
+        return float("inf")
+    return abs(number(worst.got) - number(worst.expected)) / worst.bound

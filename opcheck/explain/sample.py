@@ -1,0 +1,68 @@
+"""A case together with its values. A recipe draws new values for a new shape; these stay as they are."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from opcheck.cases.model import Case, Data, TensorSpec, map_leaves
+
+Array = np.ndarray[Any, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    #: Its id never changes, since cotangents and recipes are seeded by it.
+    case: Case
+    #: By label, in float64, complex128, int64 or bool. A tensor that is absent still follows its recipe.
+    arrays: Mapping[str, Array] = field(default_factory=dict)
+
+    def with_case(self, **changes: Any) -> Sample:
+        return Sample(replace(self.case, **changes), self.arrays)
+
+    def with_specs(self, specs: Mapping[str, TensorSpec]) -> Sample:
+        case = self.case
+        supply = (specs.get(label, spec) for label, spec in case.inputs)
+
+        def swap(leaf: Any) -> Any:
+            return next(supply) if isinstance(leaf, TensorSpec) else leaf
+
+        args = map_leaves(case.args, swap)
+        kwargs = {name: map_leaves(arg, swap) for name, arg in case.kwargs.items()}
+        return self.with_case(args=args, kwargs=kwargs, state={name: next(supply) for name in case.state})
+
+    def with_arrays(self, arrays: Mapping[str, Array]) -> Sample:
+        return Sample(self.case, {**self.arrays, **arrays})
+
+    def runnable(self) -> Case:
+        """The case with the values written into it."""
+        specs = {
+            label: replace(spec, data=_data(self.arrays[label]))
+            for label, spec in self.case.inputs
+            if label in self.arrays
+        }
+        return self.with_specs(specs).case
+
+
+def same_bits(a: Array, b: Array) -> Array:
+    """Elementwise, with NaN equal to NaN and -0.0 apart from 0.0."""
+    if a.dtype.kind == "c":
+        return same_bits(a.real, b.real) & same_bits(a.imag, b.imag)
+    if a.dtype.kind != "f":
+        return np.asarray(a == b)
+    return np.asarray(((a == b) | (np.isnan(a) & np.isnan(b))) & (np.signbit(a) == np.signbit(b)))
+
+
+def is_constant(array: Array) -> bool:
+    flat = array.reshape(-1)
+    return bool(same_bits(flat, flat[:1]).all())
+
+
+def _data(array: Array) -> Data:
+    flat = array.reshape(-1)
+    if is_constant(flat):
+        return Data("fill", (flat[0].item() if flat.size else 0,))
+    return Data("values", tuple(flat.tolist()))
