@@ -12,6 +12,7 @@ from opcheck.cases import values_structured as structured
 from opcheck.cases.model import Data
 from opcheck.cases.values_draw import Draw
 from opcheck.cases.values_formats import FORMATS, PARTS, Array
+from opcheck.cases.values_sweep import consecutive
 from opcheck.errors import CannotJudge, did_you_mean
 
 KINDS: dict[str, Callable[..., Array]] = {
@@ -27,6 +28,7 @@ KINDS: dict[str, Callable[..., Array]] = {
     "halves": spread.halves,
     "ties": spread.ties,
     "cotangent": spread.cotangent,
+    "consecutive": consecutive,
     "special": planted.special,
     "sparse": planted.sparse,
     "points": planted.points,

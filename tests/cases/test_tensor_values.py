@@ -9,8 +9,8 @@ import torch
 from device_cases import case_of, tensor
 
 from opcheck import dtypes
+from opcheck.cases import values as kinds
 from opcheck.cases.tensors import arrange, digest, make_cotangent, make_inputs
-from opcheck.cases.values import KINDS
 from opcheck.cases.values_formats import FORMATS
 from opcheck.errors import CannotJudge
 
@@ -26,6 +26,8 @@ PARAMS = {
     "points": (0.5, 6),
     "mask": (0.3,),
 }
+#: The sweep's own kind has its own tests.
+KINDS = [kind for kind in kinds.KINDS if kind != "consecutive"]
 REAL = (*dtypes.FLOATS, *dtypes.INTEGERS)
 
 
@@ -83,7 +85,7 @@ def test_large_integers_stay_exact():
     "kind", ["uniform", "ladder", "moderate", "special", "distinct", "sorted", "nonzero"]
 )
 def test_domains_hold_after_rounding(kind, name):
-    for lo, hi in ((1e-8, None), (-1.999, 0.999), (1, None), (None, 5), (0, 1), (-1e300, 1e300), (3, 90)):
+    for lo, hi in ((1e-8, None), (-0.999, 1.999), (1, None), (None, 5), (0, 1), (-1e300, 1e300), (3, 90)):
         made = draw(kind, lo, hi, *([True] if kind == "special" else []), dtype=name).double()
         assert made.isfinite().all()
         assert (lo is None or made.min() >= lo) and (hi is None or made.max() <= hi), (lo, hi)
