@@ -165,6 +165,10 @@ def _syntax_error(path: object, text: str, error: yaml.MarkedYAMLError) -> FileE
     return FileError(path, line, f"not valid YAML: {error.problem}{context}")
 
 
+def _line(event: Any) -> int:
+    return event.start_mark.line + 1
+
+
 class _Builder:
     def __init__(self, path: object) -> None:
         self.path = path
@@ -182,7 +186,7 @@ class _Builder:
                     yield document
 
     def fail(self, event: Any, cause: str) -> FileError:
-        return FileError(self.path, event.start_mark.line + 1, cause)
+        return FileError(self.path, _line(event), cause)
 
     def value(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
@@ -216,16 +220,16 @@ class _Builder:
 
     def sequence(self, start: Any, depth: int) -> YamlList:
         items = YamlList()
-        items.line, items.lines = start.start_mark.line + 1, {}
+        items.line, items.lines = _line(start), {}
         while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
-            if event.start_mark.line + 1 != items.line:
-                items.lines[len(items)] = event.start_mark.line + 1
+            if _line(event) != items.line:
+                items.lines[len(items)] = _line(event)
             items.append(self.value(event, depth + 1))
         return items
 
     def mapping(self, start: Any, depth: int) -> YamlMap:
         items, merged = YamlMap(), []
-        items.line, items.lines = start.start_mark.line + 1, {}
+        items.line, items.lines = _line(start), {}
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self.fail(event, "a key must be plain text")
@@ -237,7 +241,7 @@ class _Builder:
             elif key in items:
                 raise self.fail(event, f"duplicate key {key!r}; it is already on line {items.lines[key]}")
             else:
-                items[key], items.lines[key] = value, event.start_mark.line + 1
+                items[key], items.lines[key] = value, _line(event)
         for other in merged:
             for key in other:
                 if key not in items:

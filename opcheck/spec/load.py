@@ -88,7 +88,7 @@ def builtin_traits(op: str) -> Traits | None:
     spec = index.get(key) or index.get(
         re.sub(r"^(native|foreach)|(withindices|forward|loss|[123]d)$", "", key)
     )
-    return spec and replace(spec.traits, formula=spec.traits.formula or short_name(spec.op))
+    return replace(spec.traits, formula=spec.traits.formula or short_name(spec.op)) if spec else None
 
 
 def _spelling(op: str) -> str:

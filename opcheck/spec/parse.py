@@ -31,6 +31,10 @@ TOLERANCE_KEYS = ("reason", "rtol", "atol", "dtypes")
 #: A spec adds to its family's value of these keys, and replaces that of all others.
 _MERGED = ("traits", "matrix", "options", "kwargs", "unexercised")
 _JOINED = ("also", "exclude")
+_FORM_HOMES = {
+    "out": ("torch", "torch.linalg", "torch.fft", "torch.special"),
+    "inplace": ("torch", "torch.Tensor", "torch.nn", "torch.nn.functional"),
+}
 
 
 @cache
@@ -45,6 +49,10 @@ def read_spec(source: Field, modules: Sequence[str] = ()) -> Spec:
         raise source.error("a spec needs 'op', the operator's dotted name")
     op = _operator(own["op"], modules)
     keys = _with_family(own)
+    # A family's forms follow torch's conventions, which hold only in torch's own namespaces.
+    for form, home in _FORM_HOMES.items():
+        if form not in own and op.rpartition(".")[0] not in home:
+            keys.pop(form, None)
     if "args" not in keys and not (keys.get("cases") and keys["cases"].items()):
         raise source.error("a spec needs 'cases', or a 'family' or 'args' to generate them from")
     if "args" not in keys:

@@ -101,7 +101,7 @@ def read_values(kind: str, field: Field) -> Values:
         return Values(kind, (0, 1))
     if len(items) > len(names) or (len(items) < len(names) and not optional):
         raise field.expected(f"[{', '.join(names).replace('?', '')}]" if names else "true")
-    params = [None if optional and item.value is None else read_number(item) for item in items]
+    params: list[Any] = [None if optional and item.value is None else read_number(item) for item in items]
     params += [None] * (len(names) - len(params))
     if kind != "fill" and any(isinstance(p, complex) or not math.isfinite(p or 0) for p in params):
         raise field.expected("finite real numbers")

@@ -61,7 +61,12 @@
 
 - {op: torch.atan2, family: binary, exclude: &tensors_only [{tag: scalar}]}
 - {op: torch.hypot, family: binary, dtypes: [floats], exclude: *tensors_only}
-- {op: torch.logaddexp, family: binary, dtypes: [floats], inplace: false, exclude: *tensors_only, also: [{data: [large, shifted]}]}
+- op: torch.logaddexp
+  family: binary
+  dtypes: [floats]
+  inplace: false
+  exclude: *tensors_only
+  also: [{data: [large, shifted]}]
 - {op: torch.copysign, family: binary, exact: true, traits: {steps: true, rounds_scalars: true}}
 
 - op: torch.xlogy
@@ -71,7 +76,13 @@
     - {a: 0, data: special}
     - {a: 2.5, data: ladder, dtypes: [float32]}
 
-- &extreme {op: torch.maximum, family: binary, inplace: false, exact: true, traits: {steps: true}, exclude: *tensors_only}
+- &extreme
+  op: torch.maximum
+  family: binary
+  inplace: false
+  exact: true
+  traits: {steps: true}
+  exclude: *tensors_only
 - {<<: *extreme, op: torch.minimum}
 - {<<: *extreme, op: torch.fmax}
 - {<<: *extreme, op: torch.fmin}

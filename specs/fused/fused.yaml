@@ -34,7 +34,7 @@
   layouts: *layouts
   also: [{shape: [2, 2]}, {shape: [258, 514]}]
 
-- &gelu {op: torch_npu.npu_fast_gelu, reference: opcheck.references.npu_fast_gelu, family: activation, dtypes: *dtypes, inplace: false}
+- &gelu {op: torch_npu.npu_fast_gelu, reference: opcheck.references.npu_fast_gelu, family: activation, dtypes: *dtypes}
 - <<: *gelu
   op: torch_npu.npu_gelu
   reference: opcheck.references.npu_gelu

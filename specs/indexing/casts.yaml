@@ -31,7 +31,12 @@
   args: [{shape: $shape, within: $range}, $to]
   matrix:
     shape: [[3, 5, 7, 11]]
-    to, range: [[int32, [-1.0e+9, 1.0e+9]], [int64, [-1.0e+18, 1.0e+18]], [int16, [-32000, 32000]], [int8, [-127, 127]], [uint8, [0, 255]]]
+    to, range:
+      - [int32, [-1.0e+9, 1.0e+9]]
+      - [int64, [-1.0e+18, 1.0e+18]]
+      - [int16, [-32000, 32000]]
+      - [int8, [-127, 127]]
+      - [uint8, [0, 255]]
   data: [moderate, ladder]
   layouts: [transposed, sliced]
   also: [{data: {choice: [0.5, -0.5, 1.5, -1.5, 2.5, -2.5, 0.99, -0.99, -0.0]}}, {shape: [131101]}]

@@ -112,7 +112,11 @@
 
 - <<: *scatter
   op: torch.index_add
-  args: [{shape: [$before, $size, $after]}, $dim, {shape: [$count], dtype: $index, integers: [0, $size]}, {shape: [$before, $count, $after]}]
+  args:
+    - {shape: [$before, $size, $after]}
+    - $dim
+    - {shape: [$count], dtype: $index, integers: [0, $size]}
+    - {shape: [$before, $count, $after]}
   matrix:
     before, size, after, dim: [[[], 9, [35], 0], [[9], 7, [], 1], [[3, 5], 7, [4], -2], [[], 17, [], 0]]
     count: [13]
@@ -155,7 +159,9 @@
   family: movement
   out: true
   args: [{shape: $shape}, $mask]
-  matrix: {shape: [[3, 5, 7, 4]], mask: [{shape: $shape, dtype: bool, mask: 0.4}, {shape: [7, 1], dtype: bool, integers: [0, 2]}]}
+  matrix:
+    shape: [[3, 5, 7, 4]]
+    mask: [{shape: $shape, dtype: bool, mask: 0.4}, {shape: [7, 1], dtype: bool, integers: [0, 2]}]
   also:
     - {shape: [0, 3], dtypes: [float32]}
     - {shape: [4], mask: {shape: [9, 4], dtype: bool, mask: 0.5}}

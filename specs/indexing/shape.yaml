@@ -10,7 +10,8 @@
     - {args: [[{shape: [0, 5]}, {shape: [3, 5]}, {shape: [0]}]]}
     - {args: [[{shape: [3, 5]}, {shape: [4, 5], dtype: float32}]], dtypes: [float16, bfloat16, int32]}
     - {args: [[{shape: [3, 5]}, {shape: [4, 5], dtype: int64}]], dtypes: [int8, bool], data: ladder}
-    - {args: [[&t {shape: [2, 3]}, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t]], dtypes: [float32]}
+    - args: [[&t {shape: [2, 3]}, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t]]
+      dtypes: [float32]
     - {after: [5003]}
 
 - op: torch.stack
@@ -52,7 +53,11 @@
   family: movement
   args: [{shape: $shape}, $dims]
   matrix:
-    shape, dims: [[[3, 5, 4, 7], [0, 2, 3, 1]], [[33, 35], [1, 0]], [[5, 5, 5], [-1, 0, 1]], [[2, 3, 1, 2, 3, 2], [5, 3, 0, 2, 1, 4]]]
+    shape, dims:
+      - [[3, 5, 4, 7], [0, 2, 3, 1]]
+      - [[33, 35], [1, 0]]
+      - [[5, 5, 5], [-1, 0, 1]]
+      - [[2, 3, 1, 2, 3, 2], [5, 3, 0, 2, 1, 4]]
   also:
     - {shape: [], dims: []}
     - {shape: [0, 3], dims: [1, 0], dtypes: [float32]}

@@ -4,8 +4,12 @@
 - op: torch.add
   cases:
     - {args: [{shape: [2, 3]}, {shape: [4]}], raises: the shapes do not broadcast}
-    - {args: [{shape: [3]}, {shape: [2, 3]}], form: inplace, raises: the result is larger than the tensor that is to hold it}
-    - {args: [{shape: [3], dtype: int32}, {shape: [3]}], form: inplace, raises: a float result does not fit an integer tensor}
+    - args: [{shape: [3]}, {shape: [2, 3]}]
+      form: inplace
+      raises: the result is larger than the tensor that is to hold it
+    - args: [{shape: [3], dtype: int32}, {shape: [3]}]
+      form: inplace
+      raises: a float result does not fit an integer tensor
 
 - op: torch.sub
   cases:

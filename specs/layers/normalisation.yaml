@@ -49,7 +49,9 @@
     size: [[3, 7], [9], []]
     format: [default]
     mean, variance, train:
-      - [&mean {shape: [$channels], normal: [0, 1], grad: false, layout: contiguous}, &variance {shape: [$channels], uniform: [0.5, 2], grad: false, layout: contiguous}, default]
+      - - &mean {shape: [$channels], normal: [0, 1], grad: false, layout: contiguous}
+        - &variance {shape: [$channels], uniform: [0.5, 2], grad: false, layout: contiguous}
+        - default
       - [null, null, true]
       - [*mean, *variance, true]
       - [*mean, &small {shape: [$channels], uniform: [0, 1.0e-4], grad: false, layout: contiguous}, default]
@@ -70,7 +72,10 @@
   matrix: {batch: [2], channels: [5], size: [[5, 7], [35], [3, 4, 5]]}
   options:
     <<: *affine
-    running_mean, running_var, use_input_stats: [[*mean, *variance, false], [*mean, *small, false], [*mean, *variance, default]]
+    running_mean, running_var, use_input_stats:
+      - [*mean, *variance, false]
+      - [*mean, *small, false]
+      - [*mean, *variance, default]
     momentum: [0.7]
   also:
     - {size: [2]}

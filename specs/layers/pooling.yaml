@@ -62,7 +62,12 @@
   traits: {exact: true, ties: window}
   args: [{shape: $shape, npu_format: $format}, $kernel]
   matrix: {shape: [[2, 3, 10, 11]], kernel: [3, 2, [2, 5]], format: [default]}
-  options: {stride: [1, 2, [3, 4]], padding: [1, [0, 1]], dilation: [2, [2, 1]], ceil_mode: [true], return_indices: [true]}
+  options:
+    stride: [1, 2, [3, 4]]
+    padding: [1, [0, 1]]
+    dilation: [2, [2, 1]]
+    ceil_mode: [true]
+    return_indices: [true]
   data: [normal, negative, few_nan, few_neginf, ties, ladder]
   also:
     - {shape: [3, 10, 11]}
@@ -92,8 +97,18 @@
   op: torch.nn.functional.max_pool3d
   dtypes: [floats]
   matrix: {shape: [[2, 2, 6, 7, 8]], kernel: [3, 2, [2, 3, 4]], format: [default]}
-  options: {stride: [1, 2, [3, 1, 2]], padding: [1, [0, 1, 0]], dilation: [2], ceil_mode: [true], return_indices: [true]}
-  also: [{shape: [2, 6, 7, 8]}, {shape: [1, 2, 17, 19, 21], return_indices: true}, *many_cubes, *overhang]
+  options:
+    stride: [1, 2, [3, 1, 2]]
+    padding: [1, [0, 1, 0]]
+    dilation: [2]
+    ceil_mode: [true]
+    return_indices: [true]
+  also:
+    - {shape: [2, 6, 7, 8]}
+    - {shape: [1, 2, 17, 19, 21], return_indices: true}
+    - *many_cubes
+    - {shape: [1, 3, 15, 15, 15], stride: 1}
+    - *overhang
 
 - &adaptive
   op: torch.nn.functional.adaptive_avg_pool2d

@@ -1,7 +1,13 @@
 - op: torch.nn.functional.interpolate
   family: layer
   args: [{shape: $shape}]
-  kwargs: {size: $size, scale_factor: $scale, recompute_scale_factor: $recompute, mode: $mode, align_corners: $corners, antialias: $smooth}
+  kwargs:
+    size: $size
+    scale_factor: $scale
+    recompute_scale_factor: $recompute
+    mode: $mode
+    align_corners: $corners
+    antialias: $smooth
   matrix:
     shape: [[2, 3, 7, 10]]
     size, scale, recompute:
@@ -58,8 +64,13 @@
   traits: {rounds_scalars: true}
   args: [{shape: $shape}, $pad]
   matrix:
-    shape, pad: [[[2, 3, 7, 10], [1, 2, 3, 0]], [[2, 3, 35], [4, 1]], [[2, 2, 4, 5, 6], [1, 0, 2, 3, 0, 1]], [[2, 3, 7, 10], [-1, 2, 1, -2]]]
-  options: {"mode, value": [[constant, 3], [default, -.inf], [reflect, default], [replicate, default], [circular, default]]}
+    shape, pad:
+      - [[2, 3, 7, 10], [1, 2, 3, 0]]
+      - [[2, 3, 35], [4, 1]]
+      - [[2, 2, 4, 5, 6], [1, 0, 2, 3, 0, 1]]
+      - [[2, 3, 7, 10], [-1, 2, 1, -2]]
+  options:
+    "mode, value": [[constant, 3], [default, -.inf], [reflect, default], [replicate, default], [circular, default]]
   exclude: [{dtype: [integers, bool], value: -.inf}, {dtype: bool, mode: [reflect, replicate]}]
   also:
     - {args: [{shape: [67]}, [0, 0]]}
@@ -81,5 +92,6 @@
 - op: torch.nn.functional.pixel_shuffle
   family: movement
   args: [{shape: $shape}, $factor]
-  matrix: {"shape, factor": [[[2, 8, 5, 7], 2], [[1, 27, 3, 4], 3], [[2, 3, 5, 7], 1], [[12, 3, 5], 2], [[2, 3, 4, 2, 5], 2]]}
+  matrix:
+    "shape, factor": [[[2, 8, 5, 7], 2], [[1, 27, 3, 4], 3], [[2, 3, 5, 7], 1], [[12, 3, 5], 2], [[2, 3, 4, 2, 5], 2]]
   also: [{shape: [0, 8, 5, 7], dtypes: [float32]}, {shape: [1, 12, 67, 131]}]

@@ -83,7 +83,11 @@
   out: true
   args: [{shape: [$m, $k]}, {shape: [$k]}]
   matrix: {"m, k": [[35, 67], [1, 1], [257, 129], [2053, 3]]}
-  also: [{m: 70001, k: 2, dtypes: [float32]}, {k: 0, dtypes: [float32]}, {m: 3, k: 8209, data: [positive, normal]}, {data: *past_float32, dtypes: [int64]}]
+  also:
+    - {m: 70001, k: 2, dtypes: [float32]}
+    - {k: 0, dtypes: [float32]}
+    - {m: 3, k: 8209, data: [positive, normal]}
+    - {data: *past_float32, dtypes: [int64]}
 
 - op: torch.dot
   family: contraction

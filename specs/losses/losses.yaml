@@ -31,7 +31,8 @@
   exclude: [{tag: broadcast}]
   also:
     # The logarithm is held at -100 or more.
-    - {args: [{shape: [67], choice: [0, 1]}, {shape: [67], choice: [0, 1, 0.25], grad: false}], kwargs: {reduction: none}}
+    - args: [{shape: [67], choice: [0, 1]}, {shape: [67], choice: [0, 1, 0.25], grad: false}]
+      kwargs: {reduction: none}
     - {weight: {shape: [7, 1], uniform: [0.1, 2], grad: false}}
 
 - op: torch.nn.functional.binary_cross_entropy_with_logits
@@ -76,7 +77,9 @@
     classes: [7]
     size: [[], [3, 5], [4]]
     # The second target holds the default ignore_index.
-    target: [&indices {shape: [$batch, $size], dtype: int64, integers: [0, $classes]}, &ignored {shape: [$batch, $size], dtype: int64, choice: [0, 1, 2, 6, -100]}]
+    target:
+      - &indices {shape: [$batch, $size], dtype: int64, integers: [0, $classes]}
+      - &ignored {shape: [$batch, $size], dtype: int64, choice: [0, 1, 2, 6, -100]}
   options:
     weight: &class_weights [{shape: [$classes], uniform: [0.1, 2], grad: false}]
     ignore_index: [2, 0]
@@ -100,12 +103,26 @@
   op: torch.nn.functional.cross_entropy
   options: {weight: *class_weights, ignore_index: [2, 0], reduction: [none, sum], label_smoothing: [0.1, 1.0]}
   data: [normal, wide, large, shifted, few_neginf, few_nan]
-  also: [*one_sample, *no_samples, *one_class, *all_ignored, *outside, *many_classes, *many_samples, *many_losses, *most_losses, *many_pixels]
+  also:
+    - *one_sample
+    - *no_samples
+    - *one_class
+    - *all_ignored
+    - *outside
+    - *many_classes
+    - *many_samples
+    - *many_losses
+    - *most_losses
+    - *many_pixels
 
 - <<: *classes
   op: torch.nn.functional.cross_entropy
   name: cross_entropy_probabilities
-  matrix: {batch: [[19]], classes: [7], size: [[], [3, 5]], target: [{shape: [$batch, $classes, $size], probabilities: 1}]}
+  matrix:
+    batch: [[19]]
+    classes: [7]
+    size: [[], [3, 5]]
+    target: [{shape: [$batch, $classes, $size], probabilities: 1}]
   options: {weight: *class_weights, reduction: [none, sum], label_smoothing: [0.1]}
   data: [normal, wide]
   layouts: [transposed, channels_last]

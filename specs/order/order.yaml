@@ -61,8 +61,11 @@
   data: [whole, normal, special, halves]
   layouts: [transposed, sliced]
   also:
-    - {args: [{values: &steps [-4, -2, -2, -2, 0, 0, 1, 3, 3, 5]}, {shape: [67], integers: [-6, 7]}], dtypes: [floats, int32, int64]}
-    - {args: [{values: *steps}, {shape: [67], integers: [-6, 7]}], kwargs: {right: true}, dtypes: [floats, int32, int64]}
+    - args: [{values: &steps [-4, -2, -2, -2, 0, 0, 1, 3, 3, 5]}, {shape: [67], integers: [-6, 7]}]
+      dtypes: [floats, int32, int64]
+    - args: [{values: *steps}, {shape: [67], integers: [-6, 7]}]
+      kwargs: {right: true}
+      dtypes: [floats, int32, int64]
     - {args: [{values: *steps}, {shape: [67], integers: [-6, 7]}], kwargs: {side: right}}
     - {args: [{values: *steps}, 3]}
     - {args: [{values: [5, 1, 3, 0]}, {shape: [17]}], kwargs: {sorter: {values: [3, 1, 2, 0], dtype: int64}}}

@@ -38,7 +38,14 @@
   data: [special, normal, ladder]
   options: {nan: [1.5, -0.1], posinf: [100.0], neginf: [-7.0]}
 
-- &predicate {op: torch.isnan, family: unary, grad: false, exact: true, out: false, inplace: false, data: [special, normal, ladder]}
+- &predicate
+  op: torch.isnan
+  family: unary
+  grad: false
+  exact: true
+  out: false
+  inplace: false
+  data: [special, normal, ladder]
 - {<<: *predicate, op: torch.isinf}
 - {<<: *predicate, op: torch.isfinite}
 - {<<: *predicate, op: torch.signbit, out: true}

@@ -83,6 +83,15 @@ def test_the_in_place_twin(op: str, function: str, kwargs: dict[str, bool]) -> N
     assert (case.op, case.function, case.kwargs, case.form) == (op, function, kwargs, "inplace")
 
 
+def test_a_family_asks_no_form_of_an_operator_that_cannot_have_it() -> None:
+    def forms(op: str) -> set[str]:
+        return {case.form for case in expand(parse_spec({"op": op, "family": "unary"}, ["mine"]), "smoke")}
+
+    assert forms("torch.exp") == {"plain", "inplace", "out"}
+    assert forms("torch.nn.functional.silu") == {"plain", "inplace"}
+    assert forms("mine.exp") == {"plain"}
+
+
 def test_a_module_takes_constructor_arguments_and_state() -> None:
     state = {"weight": {"shape": [3]}, "running_var": {"shape": [3], "fill": 1}}
     call = {"args": [X], "init": {"num_features": 3}, "state": state}
