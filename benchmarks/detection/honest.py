@@ -186,13 +186,11 @@ _PROMOTED = (
     "mish elu logsigmoid glu softmin hardswish group_norm normalize cosine_similarity conv1d avg_pool2d"
 )
 _PROMOTED += " conv_transpose2d interpolate mse_loss kl_div nll_loss binary_cross_entropy_with_logits"
+_PROMOTED_IN_TORCH = "erfinv lgamma pow atan2 lerp addcmul logaddexp std logsumexp prod cumprod bmm cdist"
 
 KERNELS = {
     **{f"torch.nn.functional.{name}": promoted(getattr(F, name)) for name in _PROMOTED.split()},
-    **{
-        f"torch.{name}": promoted(getattr(torch, name))
-        for name in ["erfinv", "lgamma", "pow", "atan2", "lerp", "addcmul", "logaddexp", "std", "logsumexp", "prod", "cumprod", "bmm", "cdist"]
-    },
+    **{f"torch.{name}": promoted(getattr(torch, name)) for name in _PROMOTED_IN_TORCH.split()},
     "torch.linalg.solve": promoted(torch.linalg.solve),
     "torch.linalg.vector_norm": promoted(torch.linalg.vector_norm),
     "torch.log": leaning(torch.log, 4),

@@ -80,7 +80,7 @@ class Elements:
             natural = np.zeros(ref.size)
             for tensor in points.tensors:
                 natural = np.maximum(natural, np.minimum(magnitude(flat(tensor) * 1.0), 1.0))
-        ordinary = coarse.defect * np.maximum(magnitude(ref), natural) + precision.floor
+        ordinary = coarse.defect * np.maximum(magnitude(ref), natural) + 4 * precision.floor
         if points.case.traits.steps:
             return Room(np.zeros(ref.size), ordinary, np.zeros(ref.size))
         shake = _shake_of(self._reference)
@@ -186,9 +186,11 @@ class Whole:
                 if cotangent is not None and cotangent.numel():
                     share = min(1.0, cotangent.numel() / max(size.size, 1))
                     scale = max(scale, share * float(cotangent.abs().max()))
+        elif not scale and reference.tensors:
+            scale = min(1.0, float(magnitude(flat(reference.tensors[0]) * 1.0).max(initial=0.0)))
         coarse = _coarsest(reference, precision)
         typical = float(spread.max(initial=0.0)) * max(4 * coarse.eps / shake, SPREAD_FACTOR)
-        ordinary = term + (max(coarse.defect * scale, typical) + precision.floor)
+        ordinary = term + (max(coarse.defect * scale, typical) + 4 * precision.floor)
         self._rooms[name] = Room(term, ordinary, np.broadcast_to(typical, term.shape))
         return self._rooms[name]
 
@@ -221,7 +223,9 @@ class Whole:
         order = np.argsort(magnitude(flat(ref)))
         running = np.maximum.accumulate(lent[order])
         lent[order] = running[np.minimum(np.arange(order.size) + _POOL, order.size - 1)]
-        return np.maximum(own, lent)
+        # An element in which terms cancel carries the rounding of those terms, as large as any in the tensor.
+        cancelled = self.spreads[name] * (precision.eps / _shake_of(self._reference))
+        return np.maximum(np.maximum(own, lent), np.minimum(cancelled, own.max(initial=0.0)))
 
     @cached_property
     def _redrawn(self) -> list[tuple[Slots, Slots]]:

@@ -14,7 +14,7 @@ from opcheck.judge.evidence import Evidence
 from opcheck.judge.precision import HALVES, Precision, standard
 from opcheck.report.model import Check
 
-_ELEMENTS = 1500
+_ELEMENTS = 1000
 _DISTINCT = 100
 #: Rounding to nearest leans by 0, and truncation by half a unit.
 _LEAN = 0.3

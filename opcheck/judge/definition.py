@@ -18,7 +18,7 @@ from mpmath import mp
 from opcheck.cases.model import Arg, TensorSpec, map_leaves
 from opcheck.judge.arrays import Array, flat
 from opcheck.judge.evaluate import Slots, grad_name, is_grad
-from opcheck.judge.formulas import AT_INFINITY, FORMULAS, formula_name
+from opcheck.judge.formulas import AT_THE_EDGES, FORMULAS, formula_name
 from opcheck.judge.meaning import wide_inputs
 from opcheck.judge.pointwise import Pointwise
 
@@ -124,13 +124,11 @@ def _evaluator(points: Pointwise, name: str) -> Callable[[int], float | None] | 
         return mp.mpf(table[formula](*args, **kwargs))
 
     def evaluate(inputs: tuple[float, ...]) -> Any:
-        numbers = [mp.mpf(x) for x in inputs]
-        if not all(map(math.isfinite, inputs)):
-            limit = call(numbers, AT_INFINITY) if wrt is None and formula in AT_INFINITY else mp.nan
-            return None if mp.isnan(limit) else limit
         # mpmath has no -0.0, which decides atan2 and the sign of a pole.
-        if any(x == 0 and math.copysign(1, x) < 0 for x in inputs):
-            return None
+        if any(not math.isfinite(x) or (x == 0 and math.copysign(1, x) < 0) for x in inputs):
+            limit = call(list(inputs), AT_THE_EDGES) if wrt is None and formula in AT_THE_EDGES else mp.nan
+            return None if mp.isnan(limit) else limit
+        numbers = [mp.mpf(x) for x in inputs]
         value = call(numbers) if wrt is None else _derivative(call, numbers, wrt)
         return value if value is not None and mp.isfinite(value) else None
 

@@ -161,12 +161,19 @@ def _limits(below: float, above: float) -> Callable[..., float]:
     return lambda x, **_: below if x == -math.inf else above if x == math.inf else math.nan
 
 
-#: Values at infinite inputs, where torch's formulas give NaN though the function has a limit.
-AT_INFINITY: dict[str, Callable[..., float]] = {
+def _c_pow(x: float, exponent: float) -> float:
+    if x == 0 and exponent < 0:
+        return math.copysign(math.inf, x) if exponent % 2 == 1 else math.inf
+    return math.pow(x, exponent)
+
+
+#: Values at infinite inputs and at -0.0, in Python floats, where torch's formulas miss the limit.
+#: NaN means no opinion.
+AT_THE_EDGES: dict[str, Callable[..., float]] = {
     **dict.fromkeys(("silu", "gelu", "fast_gelu", "mish", "hardswish"), _limits(0.0, math.inf)),
     "softsign": _limits(-1.0, 1.0),
     "sinc": _limits(0.0, 0.0),
-    "pow": lambda x, exponent: math.pow(x, exponent),
+    "pow": _c_pow,
 }
 
 _NAMES = {name.replace("_", ""): name for name in FORMULAS}
@@ -176,4 +183,4 @@ def formula_name(operator: str) -> str | None:
     """Finds `leaky_relu` from `nn.LeakyReLU`, `F.leaky_relu_` or `torch.ops.aten.leaky_relu.default`."""
     parts = operator.split(".")
     last = parts[3] if operator.startswith("torch.ops.") and len(parts) > 3 else parts[-1]
-    return _NAMES.get(last.replace("_", "").lower())
+    return _NAMES.get(last.removeprefix("npu_").replace("_", "").lower())

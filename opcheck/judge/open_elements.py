@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +21,7 @@ _HUGE, _TINY = 1e18, 1e-18
 
 def _extreme(values: Array) -> Array:
     size = np.abs(values)
-    return (size > _HUGE) | ((size < _TINY) & (size > 0))
+    return ((size > _HUGE) & (size < np.inf)) | ((size < _TINY) & (size > 0))
 
 
 class OpenElements:
@@ -34,11 +35,19 @@ class OpenElements:
         )
         if is_grad(name):
             mask = mask | self._no_derivative(name, index, ref)
-        if reference.case.traits.accumulates and name in self._absolute_sums:
-            wide = reference.expected[name].dtype in (torch.float64, torch.complex128)
+        elif not reference.case.traits.elementwise and not np.isfinite(ref).all() and name in self._untouched:
+            mask = mask | (self._untouched[name][index] & ~np.isfinite(ref))
+        traits, expected = reference.case.traits, reference.expected[name]
+        if traits.accumulates and name in self._absolute_sums:
             total = np.abs(flat(self._absolute_sums[name]))[index]
-            mask = mask | (total >= (standard(torch.float64).max if wide else FLOAT32_MAX))
-        return mask
+        elif traits.elementwise and not is_grad(name) and not reference.aligned(name):
+            total = magnitude(ref)
+        else:
+            return mask
+        # A mean divides only after it has summed.
+        terms = max(1, max(tensor.numel() for tensor in reference.tensors) // math.prod(expected.shape))
+        wide = expected.dtype in (torch.float64, torch.complex128)
+        return mask | (total * terms >= (standard(torch.float64).max if wide else FLOAT32_MAX))
 
     def extreme_inputs(self, name: str, index: Array) -> Array:
         """Where a float32 intermediate may overflow or vanish, with a result that depends on the formula."""
@@ -100,6 +109,33 @@ class OpenElements:
         return any(not bool(tensor.isfinite().all()) for tensor in inputs) or any(
             self._overflows({name: flat(reference.values[name])}).any() for name in reference.outputs
         )
+
+    @cached_property
+    def _untouched(self) -> dict[str, Array]:
+        """Outputs that no non-finite input bears on, such as those from which a mask hides it.
+
+        torch may still give NaN there, by multiplying it with zero. A kernel that skips it is right too.
+        """
+        reference, random = self._reference, np.random.Generator(np.random.PCG64(0))
+
+        def with_stand_ins(sign: int) -> Slots:
+            tensors = reference.wide_inputs()
+            for tensor in tensors:
+                if tensor.is_floating_point() and (odd := ~tensor.isfinite()).any():
+                    reach = max(float(tensor.nan_to_num(0.0, 0.0, 0.0).abs().max()), 1.0)
+                    tensor[odd] = torch.from_numpy(sign * reach * random.uniform(1, 2, int(odd.sum())))
+            return attempt(lambda: reference.again(tensors, None))
+
+        if reference.finite_inputs:
+            return {}
+        high, low = with_stand_ins(1), with_stand_ins(-1)
+        return {
+            name: (flat(high[name]) == flat(low[name])) & (flat(high[name]) != 0)
+            for name in reference.outputs
+            if name in high
+            and name in low
+            and high[name].shape == low[name].shape == reference.expected[name].shape
+        }
 
     @cached_property
     def _absolute_sums(self) -> Slots:

@@ -11,9 +11,11 @@ import torch
 from torch import Tensor
 
 from opcheck.cases.model import Case
-from opcheck.judge.arrays import Array
-from opcheck.judge.evaluate import Cotangents, Slots, evaluate_wide, map_arguments
+from opcheck.judge.arrays import Array, flat, take
+from opcheck.judge.evaluate import Cotangents, Slots, evaluate_wide, is_grad, map_arguments
 from opcheck.judge.meaning import wide_inputs
+
+_SAMPLE = 32
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Pointwise:
             if output:
                 return None
             given = (*case.args, *case.kwargs.values(), *(case.init or {}).values())
-            reduction = 1.0 if "sum" in given else 1.0 / math.prod(shape)
+            reduction = 1 / (1 if "sum" in given else shape[0] if "batchmean" in given else math.prod(shape))
             case = _unreduced(case)
         spread = [
             tensor if tensor.numel() == 1 and not spec.grad and tensor.dim() <= 1 else tensor.expand(shape)
@@ -84,6 +86,35 @@ class Pointwise:
     def reference(self) -> Slots:
         return evaluate_wide(self.case, wide_inputs(self.case, self.tensors), self.cotangents)
 
+    def reproduces(self, whole: Slots) -> bool:
+        """Whether the separate elements give what the whole call gave.
+
+        They do not where an argument lines up in another way (prelu's weight) or a mean is weighted.
+        """
+        sample = np.unique(np.linspace(0, self.size - 1, _SAMPLE).astype(np.int64))
+        index = sample if self.reduction is None else np.arange(self.size)
+        try:
+            chosen = self.select(index)
+            parts, finite = chosen.reference(), chosen.finite()
+        except (RuntimeError, TypeError, ValueError, IndexError):
+            return False
+        for name, tensor in whole.items():
+            if name not in parts or parts[name].shape != index.shape:
+                return False
+            if tensor.shape == self.shape:
+                mine, theirs = flat(parts[name]), take(tensor, index)
+            elif self.reduction is not None and not is_grad(name):
+                mine, theirs = flat(parts[name].sum() * self.reduction), flat(tensor)
+            else:
+                continue
+            # At a non-finite input torch's answer may depend on the position, which is judged elsewhere.
+            agree = (
+                np.isclose(mine, theirs, rtol=1e-6, atol=1e-12) | ~np.isfinite(mine) | ~np.isfinite(theirs)
+            )
+            if not (agree | ~(finite if agree.shape == finite.shape else finite.all())).all():
+                return False
+        return True
+
     def finite(self) -> Array:
         """For each element, whether all its inputs are finite."""
         mask = torch.ones(self.shape, dtype=torch.bool)
@@ -97,7 +128,7 @@ class Pointwise:
 
 
 def _unreduced(case: Case) -> Case:
-    changed = map_arguments(case, lambda arg: "none" if arg in ("mean", "sum") else arg)
+    changed = map_arguments(case, lambda arg: "none" if arg in ("mean", "sum", "batchmean") else arg)
     if changed is not case:
         return changed
     if case.init is not None:

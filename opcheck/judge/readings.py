@@ -14,7 +14,7 @@ import torch
 from opcheck.judge.arrays import Array, flat
 from opcheck.judge.meaning import with_scalars_in
 from opcheck.judge.pointwise import Pointwise
-from opcheck.judge.precision import FLOAT32_EPS, inexact
+from opcheck.judge.precision import inexact
 from opcheck.judge.reference import Reference
 from opcheck.judge.twins import attempt
 
@@ -30,9 +30,8 @@ def readings(reference: Reference, points: Pointwise, name: str, is_baseline: bo
 def _variants(reference: Reference, points: Pointwise, is_baseline: bool) -> Iterator[Pointwise]:
     case, tensors = points.case, points.tensors
     dtypes = {torch.float32, *(tensor.dtype for tensor in tensors if tensor.is_floating_point())}
-    cases = [with_scalars_in(case, dtype) for dtype in dtypes]
-    if case.traits.rounds_scalars and points.reduction is None:
-        cases.append(reference.written)
+    unrounded = reference.written if case.traits.rounds_scalars and points.reduction is None else case
+    cases = [unrounded, *(with_scalars_in(unrounded, dtype) for dtype in dtypes)]
     yield from (replace(points, case=other) for other in cases if other != case)
 
     # Type promotion casts each operand before the operation: sin(2**24 + 1) is sin(2**24).
@@ -43,6 +42,9 @@ def _variants(reference: Reference, points: Pointwise, is_baseline: bool) -> Ite
 
     # A threshold on a rounded product, such as beta * x, may fall on either side. For other backends
     # torch's own answer settles that.
-    if is_baseline and not case.traits.steps and tensors[0].is_floating_point():
-        for factor in (1 - FLOAT32_EPS, 1 + FLOAT32_EPS):
-            yield replace(points, tensors=[tensors[0].double() * factor, *tensors[1:]])
+    if is_baseline and not case.traits.steps:
+        for position, tensor in enumerate(tensors):
+            eps = torch.finfo(tensor.dtype).eps if tensor.is_floating_point() else 0.0
+            for by in (-4 * eps, -eps, eps, 4 * eps) if eps else ():
+                moved = [*tensors[:position], tensor.double() * (1 + by), *tensors[position + 1 :]]
+                yield replace(points, tensors=moved)

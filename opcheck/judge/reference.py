@@ -70,7 +70,10 @@ class Reference:
         if not self.case.traits.elementwise or not self.outputs:
             return None
         shape = self.expected[self.outputs[0]].shape
-        return Pointwise.of(self.case, self.tensors, self.cotangents, shape)
+        points = Pointwise.of(self.case, self.tensors, self.cotangents, shape)
+        if points is None or (points.reduction is not None and points.size > STREAMED):
+            return None
+        return points if points.reproduces(self.values) else None
 
     @cached_property
     def finite_inputs(self) -> bool:

@@ -14,6 +14,7 @@ from opcheck.cases.model import Case
 from opcheck.cases.tensors import digest, make_inputs
 from opcheck.errors import CannotJudge, OperatorMissing, describe
 from opcheck.judge import legacy
+from opcheck.judge.arrays import same_bits
 from opcheck.judge.differentiable import reference_for
 from opcheck.judge.effects import check_effects
 from opcheck.judge.evaluate import Cotangents, Slots
@@ -21,11 +22,13 @@ from opcheck.judge.evidence import Evidence
 from opcheck.judge.position import check_positions, constant_cotangents
 from opcheck.judge.precision import inexact, standard
 from opcheck.judge.reference import Reference
-from opcheck.judge.results import assemble, unjudged
+from opcheck.judge.results import assemble, not_compared, unjudged
 from opcheck.judge.settings import Settings
 from opcheck.judge.twins import run_on_cpu
 from opcheck.judge.verdict import check_tensors, shared_refusal, without_faults_of_the_trace
 from opcheck.report.model import FINDINGS, Check, Result
+
+_RUN_TWICE_UP_TO = 1 << 22
 
 
 class Trial:
@@ -96,6 +99,8 @@ class Trial:
         # Leaving the inputs alone is no pass when no number could be compared.
         if effects is not None and (effects.status != "pass" or any(c.status != "skipped" for c in checks)):
             checks.append(effects)
+        if reference.cotangents is not None and not backend.info.compiles and not backend.spent:
+            checks = self._with_inference(checks, backend, outcome, notes)
         return self._with_rerun(assemble(self.case, name, checks, notes), backend, outcome)
 
     def _judge_invalid(self, backend: Backend) -> Result:
@@ -140,6 +145,26 @@ class Trial:
             if check.name in found:
                 found[check.name].sweep = check.sweep
         return [check if check.status == "mismatch" else found.get(check.name, check) for check in checks]
+
+    def _with_inference(
+        self, checks: list[Check], backend: Backend, training: Outcome, notes: list[str]
+    ) -> list[Check]:
+        """A kernel may take another path when no gradient is asked for, and that path must be right too."""
+        if self.case.numel > _RUN_TWICE_UP_TO or any(check.status in FINDINGS for check in checks):
+            return checks
+        outcome = self._run(backend, None)
+        if isinstance(outcome, Refusal):
+            found = [not_compared(checks[0].name, outcome.status, outcome.reason)]
+        else:
+            effects = check_effects(self.evidence.reference, outcome)
+            found = [effects] if effects else []
+            same = len(outcome.outputs) == len(training.outputs)
+            if not (same and all(map(same_bits, outcome.outputs, training.outputs))):
+                found += check_tensors(self.evidence, outcome, backend.is_baseline, self._usual, notes)
+        worse = {check.name: check for check in found if check.status in FINDINGS}
+        if worse:
+            notes.append("fails only when no input requires a gradient")
+        return [worse.get(check.name, check) for check in checks]
 
     def _with_rerun(self, result: Result, backend: Backend, first: Outcome | Refusal) -> Result:
         if result.status in FINDINGS and not backend.spent:

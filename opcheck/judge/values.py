@@ -180,9 +180,11 @@ class ValueCheck:
         minor = np.zeros(index.size, dtype=bool)
         if self._is_baseline:
             rounding = (error > fixed) & (error <= room.ordinary)
-            if points is not None and not is_grad(name):
+            if points is not None and not is_grad(name) and inexact(points.tensors[0].dtype):
                 # Small against the scale, but with no digit right: worth knowing, not a mismatch.
-                minor = rounding & (error > magnitude(suspects.ref) / 2 + room.conditioning)
+                minor = rounding & (
+                    error > magnitude(suspects.ref) / 2 + room.conditioning + 4 * precision.floor
+                )
             if (rounding & ~minor).any():
                 self._notes.append(f"{name} is {_ROUNDING}")
             suspects.bound = np.where(minor, fixed, np.maximum(fixed, room.ordinary))

@@ -1,0 +1,113 @@
+"""`opcheck sweep`."""
+
+from __future__ import annotations
+
+import time
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+import click
+import yaml
+from rich.console import Console
+
+from opcheck import dtypes
+from opcheck.cli.options import pairs
+from opcheck.errors import ExitCode, UsageError
+from opcheck.judge.settings import Settings
+from opcheck.report import terminal, text
+from opcheck.report.io import check_writable, write_report
+from opcheck.report.model import Run
+from opcheck.report.summary import Summary
+from opcheck.runner.execute import REPORTS, Ending
+from opcheck.runner.progress import Progress
+from opcheck.runner.session import Session
+from opcheck.sweep.blocks import BITS, CURVE, blocks_of, operator_named
+from opcheck.sweep.total import Total
+
+
+@click.command("sweep")
+@click.argument("op")
+@click.option("--backend", "backends", multiple=True, metavar="B", help="As for `opcheck run`.")
+@click.option("--dtype", "dtype_names", multiple=True, metavar="D", help=f"Any of {', '.join(BITS)}.")
+@click.option("--arg", "arguments", multiple=True, metavar="KEY=VALUE", help="A keyword argument for OP.")
+@click.option("--exhaustive", is_flag=True, help="Try all 2^32 float32 values, not one in 4,096.")
+@click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="Chooses the float32 sample.")
+@click.option("--json", "report", type=click.Path(path_type=Path), help="Where the report goes.")
+@click.option("--strict", is_flag=True, help="Also fail on imprecise, unsupported and fallback.")
+@click.option("--exit-zero", is_flag=True, help="Exit 0 even if there are findings.")
+@click.option("--backend-option", "options", multiple=True, metavar="KEY=VALUE", help="As for `opcheck run`.")
+@click.option("--module", "modules", multiple=True, metavar="NAME", help="Let OP be in this module.")
+def command(
+    op: str,
+    backends: tuple[str, ...],
+    dtype_names: tuple[str, ...],
+    arguments: tuple[str, ...],
+    exhaustive: bool,
+    seed: int,
+    report: Path | None,
+    strict: bool,
+    exit_zero: bool,
+    options: tuple[str, ...],
+    modules: tuple[str, ...],
+) -> ExitCode:
+    """Try every float16 and bfloat16 input of the unary operator OP, and a sample of float32.
+
+    OP is a dotted name, or the last part of a built-in one, such as `silu`. Value and gradient are judged
+    as in `opcheck run`, and the report has the same format.
+    """
+    began, op = time.monotonic(), operator_named(op)
+    names = list(dict.fromkeys(dtypes.canonical(name) or name for name in dtype_names)) or list(BITS)
+    if unknown := [name for name in names if name not in BITS]:
+        raise UsageError(f"--dtype {unknown[0]}: a sweep takes {', '.join(BITS)}")
+    kwargs = {key: _value(key, value) for key, value in pairs("--arg", arguments).items()}
+    sweeps = [blocks_of(op, name, kwargs, exhaustive, list(modules)) for name in names]
+    report = report or REPORTS / time.strftime("sweep-%Y%m%d-%H%M%S.json")
+    check_writable(report)
+    run = Run(
+        started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        modules=list(modules),
+        ops=[op],
+        dtypes=names,
+        seed=seed,
+        strict=strict,
+        level="full" if exhaustive else "standard",
+        backend_options=pairs("--backend-option", options),
+        command="sweep",
+        arguments=list(arguments),
+    )
+    progress, results = Progress(Console(stderr=True)), []
+    settings = Settings(seed, sweep_bins=CURVE // (64 if exhaustive else 1))
+    with Session(backends, run.backend_options, settings, modules) as session:
+        environment, infos = session.backends.environment, session.backends.infos
+        run.planned = len(sweeps) * len(infos)
+        progress.say(f"Sweeping {sum(blocks.inputs for blocks in sweeps):,} inputs of {op}")
+        progress.start(sum(blocks.count for blocks in sweeps) * len(infos), 0)
+        try:
+            for blocks in sweeps:
+                totals = [Total(blocks.whole.id) for _ in infos]
+                for case in blocks:
+                    judged = session.judge(case)
+                    progress.count([result.status for result in judged])
+                    for total, result in zip(totals, judged, strict=True):
+                        total.add(result)
+                results += [total.result() for total in totals]
+        except KeyboardInterrupt:
+            run.finished = False
+        finally:
+            progress.stop()
+    run.seconds = round(time.monotonic() - began, 2)
+    summary, console = Summary(run, environment), Console()
+    for result in results:
+        summary.add(result)
+    write_report(report, run, environment, results)
+    terminal.show(summary, console)
+    console.out(text.plain(f"Report: {report}"), highlight=False)
+    return Ending(summary, report).exit_code(exit_zero)
+
+
+def _value(key: str, word: str) -> Any:
+    try:
+        return yaml.safe_load(word)
+    except yaml.YAMLError:
+        raise UsageError(f"--arg {key}={word}: expected a number, a word, true or false") from None

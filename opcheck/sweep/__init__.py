@@ -1,0 +1,1 @@
+"""`opcheck sweep`: every input of a unary operator, as blocks that go through the ordinary judge."""

@@ -1,0 +1,127 @@
+"""Every built-in spec rejects three wrong backends, and accepts two right ones."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.utils._pytree import tree_leaves, tree_map
+
+from opcheck.backends.base import Backend
+from opcheck.backends.eager import run_eager
+from opcheck.cases.calling import flatten, invoke
+from opcheck.cases.expand import expand
+from opcheck.cases.operators import resolve
+from opcheck.judge.settings import Settings
+from opcheck.judge.trial import Trial
+from opcheck.report.model import FINDINGS, BackendInfo
+from opcheck.spec.load import load_specs
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+HIGHER = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.float32: torch.float64}
+
+
+class Tampered(Backend):
+    """torch's own kernel, with its outputs changed afterwards. Remembers whether that made a difference."""
+
+    info = BackendInfo("tampered")
+
+    def __init__(self, change):
+        self.change, self.differed = change, False
+
+    def run(self, call):
+        outcome = run_eager(call, resolve(call.case.reference or call.case.function))
+        changed = self.change(outcome.outputs, call.tensors)
+        self.differed |= any(
+            a.shape != b.shape or not torch.allclose(a, b, 0, 0, equal_nan=True)
+            for a, b in zip(outcome.outputs, changed, strict=True)
+        )
+        outcome.outputs = changed
+        return outcome
+
+
+def zeros(outputs, inputs):
+    return [torch.zeros_like(output) for output in outputs]
+
+
+def its_input(outputs, inputs):
+    return [inputs[0].to(outputs[0].dtype), *outputs[1:]]
+
+
+def one_corrupted(outputs, inputs):
+    first = outputs[0].contiguous().clone()
+    middle = first.view(-1)[first.numel() // 2 :][:1]
+    middle.copy_(~middle if first.dtype == torch.bool else middle * 3 + 1)
+    return [first, *outputs[1:]]
+
+
+class Promoted(Backend):
+    """torch's own kernel, one precision higher."""
+
+    info = BackendInfo("promoted")
+
+    def run(self, call):
+        case, dtype = call.case, getattr(torch, call.case.dtype)
+        function = resolve(case.reference or case.function)
+
+        def kernel(*args, **kwargs):
+            def cast(source, target):
+                return lambda t: t.to(target) if torch.is_tensor(t) and t.dtype == source else t
+
+            args, kwargs = tree_map(cast(dtype, HIGHER[dtype]), (args, kwargs))
+            results = tree_leaves(function(*args, **kwargs))
+            return [t.to(e.dtype) for t, e in zip(results, usual, strict=True)]
+
+        usual = flatten(invoke(case, function, [tensor.clone() for tensor in call.tensors]))
+        return run_eager(call, kernel)
+
+
+def keeps_its_meaning(trial):
+    """A higher precision changes what these calls mean, or writes to a copy of their target."""
+    case = trial.case
+    dtypes = {tensor.dtype for _, tensor in case.inputs} - {"int64", "bool"}
+    return (
+        case.dtype in ("float16", "bfloat16", "float32")
+        and dtypes == {case.dtype}
+        and (case.form, case.init) == ("plain", None)
+        and not (case.traits.rounds_scalars or case.traits.dtype_defaults or "dtype" in case.kwargs)
+        and not trial.evidence.reference.updated
+    )
+
+
+def cases_of(spec):
+    cases = [case for case in expand(spec, "smoke") if case.numel < 20_000] or expand(spec, "standard")
+    # A reference stands in for an in-place operator only out of place.
+    return [replace(case, form="plain") if case.reference else case for case in cases if not case.raises]
+
+
+SPECS = [
+    spec
+    for spec in load_specs()
+    if spec.template or any(not c.raises and c.form == "plain" for c in spec.cases)
+]
+
+
+@pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
+def test_spec(spec):
+    wrong = {change.__name__: Tampered(change) for change in (zeros, its_input, one_corrupted)}
+    passed = 0
+    for case in cases_of(spec):
+        trial = Trial(case, Settings())
+        own = trial.judge(Tampered(lambda outputs, inputs: outputs))
+        assert own.status not in FINDINGS, own
+        if own.status != "pass":
+            continue
+        passed += 1
+        if keeps_its_meaning(trial):
+            higher = trial.judge(Promoted())
+            assert higher.status not in FINDINGS, higher
+        if case.form == "plain" and case.inputs:
+            wrong = {
+                name: backend
+                for name, backend in wrong.items()
+                if trial.judge(backend).status not in ("mismatch", "imprecise")
+            }
+    if not passed:
+        assert "named tensors" in own.reason
+    assert [name for name, backend in wrong.items() if backend.differed] == []
