@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from datetime import datetime, timezone
 from pathlib import Path
@@ -12,7 +13,6 @@ import yaml
 from rich.console import Console
 
 from opcheck import dtypes
-from opcheck.cli.options import pairs
 from opcheck.errors import ExitCode, UsageError
 from opcheck.judge.settings import Settings
 from opcheck.report import terminal, text
@@ -22,6 +22,7 @@ from opcheck.report.summary import Summary
 from opcheck.runner.execute import REPORTS, Ending
 from opcheck.runner.progress import Progress
 from opcheck.runner.session import Session
+from opcheck.runner.targets import parse_options
 from opcheck.sweep.blocks import BITS, CURVE, blocks_of, operator_named
 from opcheck.sweep.total import Total
 
@@ -60,7 +61,7 @@ def command(
     names = list(dict.fromkeys(dtypes.canonical(name) or name for name in dtype_names)) or list(BITS)
     if unknown := [name for name in names if name not in BITS]:
         raise UsageError(f"--dtype {unknown[0]}: a sweep takes {', '.join(BITS)}")
-    kwargs = {key: _value(key, value) for key, value in pairs("--arg", arguments).items()}
+    kwargs = dict(map(_argument, arguments))
     sweeps = [blocks_of(op, name, kwargs, exhaustive, list(modules)) for name in names]
     report = report or REPORTS / time.strftime("sweep-%Y%m%d-%H%M%S.json")
     check_writable(report)
@@ -72,7 +73,7 @@ def command(
         seed=seed,
         strict=strict,
         level="full" if exhaustive else "standard",
-        backend_options=pairs("--backend-option", options),
+        backend_options=parse_options(options),
         command="sweep",
         arguments=list(arguments),
     )
@@ -106,8 +107,9 @@ def command(
     return Ending(summary, report).exit_code(exit_zero)
 
 
-def _value(key: str, word: str) -> Any:
-    try:
-        return yaml.safe_load(word)
-    except yaml.YAMLError:
-        raise UsageError(f"--arg {key}={word}: expected a number, a word, true or false") from None
+def _argument(word: str) -> tuple[str, Any]:
+    key, _, value = (part.strip() for part in word.partition("="))
+    with contextlib.suppress(yaml.YAMLError):
+        if key and value:
+            return key, yaml.safe_load(value)
+    raise UsageError(f"--arg {word}: expected KEY=VALUE, with a number, a word, true or false")

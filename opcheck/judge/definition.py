@@ -36,7 +36,7 @@ def repair(points: Pointwise, slots: Slots) -> dict[str, Array]:
     """Replace what float64 made non-finite by mistake. Returns the elements that remain in doubt."""
     if _formula(points) is None or not in_doubt(slots) or points.size > 1 << 22:
         return {}
-    finite, unknown = points.finite(), {}
+    finite, unknown = points.finite(), dict[str, Array]()
     separate: Slots | None = None
     for name, tensor in slots.items():
         if tensor.dtype != torch.float64 or math.isfinite(tensor.sum()):

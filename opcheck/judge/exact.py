@@ -49,7 +49,7 @@ class ExactCheck:
 
     def verdict(self) -> Check:
         check = Check(self._name, "pass", figure(self._max_abs), figure(self._max_ulp))
-        check.sweep = self._tally and self._tally.summary()
+        check.sweep = self._tally.summary() if self._tally else None
         if self._heard:
             check.got_digest = digest([self._got])
         if self._worst is not None:

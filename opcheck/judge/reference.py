@@ -212,4 +212,4 @@ def _type_of(arg: Arg) -> Hashable:
     """As much of an argument as can bear on the dtypes of the result."""
     if isinstance(arg, TensorSpec):
         return arg.dtype, bool(arg.shape)
-    return type(arg) if type(arg) in (int, float, complex) else repr(arg)
+    return type(arg).__name__ if type(arg) in (int, float, complex) else repr(arg)

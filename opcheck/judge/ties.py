@@ -85,7 +85,7 @@ def _arguments(reference: Reference) -> dict[str, Any]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            types = tuple(Tensor if isinstance(arg, Tensor) else type(arg) for arg in args)
+            types: Any = tuple(Tensor if isinstance(arg, Tensor) else type(arg) for arg in args)
             keyword_types = {key: type(arg) for key, arg in kwargs.items()}
             bound = normalize_function(resolve(name), args, kwargs, types, keyword_types, True)
     except Exception:

@@ -63,23 +63,29 @@ class ValueCheck:
         if self._tally:
             self._tally.measure(slice(start, start + ref.size), ref)
         error, size = np.abs(got - ref), np.abs(ref)
-        largest = float(error.max())
-        if not largest < np.inf:
+        if not error.max() < np.inf:
             error, size = distance(got, ref, precision), magnitude(ref)
-            largest = float(magnitude(error).max())
-            in_ulps = magnitude(error / ulp(size, precision))
-        else:
-            in_ulps = error / ulp(size, precision)
-        ulps = float(in_ulps.max())
-        self._max_abs, self._max_ulp = max(self._max_abs, largest), max(self._max_ulp, ulps)
-        size *= precision.rtol
-        size += precision.floor
-        outside = error > size
+        bound = size * precision.rtol
+        bound += precision.floor
+        outside = error > bound
         if outside.any():
             where = np.flatnonzero(outside)
-            self._pending.append(_Suspects(where + start, got[where], ref[where], size[where]))
-            if sum(part.index.size for part in self._pending) >= _BATCH:
-                self._hear_pending()
+            self._pending.append(_Suspects(where + start, got[where], ref[where], bound[where]))
+            # These are measured once it is known that they have a right answer.
+            error[where] = 0.0
+        self._measure(error, size)
+        if self._pending and sum(part.index.size for part in self._pending) >= _BATCH:
+            self._hear_pending()
+
+    def _measure(self, error: Array, size: Array) -> None:
+        self._max_abs = max(self._max_abs, float(error.max(initial=0.0)))
+        error /= ulp(size, self._precision)
+        self._max_ulp = max(self._max_ulp, min(float(error.max(initial=0.0)), 1e308))
+
+    def _measure_suspects(self, suspects: _Suspects) -> None:
+        self._measure(
+            magnitude(distance(suspects.got, suspects.ref, self._precision)), magnitude(suspects.ref)
+        )
 
     def verdict(self) -> Check:
         self._hear_pending()
@@ -87,7 +93,7 @@ class ValueCheck:
         if total and self._open == total:
             return Check(self._name, "skipped", reason="no element has a single right answer")
         check = Check(self._name, "pass", figure(self._max_abs), figure(self._max_ulp))
-        check.sweep = self._tally and self._tally.summary()
+        check.sweep = self._tally.summary() if self._tally else None
         if self._heard:
             check.got_digest = digest([self._got])
         if self._worst is not None:
@@ -108,6 +114,7 @@ class ValueCheck:
             suspects = _Suspects(*(column[start : start + _BATCH] for column in fields))
             if self._heard >= _HEARD and self._worst is not None and self._worst[0][0] and not self._tally:
                 self._failed += suspects.index.size
+                self._measure_suspects(suspects)
                 continue
             self._heard += suspects.index.size
             self._hear(suspects)
@@ -119,6 +126,7 @@ class ValueCheck:
         if self._tally:
             self._tally.leave_open(suspects.index[is_open])
         suspects = suspects.without(is_open)
+        self._measure_suspects(suspects)
         if not self._is_baseline:
             suspects = self._without_shared(suspects)
         points = evidence.reference.aligned(name)

@@ -43,7 +43,7 @@ class Total:
 
 def _joined(a: Check, b: Check) -> Check:
     def gravity(check: Check) -> tuple[bool, float]:
-        ulp = check.worst and check.worst.ulp
+        ulp = check.worst.ulp if check.worst else None
         return check.status == worst_status((a.status, b.status)), float("inf") if ulp is None else ulp
 
     failed = (a.failed or 0) + (b.failed or 0)
