@@ -28,3 +28,5 @@
     - {args: [{shape: [2]}]}
     - {args: [{shape: [0, 4]}], dtypes: [float32]}
     - {args: [{shape: [257, 514]}]}
+    # Every gate is saturated, so the little gradient that large values send through it is not drowned.
+    - {data: [{ladder: [8, 2000]}, {ladder: [-2000, -8]}]}

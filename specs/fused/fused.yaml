@@ -32,7 +32,7 @@
   options: {dim: [0, 1]}
   data: [normal, moderate, ladder, special]
   layouts: *layouts
-  also: [{shape: [2, 2]}, {shape: [258, 514]}]
+  also: [{shape: [2, 2]}, {shape: [258, 514]}, {data: {ladder: [8, 200]}}]
 
 - &gelu {op: torch_npu.npu_fast_gelu, reference: opcheck.references.npu_fast_gelu, family: activation, dtypes: *dtypes}
 - <<: *gelu

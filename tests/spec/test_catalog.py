@@ -160,8 +160,8 @@ def test_every_keyword_meets_data_that_makes_it_matter() -> None:
         for name in {name for case in plain for name in case.kwargs}:
             if not any(shows(case, name) for case in plain if name in case.kwargs):
                 idle.add((op, name))
-    # These promise something about order or size, and change no value on the CPU.
-    hints = {"stable", "output_size", "copy", "memory_format"}
+    # These are about order, size or method, and change no value on the CPU.
+    hints = {"stable", "output_size", "copy", "memory_format", "compute_mode"}
     assert {(op, name) for op, name in idle if name not in hints} == set()
 
 
