@@ -29,6 +29,8 @@ class Facts:
     slots: dict[str, tuple[tuple[int, ...], str]] = field(default_factory=dict)
     #: By output position, with their dtypes.
     cotangents: dict[int, tuple[Array, str]] | None = None
+    #: The labels of the inputs whose gradients were asked for, though torch defines none.
+    without_derivative: tuple[str, ...] = ()
     #: The right answer for the failing check, if it is short or the check is about all of it.
     expected: Array | None = None
     #: What float64 torch gives at the worst element, whether or not that is right.
@@ -70,6 +72,8 @@ def gather(case: Case, check: Check, settings: Settings, modules: Sequence[str])
     except (CannotJudge, OperatorMissing):
         return Facts()
     facts = Facts(slots={name: (tuple(e.shape), _name(e.dtype)) for name, e in reference.expected.items()})
+    pairs = zip(case.inputs, reference.written.inputs, strict=True)
+    facts.without_derivative = tuple(label for (label, asked), (_, had) in pairs if asked.grad > had.grad)
     if reference.cotangents is not None:
         given = enumerate(reference.cotangents)
         facts.cotangents = {at: (_array(c), _name(c.dtype)) for at, c in given if c is not None}
@@ -77,14 +81,20 @@ def gather(case: Case, check: Check, settings: Settings, modules: Sequence[str])
     if name and (check.cause == "bias" or 0 < np.prod(facts.slots[name][0]) <= _SHOWN):
         chunks = [values for _, _, values in reference.chunks([name])]
         facts.expected = np.concatenate(chunks).reshape(facts.slots[name][0])
-    if case.reference is None:
-        with in_float64(case):
-            result = invoke(with_wide_dtypes(reference.case), resolve(case.function), reference.wide_inputs())
-        flat = isinstance(result, (tuple, list)) and all(isinstance(item, torch.Tensor) for item in result)
-        facts.returns = "tensor" if isinstance(result, torch.Tensor) else "sequence" if flat else "other"
-    if check.worst is not None and check.name in facts.slots:
-        slots = reference.again(reference.wide_inputs(), reference.cotangents)
-        facts.in_float64 = slots[check.name][tuple(check.worst.index)].item()
+    # Both only make the script read better, and it is right without them.
+    with contextlib.suppress(Exception):
+        if case.reference is None:
+            with in_float64(case):
+                result = invoke(
+                    with_wide_dtypes(reference.case), resolve(case.function), reference.wide_inputs()
+                )
+            flat = isinstance(result, (tuple, list)) and all(
+                isinstance(item, torch.Tensor) for item in result
+            )
+            facts.returns = "tensor" if isinstance(result, torch.Tensor) else "sequence" if flat else "other"
+        if check.worst is not None and check.name in facts.slots:
+            slots = reference.again(reference.wide_inputs(), reference.cotangents)
+            facts.in_float64 = slots[check.name][tuple(check.worst.index)].item()
     return facts
 
 

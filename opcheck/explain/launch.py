@@ -71,11 +71,11 @@ def _eager(scene: Scene) -> Launch:
         variable = names[label]
         script.setup += literals.tensor(variable, scene.sample.arrays[label], spec.dtype)
         script.setup += _placed(variable, spec, to)
-        if spec.grad and position == 0 and case.form == "inplace":
+        if label in scene.tracked and position == 0 and case.form == "inplace":
             leaves[label] = f"{variable}_leaf"
             script.setup += [f"{variable}_leaf = {variable}.clone().requires_grad_()"]
             script.setup += [f"{variable}.copy_({variable}_leaf)  # a leaf may not be overwritten"]
-        elif spec.grad:
+        elif label in scene.tracked:
             script.setup.append(f"{variable}.requires_grad_()")
     extra = {}
     if case.form == "out":
@@ -108,7 +108,7 @@ def _onnxruntime(scene: Scene) -> Launch:
     variables, dtypes = list(names.values()), [spec.dtype for _, spec in case.inputs]
     body = [f"{variables[0]} = {variables[0]}.clone()"] if case.form == "inplace" else []
     results = [dtype for _, dtype in scene.output_slots]
-    if scene.differentiated and scene.facts.cotangents and (scene.subject or scene.check.name == "output"):
+    if scene.differentiated and scene.facts.cotangents:
         wrt = [names[label] for label in scene.differentiated]
         roots, seeds = _cotangents(scene, script, "")
         variables += seeds[1:-1].split(", ")

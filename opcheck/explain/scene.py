@@ -59,7 +59,13 @@ class Scene:
         in_output = self.check.name.startswith(("output", "updated", "refusal"))
         if in_output and self.check.status in ("mismatch", "imprecise"):
             return []
-        return [label for label, spec in self.case.inputs if spec.grad]
+        return self.tracked
+
+    @cached_property
+    def tracked(self) -> list[str]:
+        """The labels of the inputs that require a gradient, which alone can change the forward kernel."""
+        lacking = self.facts.without_derivative
+        return [label for label, spec in self.case.inputs if spec.grad and label not in lacking]
 
     @property
     def subject(self) -> str:

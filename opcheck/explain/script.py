@@ -34,7 +34,7 @@ def _head(scene: Scene) -> list[str]:
     return [
         *comment(f"{case.op} on {backend.name}, {case.dtype}, {check.name}: {symptom(check, result)}"),
         *comment(f"Seen with {versions}, on {backend.device}."),
-        *comment(f"Reduced by opcheck from {scene.origin}. Exits non-zero while the bug is there."),
+        *comment(f"Exits non-zero while the bug is there. From opcheck case {scene.origin}"),
     ]
 
 
@@ -100,8 +100,8 @@ def _element(scene: Scene, tensor: str, dtype: str) -> list[str]:
     other = re.search(r"\[[\d, ]*\]", check.reason or "")
     if check.cause == "position" and other:
         lines.append(f"expected = {at(json.loads(other[0]))}  # the same input, at another position")
-        same = "got == expected or (got != got and expected != expected)"
-        return [*lines, *_SHOW, f"sys.exit(0 if {same} or abs(got - expected) < 0.02 * abs(expected) else 1)"]
+        same = "torch.tensor(got).isclose(torch.tensor(expected), rtol=0.02, atol=0, equal_nan=True)"
+        return [*lines, *_SHOW, f"sys.exit(0 if {same} else 1)"]
     lines.append(f"expected = {literal(expected)}{_source(scene, expected)}")
     if check.cause == "zero-sign":
         test = "got == 0 and copysign(1, got) == copysign(1, expected)"

@@ -1,0 +1,83 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import msgspec
+import pytest
+from click.testing import CliRunner
+from exported_cases import noise, written
+
+from opcheck.cli.explain import command
+from opcheck.errors import NotAnOperator, UsageError
+from opcheck.explain.finding import choose
+from opcheck.judge.results import unjudged
+from opcheck.report.io import read_report, write_report
+from opcheck.report.model import Environment, Run
+
+CASE = written("torch.exp", noise(3, 4))
+ABORTS = """
+import os, torch
+KERNELS = {"torch.exp": lambda x: os.abort() if x.numel() > 2 else x.exp()}
+"""
+
+
+def report_of(folder, *results):
+    write_report(folder / "report.json", Run(), Environment(), results)
+    return str(folder / "report.json")
+
+
+def explain(*words):
+    return CliRunner().invoke(command, words, standalone_mode=False, catch_exceptions=False)
+
+
+def test_a_crash_is_shrunk_and_its_script_crashes(tmp_path):
+    kernels, script = tmp_path / "kernels.py", tmp_path / "script.py"
+    kernels.write_text(ABORTS)
+    crash = unjudged(CASE, "moved/kernels.py", "crash", "the process was killed by SIGABRT (Aborted)")
+    words = [report_of(tmp_path, crash), "torch.exp", "--backend", kernels, "-o", script]
+    done = subprocess.run(
+        [sys.executable, "-m", "opcheck", "explain", *words], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout) == (0, ""), done.stderr
+    assert "from 12 input elements to 3" in done.stderr
+    assert "exit status -6" in done.stderr
+    assert "kernel(x)" in script.read_text()
+
+
+def test_a_finding_that_is_gone_gives_no_script(tmp_path):
+    words = [report_of(tmp_path, unjudged(CASE, "cpu", "error", "it raised")), CASE.id]
+    done = subprocess.run(
+        [sys.executable, "-m", "opcheck", "explain", *words], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout) == (3, "")
+    assert "was error in the report, but is pass here" in done.stderr
+
+
+def test_code_that_only_the_report_names_does_not_run(tmp_path):
+    kernels = tmp_path / "kernels.py"
+    kernels.write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    with pytest.raises(UsageError, match="add --backend"):
+        explain(report_of(tmp_path, unjudged(CASE, str(kernels), "error", "")), CASE.id)
+    assert not (tmp_path / "ran").exists()
+    for function, words in (("kernels.run", "--module kernels"), ("torch.load", "not an operator")):
+        with pytest.raises(NotAnOperator, match=words):
+            explain(
+                report_of(tmp_path, unjudged(replace(CASE, function=function), "cpu", "error", "")), CASE.id
+            )
+
+
+def test_choosing_a_finding(tmp_path):
+    fine = msgspec.structs.replace(unjudged(CASE, "cpu", "skipped", ""), status="pass")
+    results = [fine, unjudged(CASE, "npu:0", "error", ""), unjudged(CASE, "cuda", "crash", "")]
+    report = read_report(report_of(tmp_path, *results))
+    for pattern in (CASE.id, CASE.id[-10:], "torch.exp", "exp/*"):
+        result, matches = choose(report, pattern, None)
+        assert (result.backend, matches) == ("cuda", 2)
+    assert choose(report, CASE.id, "npu:1")[0].backend == "npu:0"
+    for pattern, backend, words in (
+        (CASE.id[:-1], None, "did you mean"),
+        (CASE.id, "cpu", r"not a finding \(pass\)"),
+        (CASE.id, "xpu", "did not run on xpu"),
+    ):
+        with pytest.raises(UsageError, match=words):
+            choose(report, pattern, backend)

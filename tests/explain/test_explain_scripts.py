@@ -1,0 +1,200 @@
+"""Shrinking and scripts, in this process. Each script must fail with the fault, and pass without it."""
+
+import ast
+import math
+import runpy
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from exported_cases import F, judged, noise, written
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from opcheck.backends.registry import open_backend
+from opcheck.explain import facts, literals
+from opcheck.explain.finding import Symptom
+from opcheck.explain.sample import same_bits
+from opcheck.explain.scene import Scene
+from opcheck.explain.script import write_script
+from opcheck.explain.shrink import Shrinker
+from opcheck.judge.settings import Settings
+
+INDEX = {"shape": [9], "dtype": "int64", "integers": [0, 12]}
+TRUNCATES = "lambda x: (x.float().exp().view(torch.int32) & -65536).view(torch.float32).bfloat16()"
+#: Name -> a case, a faulty kernel, the cause, and the most input elements that may be left.
+FAULTS = {
+    "one range": (written("torch.exp", noise(7, 9, 11)), "lambda x: x.exp() + (x > 1.9)", "value", 1),
+    "huge": (written("torch.exp", noise(600, 500)), "lambda x: x.exp() + (x > 1.9)", "value", 1),
+    "long rows": (
+        written("torch.sum", noise(6, 70), dim=1, keepdim=True),
+        "lambda x, **k: x[..., :16].sum(**k)",
+        "value",
+        17,
+    ),
+    "layout": (
+        written("torch.mul", noise(4, 6, layout="transposed"), noise(4, 6, layout="sliced")),
+        "lambda a, b: a.as_strided(a.shape, a.contiguous().stride()) * b",
+        "value",
+        8,
+    ),
+    "argument": (
+        written("torch.addmm", noise(5, 7), noise(5, 6), noise(6, 7), beta=0.37, alpha=2.5),
+        "lambda c, a, b, beta=1, alpha=1: torch.addmm(c, a, b, alpha=alpha)",
+        "value",
+        3,
+    ),
+    "indices": (
+        written("torch.index_select", noise(12, 5), 0, INDEX),
+        "lambda x, dim, index: x.index_select(dim, index.clamp(max=2))",
+        "value",
+        5,
+    ),
+    "gradient": (
+        written("torch.mul", noise(8, 3), noise(3), grad=True),
+        "lambda a, b: a * (b.detach() + 2 * (b - b.detach()))",
+        "value",
+        2,
+    ),
+    "second output": (
+        written("torch.max", noise(4, 9), dim=1),
+        "lambda x, dim: (x.amax(dim), x.argmin(dim))",
+        "value",
+        2,
+    ),
+    "nan": (written("torch.exp", noise(40)), "lambda x: x.exp() + 0 * x.sqrt()", "non-finite", 1),
+    "dtype": (written("torch.exp", noise(9), dtype="float16"), "lambda x: x.float().exp()", "dtype", 1),
+    "shape": (written("torch.exp", noise(3, 4)), "lambda x: x.exp().flatten()", "shape", 1),
+    "overwrites": (written("torch.exp", noise(9)), "lambda x: x.exp_().clone()", "overwritten", 1),
+    "not in place": (written("torch.Tensor.exp_", noise(9)), "lambda x: x.exp_().clone()", "aliasing", 1),
+    "raises": (written("torch.exp", noise(6, 8)), "lambda x: x.exp() + x.view(1)[0] * 0", "raised", 2),
+    "truncates": (written("torch.exp", noise(4096), dtype="bfloat16"), TRUNCATES, "bias", 2500),
+}
+
+
+@pytest.fixture(autouse=True)
+def own_paths(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setenv("OPCHECK_CACHE_DIR", str(tmp_path / "cache"))
+
+
+def explained(case, backend, seconds=600.0):
+    check = Symptom.of(judged(case, backend)).check
+    assert check.status in ("mismatch", "imprecise", "error"), check
+    shrinker = Shrinker(case, check, lambda smaller: judged(smaller, backend), seconds)
+    shrinker.shrink(lambda frozen: facts.input_values(frozen, 0))
+    found = facts.gather(shrinker.sample.runnable(), shrinker.check, Settings(), ())
+    scene = Scene(shrinker.sample, shrinker.check, found, backend.info, case.id, {"torch": "2"})
+    return scene, write_script(scene)
+
+
+def fails(script, folder):
+    (folder / "script.py").write_text(script)
+    try:
+        runpy.run_path(str(folder / "script.py"))
+    except SystemExit as end:
+        return bool(end.code)
+    except RuntimeError:
+        return "raised"
+    return False
+
+
+def kernel_file(folder, function, kernel):
+    (folder / "kernels.py").write_text(f"import torch\nKERNELS = {{{function!r}: {kernel}}}\n")
+    return open_backend(str(folder / "kernels.py"), {})
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_script_is_small_and_fails_until_the_kernel_is_mended(name, tmp_path, capsys):
+    case, kernel, cause, most = FAULTS[name]
+    scene, script = explained(case, kernel_file(tmp_path, case.function, kernel))
+    assert scene.check.cause == cause
+    assert scene.case.numel <= most, script
+    assert len(script.splitlines()) <= 35
+    assert "import opcheck" not in script and "from opcheck" not in script
+    assert fails(script, tmp_path) == ("raised" if cause == "raised" else True), script
+    assert [line.split(":")[0] for line in capsys.readouterr().out.splitlines()] == ["expected", "got"]
+    kernel_file(tmp_path, case.function, case.function)
+    assert fails(script, tmp_path) is False, script
+
+
+def test_only_what_the_fault_needs_is_kept(tmp_path):
+    case, kernel, *_ = FAULTS["argument"]
+    assert explained(case, kernel_file(tmp_path, case.function, kernel))[0].case.kwargs == {"beta": 0.4}
+    case, kernel, *_ = FAULTS["layout"]
+    inputs = explained(case, kernel_file(tmp_path, case.function, kernel))[0].case.inputs
+    assert [spec.layout for _, spec in inputs] == ["transposed", "contiguous"]
+
+
+def test_shrinking_does_not_slip_to_another_fault(tmp_path):
+    kernel = "lambda x: x.exp() + 1 if x.numel() > 4 else x.exp().double()"
+    scene, _ = explained(written("torch.exp", noise(50)), kernel_file(tmp_path, "torch.exp", kernel))
+    assert (scene.check.cause, scene.case.numel) == ("value", 5)
+
+
+def test_with_no_time_the_case_keeps_its_values(tmp_path):
+    case, kernel, *_ = FAULTS["one range"]
+    scene, script = explained(case, kernel_file(tmp_path, case.function, kernel), seconds=0)
+    assert scene.case.numel == case.numel
+    assert fails(script, tmp_path) is True
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [
+        (written(f"{F}.hardtanh", {"shape": [67], "fill": math.nan}, grad=True), "another position"),
+        (written(f"{F}.glu", {"values": [100.0, 9.0]}, dtype="float16", grad=True), "in float64"),
+        (
+            written(f"{F}.soft_margin_loss", {"values": [-800.0]}, {"values": [1.0]}, reduction="none"),
+            "expected = 800.0  # from the operator's definition",
+        ),
+    ],
+)
+def test_defects_of_torch_itself(case, words, tmp_path):
+    backend = open_backend("cpu", {})
+    script = explained(case, backend, seconds=0)[1]
+    assert words in script
+    assert fails(script, tmp_path) is True
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_gradient_on_onnxruntime(tmp_path, capsys):
+    case = written("torch.sigmoid", {"values": [-19.0]}, grad=True)
+    backend = open_backend("onnxruntime", {})
+    check = judged(case, backend).checks[1]
+    found = facts.gather(case, check, Settings(), ())
+    shrinker = Shrinker(case, check, None, 0)
+    shrinker.shrink(lambda frozen: facts.input_values(frozen, 0))
+    assert fails(write_script(Scene(shrinker.sample, check, found, backend.info, "", {})), tmp_path) is True
+    assert capsys.readouterr().out.split()[-1] in ("0.0", "-0.0")
+
+
+def test_hostile_text_stays_text(tmp_path):
+    payload = "x\n\r\x0c\u2028import os; os.abort() # '\"\\ coding: utf-7"
+    case = replace(written("torch.exp", noise(3)), id=payload)
+    scene, _ = explained(case, kernel_file(tmp_path, "torch.exp", "lambda x, **k: x"))
+    scene = replace(scene, sample=scene.sample.with_case(op=payload, kwargs={payload: payload}))
+    script = write_script(scene)
+    tree = ast.parse(script.encode("ascii"))
+    assert "os" not in {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    assert [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)].count(payload) == 2
+    assert fails(script, tmp_path) is True
+
+
+@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@given(
+    st.sampled_from(["float16", "bfloat16", "float32", "float64"]),
+    st.lists(st.floats() | st.floats(width=16) | st.floats(width=32), min_size=1, max_size=20),
+    st.sampled_from([1, 30, 200]),
+)
+def test_written_tensors_have_the_same_bits(dtype, values, repeat):
+    wanted = torch.tensor(values * repeat, dtype=torch.float64).to(getattr(torch, dtype)).double().numpy()
+    scope = {name: __import__(name) for name in ("torch", "zlib", "base64")} | {
+        "inf": math.inf,
+        "nan": math.nan,
+    }
+    exec("\n".join(literals.tensor("x", wanted, dtype)), scope)
+    got = scope["x"].double().numpy()
+    assert (same_bits(got, wanted) | (np.isnan(got) & np.isnan(wanted))).all()

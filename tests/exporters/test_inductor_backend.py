@@ -1,0 +1,69 @@
+import shutil
+from dataclasses import replace
+
+import pytest
+import torch
+from exported_cases import F, judged, noise, statuses, written
+
+from opcheck.backends.inductor import backend as inductor
+from opcheck.backends.inductor import kernels
+from opcheck.backends.registry import open_backend, probe
+
+pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="inductor needs a C++ compiler")
+
+
+REMAINDER = written("torch.remainder", {"values": [3e9] * 8}, {"values": [7.0] * 8})
+SILU = written(f"{F}.silu", noise(3, 5, layout="transposed"), grad=True)
+
+
+def test_one_library_serves_a_batch_and_hides_no_bug(monkeypatch):
+    libraries, load = [], kernels._load
+    monkeypatch.setattr(kernels, "_load", lambda types, text: libraries.append(text) or load(types, text))
+    backend = open_backend("inductor", {})
+    backend.prepare([SILU, REMAINDER], 0)
+    assert (len(libraries), backend._kernels.calls) == (1, 0)
+
+    result = judged(SILU, backend)
+    assert statuses(result) == {"output": "pass", "grad[0]": "pass", "inputs": "pass"}
+    assert (result.notes, backend._kernels.calls) == ([], 2)
+    worst = judged(REMAINDER, backend).checks[0].worst
+    assert (worst.expected, worst.got) == (4.0, 0.0)
+    assert len(libraries) == 1
+
+
+def breaks_the_graph(x):
+    torch._dynamo.graph_break()
+    return x.exp()
+
+
+@pytest.mark.parametrize("function", [breaks_the_graph, torch.compiler.disable(torch.exp)])
+def test_a_call_that_would_end_in_eager_code_is_a_fallback(monkeypatch, function):
+    monkeypatch.setattr(inductor, "traceable", lambda case: function)
+    assert judged(written("torch.exp", noise(3)), open_backend("inductor", {})).status == "fallback"
+
+
+def test_a_compiler_that_is_switched_off_does_not_pass():
+    with torch.compiler.set_stance("force_eager"):
+        result = judged(replace(REMAINDER, id="eager"), open_backend("inductor", {}))
+    assert result.status == "fallback"
+
+
+def test_a_kernel_that_does_not_compile_is_told_from_its_neighbours():
+    builder = kernels.KernelBuilder()
+    bodies = ("{ }", "{\n oops; }", "{ a[0] = 1; }")
+    batch = [
+        kernels.Kernel(builder, ["float*"], f'#include <x>\nextern "C" void kernel(float* a){b}')
+        for b in bodies
+    ]
+    source = kernels._library(batch)
+    line = next(at for at, text in enumerate(source.splitlines(), 1) if "oops" in text)
+    assert kernels._blamed(source, f"/a/b.main.cpp:{line}:2: error: 'oops' was not declared") == {
+        batch[1].key
+    }
+
+
+def test_without_a_compiler_it_is_not_available(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    inductor._compiler.cache_clear()
+    info = probe("inductor", {})
+    assert (info.available, "CXX" in info.fix) == (False, True)
