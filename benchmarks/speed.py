@@ -174,7 +174,7 @@ def start_up(bench: Bench) -> Iterator[Row]:
 
 
 def runner(bench: Bench) -> Iterator[Row]:
-    (cost,) = bench.best([PEERS, "runner", 50_000, bench.folder])
+    (cost,) = bench.best([PEERS, "runner", 50_000, 1, bench.folder])
     expanding, running = map(float, cost.output.split()[-3:-1])
     yield Row(
         "the runner alone, with no judging",
@@ -187,10 +187,10 @@ def runner(bench: Bench) -> Iterator[Row]:
 
 
 def memory(bench: Bench) -> Iterator[Row]:
-    few, many = (last_number(measure([PEERS, "runner", n, bench.folder])) for n in (50_000, 1_000_000))
+    few, many = (last_number(measure([PEERS, "runner", n, 4, bench.folder])) for n in (2_500, 250_000))
     yield Row(
-        "the parent's peak memory at 1,000,000 results",
-        f"at 50,000: {few:.0f} MB",
+        "the parent's peak memory at 1,000,000 results (4 backends, no judging)",
+        f"at 10,000: {few:.0f} MB",
         f"{many:.0f} MB",
         f"{many / few:.1f}x",
         "",
@@ -219,9 +219,8 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := set(options.rows) - set(ROWS):
         parser.error(f"no row {unknown.pop()!r}; there are {', '.join(ROWS)}")
-    print(
-        f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}, torch {version('torch')}\n"
-    )
+    software = f"Python {platform.python_version()}, torch {version('torch')}"
+    print(f"{platform.machine()}, {os.cpu_count()} cores, {software}\n")
     print("| Work | Baseline | opcheck | Ratio | Target | Holds |\n|---|---|---|---|---|---|")
     missed = False
     with tempfile.TemporaryDirectory() as folder:

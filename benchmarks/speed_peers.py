@@ -47,7 +47,7 @@ def large(*sizes: str) -> None:
     print(time.perf_counter() - began)
 
 
-def runner(count: str, folder: str) -> None:
+def runner(count: str, backends: str, folder: str) -> None:
     """A real run, with real workers, whose judge answers at once.
 
     Prints the CPU microseconds a case of making the cases, and of all else in all processes less start-up;
@@ -62,12 +62,16 @@ def runner(count: str, folder: str) -> None:
     from opcheck.runner.site import LocalSite
     from opcheck.spec.load import load_specs
 
+    names = ["cpu", *(f"{folder}/kernels_{n}.py" for n in range(1, int(backends)))]
+    for name in names[1:]:
+        Path(name).write_text("KERNELS = {'torch.neg': lambda x: -x}")
+
     def cpu_seconds() -> float:
         return sum(
             sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
         )
 
-    def run(results: int) -> tuple[float, float]:
+    def run(cases: int) -> tuple[float, float]:
         case = {"args": [{"shape": ["$a", "$b"]}]}
         specs = [
             {
@@ -75,20 +79,20 @@ def runner(count: str, folder: str) -> None:
                 "dtypes": ["float32"],
                 "cases": [{**case, "matrix": {"a": [a], "b": list(range(1, 501))}}],
             }
-            for a in range(1, results // 500 + 1)
+            for a in range(1, cases // 500 + 1)
         ]
         path = Path(folder) / "runner.yaml"
         path.write_text(json.dumps(specs))
         began = cpu_seconds()
-        assert sum(1 for spec in load_specs([path]) for _ in expand(spec)) == results
+        assert sum(1 for spec in load_specs([path]) for _ in expand(spec)) == cases
         made = cpu_seconds()
         site = LocalSite()
         request = Request(
-            Run(specs=[str(path)], modules=["speed_idle_judge"]), ["cpu"], path.with_suffix(".json")
+            Run(specs=[str(path)], modules=["speed_idle_judge"]), names, path.with_suffix(".json")
         )
         ending = execute(request, site, Progress(Console(file=io.StringIO())))
         site.close()
-        assert ending.summary.compared == results
+        assert ending.summary.compared == cases * len(names)
         return made - began, cpu_seconds() - made - (made - began)
 
     run(500)

@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 
-from opcheck.cases import references
+from opcheck.cases import opinfo_database, references
 from opcheck.errors import NotAnOperator, OperatorMissing, UsageError, describe, did_you_mean
 from opcheck.spec.names import check_operator_name
 
@@ -67,6 +67,8 @@ def allow_modules(names: Iterable[str]) -> None:
 @cache
 def resolve(name: str) -> Callable[..., Any]:
     """Raise `NotAnOperator` for a name that is not allowed, `OperatorMissing` for one that is not loaded."""
+    if name.startswith(opinfo_database.PREFIX):
+        return opinfo_database.resolve_entry(name)
     check_operator_name(name, tuple(_modules))
     if name.startswith(_REFERENCES):
         short = name.removeprefix(_REFERENCES)

@@ -40,7 +40,13 @@ _ANY_DTYPE = ("float32", "complex64", "int64", *dtypes.ALL)
 _WITH_FORMS = 2
 _UNINITIALISED = "the result is uninitialised memory"
 #: What neither OpInfo nor a trial run tells.
-_NO_ONE_ANSWER = dict.fromkeys(("resize_", "resize_as_"), _UNINITIALISED)
+_NO_ONE_ANSWER = {
+    **dict.fromkeys(("resize_", "resize_as_"), _UNINITIALISED),
+    **dict.fromkeys(
+        ("linalg.eig", "linalg.eigvals", "linalg.eigh", "linalg.svd", "svd", "linalg.qr", "qr"),
+        "torch leaves the signs or the order of the result open",
+    ),
+}
 
 
 def operators() -> dict[str, str]:

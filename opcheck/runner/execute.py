@@ -21,7 +21,7 @@ from opcheck.errors import ExitCode, OpcheckError
 from opcheck.judge.settings import Settings
 from opcheck.report import text
 from opcheck.report.io import check_writable, write_report
-from opcheck.report.model import Result, Run
+from opcheck.report.model import FINDINGS, Result, Run
 from opcheck.report.summary import Summary
 from opcheck.runner.journal import Journal, journal_of, unfinished_report
 from opcheck.runner.plan import Plan
@@ -95,7 +95,9 @@ def execute(request: Request, site: Site, progress: Progress) -> Ending:
         run = msgspec.structs.replace(run, started=journal.started, finished=finished, seconds=seconds)
         ending = Ending(Summary(run, backends.environment), report, abandoned)
         try:
-            write_report(report, run, backends.environment, _summed(journal, request.known, ending))
+            write_report(
+                report, run, backends.environment, _summed(journal, selection, request.known, ending)
+            )
         except OpcheckError as error:
             raise OpcheckError(f"{error}. The results are kept; mend that, then add --resume") from None
         if finished or _is_stream(report):
@@ -137,8 +139,13 @@ def _work(
     return {setup.targets[target].name: reason for target, reason in pool.health.abandoned.items()}
 
 
-def _summed(journal: Journal, known: KnownIssues | None, ending: Ending) -> Iterator[Result]:
+def _summed(
+    journal: Journal, selection: Selection, known: KnownIssues | None, ending: Ending
+) -> Iterator[Result]:
+    sources = selection.sources()
     for result in journal.results():
+        if result.status in FINDINGS:
+            result.source = sources.get((result.spec or result.op, result.op))
         if known is not None:
             result = known.mark(result, ending.summary.environment)
         ending.summary.add(result)

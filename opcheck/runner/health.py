@@ -70,7 +70,7 @@ class Health:
         """Cases spread evenly over operators, and over each operator's own. Nothing if the run is small."""
         by_op: dict[str, list[tuple[Batch, int]]] = {}
         for batch in self._plan.batches:
-            for position, (op, _, targets) in enumerate(batch.cases):
+            for position, (op, targets) in enumerate(zip(batch.ops, batch.targets, strict=True)):
                 if target in targets:
                     by_op.setdefault(op, []).append((batch, position))
         if sum(map(len, by_op.values())) <= 2 * (_STREAK + _SAMPLE):
@@ -78,9 +78,9 @@ class Health:
         ops = _spread(list(by_op), _SAMPLE)
         tasks = []
         for op in reversed(ops):
-            small = [(b, p) for b, p in by_op[op] if b.cases[p][1] < 1 << 20]
+            small = [(b, p) for b, p in by_op[op] if b.sizes[p] < 1 << 20]
             for batch, position in _spread(small, -(-_SAMPLE // len(ops))):
-                tasks.append(Task(batch.packed, [Job(-1, position, target, batch.cases[position][1])]))
+                tasks.append(Task(batch.packed, [Job(-1, position, target, batch.sizes[position])]))
         return tasks
 
 

@@ -7,6 +7,8 @@ makes the same plan.
 from __future__ import annotations
 
 import hashlib
+import sys
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -32,16 +34,18 @@ class Batch:
 
     packed: bytes
     first: int
-    #: For each case: its operator, its input elements, and the targets that run it. The tuples are shared.
-    cases: list[tuple[str, int, tuple[int, ...]]]
+    #: For each case: its operator, its input elements, and the targets that run it. Columns take 24 bytes.
+    ops: Sequence[str]
+    sizes: Sequence[int]
+    targets: Sequence[tuple[int, ...]]
 
     @property
     def largest(self) -> int:
-        return max(numel for _, numel, _ in self.cases)
+        return max(self.sizes)
 
     def task(self) -> Task:
         jobs: list[Job] = []
-        for position, (_, numel, targets) in enumerate(self.cases):
+        for position, (numel, targets) in enumerate(zip(self.sizes, self.targets, strict=True)):
             for target in targets:
                 jobs.append(Job(self.first + len(jobs), position, target, numel))
         return Task(self.packed, jobs)
@@ -145,7 +149,8 @@ class _Batcher:
 
     def flush(self) -> None:
         if self._open:
-            plan, packed = self._plan, pack([case for case, _ in self._open])
-            plan.batches.append(Batch(packed, plan.size, [(c.op, c.numel, t) for c, t in self._open]))
-            plan.size += sum(len(targets) for _, targets in self._open)
+            plan, (cases, targets) = self._plan, zip(*self._open, strict=True)
+            ops, sizes = [sys.intern(case.op) for case in cases], array("q", (case.numel for case in cases))
+            plan.batches.append(Batch(pack(cases), plan.size, ops, sizes, targets))
+            plan.size += sum(map(len, targets))
             self._open, self._elements = [], 0

@@ -62,7 +62,14 @@ class Selection:
     def plan(self, infos: Sequence[BackendInfo]) -> Plan:
         run = self._run
         plan = make_plan(self._groups(run.level, run.dtypes, infos), infos, Selector(run.cases), run.shard)
-        called = {*plan.names, *(self._opinfo.operators.values() if self._opinfo else ())}
+        called = set(plan.names)
+        if self._opinfo:
+            left_out = (
+                op
+                for name, op in self._opinfo.operators.items()
+                if run.dtypes or run.cases or name not in self._entries
+            )
+            called.update(self._opinfo.operators.values(), (f"torch.Tensor.{_stem(op)}_" for op in left_out))
         for info in infos:
             check_kernel_names(info, self._loaded, called)
         for pattern in run.cases:
@@ -72,6 +79,13 @@ class Selection:
             raise self._why_empty(infos)
         self._check_operators(plan)
         return plan
+
+    def sources(self) -> dict[tuple[str, str], str]:
+        """The user's file for each spec name and operator that only one file has."""
+        paths: dict[tuple[str, str], set[str]] = {}
+        for spec in self._specs:
+            paths.setdefault((spec.name, spec.op), set()).add(spec.path)
+        return {key: path for key, (path, *others) in paths.items() if not others and not _is_built_in(path)}
 
     def _groups(
         self, level: str, dtypes: Sequence[str] = (), infos: Sequence[BackendInfo] = ()
@@ -118,7 +132,7 @@ class Selection:
         """Only in the user's specs. A built-in operator that an older torch lacks is skipped."""
         own = {}
         for spec in reversed(self._specs):
-            if not Path(spec.path).is_relative_to(builtin_root()):
+            if not _is_built_in(spec.path):
                 own[spec.name, spec.op] = spec
         names = {name: own[caller] for name, caller in plan.names.items() if caller in own}
         check_operators(names, self._ask, self._run.modules)
@@ -155,6 +169,10 @@ def may_call(specs: Iterable[Spec], functions: Sequence[str]) -> list[Spec]:
     """Spares expanding the whole catalog for a few kernels. A spec calls its operator or an in-place twin."""
     stems = set(map(_stem, functions))
     return [spec for spec in specs if spec.inplace in functions or _stem(spec.op) in stems]
+
+
+def _is_built_in(path: str) -> bool:
+    return Path(path).is_relative_to(builtin_root())
 
 
 def _stem(name: str) -> str:

@@ -39,6 +39,7 @@ def test_findings_exit_1_unless_forgiven(run, spec, tmp_path):
     job = spec, "--backend", write_kernels(tmp_path, "if n == 2: return x")
     done = run(*job)
     assert (done.code, done.statuses()) == (1, {1: "pass", 2: "mismatch", 3: "pass"})
+    assert [result.get("source") for result in done.results] == [None, str(spec), None]
     assert run(*job, "--exit-zero").code == 0
     (tmp_path / "known.yaml").write_text("- {op: torch.neg, status: mismatch, reason: being mended}")
     known = run(*job, "--known", tmp_path / "known.yaml")

@@ -99,7 +99,7 @@ def test_batches_for_a_compiler_keep_an_operator_together():
         cases(*entries, op=op) for op in ("torch.neg", "torch.abs", "torch.exp", "torch.sin", "torch.cos")
     ]
     plan = make_plan(groups, [BackendInfo("compiler", compiles=True)], Selector())
-    assert [len(batch.cases) for batch in plan.batches] == [180, 180, 90]
+    assert [len(batch.ops) for batch in plan.batches] == [180, 180, 90]
 
 
 def test_huge_cases_do_not_run_at_the_same_time():
