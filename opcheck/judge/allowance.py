@@ -58,6 +58,17 @@ def _coarsest(reference: Reference, precision: Precision) -> Precision:
     return max((precision, *others), key=lambda p: p.eps)
 
 
+def natural_scale(name: str, beside: list[Array]) -> Array | float:
+    """What an elementwise result is computed from: a gradient from its cotangent, an output from inputs.
+
+    A result that cancels to nothing, as in gelu's tail, keeps errors of this size.
+    """
+    scale: Array | float = 0.0
+    for values in beside:
+        scale = np.maximum(scale, magnitude(values * 1.0))
+    return scale if is_grad(name) else np.minimum(scale, 1.0)
+
+
 def _ordinary_only(error: Array, limit: Array) -> Array:
     return np.where(error <= limit, error, 0.0)
 
@@ -74,12 +85,8 @@ class Elements:
     def room(self, ref: Array, precision: Precision) -> Room:
         points, name = self._points, self._name
         coarse = _coarsest(self._reference, precision)
-        if is_grad(name) and points.cotangents:
-            natural = sum(np.abs(flat(c)) for c in points.cotangents if c is not None)
-        else:
-            natural = np.zeros(ref.size)
-            for tensor in points.tensors:
-                natural = np.maximum(natural, np.minimum(magnitude(flat(tensor) * 1.0), 1.0))
+        beside = points.cotangents or () if is_grad(name) else points.tensors
+        natural = natural_scale(name, [flat(tensor) for tensor in beside if tensor is not None])
         ordinary = coarse.defect * np.maximum(magnitude(ref), natural) + 4 * precision.floor
         if points.case.traits.steps:
             return Room(np.zeros(ref.size), ordinary, np.zeros(ref.size))

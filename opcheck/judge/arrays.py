@@ -49,6 +49,13 @@ def same_bits(a: Tensor, b: Tensor) -> bool:
     return torch.equal(a.resolve_neg().view(bits), b.resolve_neg().view(bits))
 
 
+def all_finite(tensor: Tensor) -> bool:
+    if not tensor.is_floating_point():
+        return not tensor.is_complex() or bool(tensor.isfinite().all())
+    # One pass and no temporary, where `isfinite` takes four. NaN spreads to both ends.
+    return not tensor.numel() or all(math.isfinite(end.item()) for end in torch.aminmax(tensor))
+
+
 def equal(a: Array, b: Array) -> Array:
     """Equality under which NaN is itself, and zero has no sign."""
     return (a == b) | ((a != a) & (b != b))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -93,9 +92,7 @@ class Evaluation:
         if case.form == "inplace" and self.tensors[0].requires_grad:
             self.tensors[0] = self.tensors[0].clone()
         function: Any = resolve(case.reference or case.function)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            self.outputs = flatten(invoke(case, function, self.tensors))
+        self.outputs = flatten(invoke(case, function, self.tensors))
 
     def values(self) -> Slots:
         count = len(self.outputs)

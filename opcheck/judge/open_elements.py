@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from opcheck.judge.arrays import Array, flat, magnitude
+from opcheck.judge.arrays import Array, all_finite, flat, magnitude
 from opcheck.judge.evaluate import Slots, is_grad
 from opcheck.judge.pointwise import Pointwise
 from opcheck.judge.precision import FLOAT32_MAX, inexact, standard
@@ -106,7 +106,7 @@ class OpenElements:
         inputs = [
             t for (_, spec), t in zip(reference.case.inputs, reference.tensors, strict=True) if spec.grad
         ]
-        return any(not bool(tensor.isfinite().all()) for tensor in inputs) or any(
+        return any(not all_finite(tensor) for tensor in inputs) or any(
             self._overflows({name: flat(reference.values[name])}).any() for name in reference.outputs
         )
 

@@ -13,7 +13,7 @@ from opcheck.cases.model import Arg, Case, TensorSpec, map_leaves
 from opcheck.cases.tensors import make_cotangent
 from opcheck.errors import CannotJudge, describe
 from opcheck.judge import definition
-from opcheck.judge.arrays import CHUNK, Array, flat, same_bits, wide_dtype
+from opcheck.judge.arrays import CHUNK, Array, all_finite, flat, same_bits, wide_dtype
 from opcheck.judge.evaluate import (
     Cotangents,
     Evaluation,
@@ -77,7 +77,7 @@ class Reference:
 
     @cached_property
     def finite_inputs(self) -> bool:
-        return all(bool(tensor.isfinite().all()) for tensor in self.tensors)
+        return all(map(all_finite, self.tensors))
 
     def aligned(self, name: str) -> Pointwise | None:
         """`pointwise`, if each element of this slot comes from just one of its elements."""

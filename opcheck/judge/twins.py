@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -37,9 +36,7 @@ def run_on_cpu(case: Case, tensors: Sequence[Tensor], cotangents: Cotangents | N
     if case.reference or case.form == "out":
         case = replace(case, function=case.reference or case.function, reference=None, form="plain")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return run_eager(Call(case, tensors, cotangents), resolve(case.function))
+        return run_eager(Call(case, tensors, cotangents), resolve(case.function))
     except Refusal as refusal:
         return refusal
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from opcheck.cases.tensors import digest
 from opcheck.judge import definition
-from opcheck.judge.allowance import Elements, Room
+from opcheck.judge.allowance import Elements, Room, natural_scale
 from opcheck.judge.arrays import Array, basic_bound, close, distance, figure, flat, magnitude, take, ulp
 from opcheck.judge.evaluate import is_grad
 from opcheck.judge.evidence import SHARED, Evidence
@@ -63,7 +63,14 @@ class ValueCheck:
         if self._tally:
             self._tally.measure(slice(start, start + ref.size), ref)
         error, size = np.abs(got - ref), np.abs(ref)
-        if not error.max() < np.inf:
+        largest = float(error.max())
+        if largest < np.inf:
+            # The usual case: so few units in the last place that no element can be outside its bound.
+            ulps = float((error / ulp(size, precision)).max())
+            if ulps * precision.eps <= min(precision.rtol, precision.floor / precision.tiny):
+                self._max_abs, self._max_ulp = max(self._max_abs, largest), max(self._max_ulp, ulps)
+                return
+        else:
             error, size = distance(got, ref, precision), magnitude(ref)
         bound = size * precision.rtol
         bound += precision.floor
@@ -106,9 +113,8 @@ class ValueCheck:
     def _hear_pending(self) -> None:
         if not self._pending:
             return
-        fields = [
-            np.concatenate(column) for column in zip(*(vars(p).values() for p in self._pending), strict=True)
-        ]
+        columns = zip(*(vars(part).values() for part in self._pending), strict=True)
+        fields = [np.concatenate(column) for column in columns]
         self._pending = []
         for start in range(0, fields[0].size, _BATCH):
             suspects = _Suspects(*(column[start : start + _BATCH] for column in fields))
@@ -121,16 +127,23 @@ class ValueCheck:
 
     def _hear(self, suspects: _Suspects) -> None:
         evidence, name = self._evidence, self._name
-        is_open = evidence.open.among(name, suspects.index, suspects.ref)
-        self._open += int(is_open.sum())
-        if self._tally:
-            self._tally.leave_open(suspects.index[is_open])
-        suspects = suspects.without(is_open)
+        left = self._without_rounding(suspects) if self._is_baseline else self._without_shared(suspects)
+        if left.index.size:
+            is_open = evidence.open.among(name, left.index, left.ref)
+            if is_open.any():
+                self._open += int(is_open.sum())
+                if self._tally:
+                    self._tally.leave_open(left.index[is_open])
+                suspects, left = (
+                    suspects.without(np.isin(suspects.index, left.index[is_open])),
+                    left.without(is_open),
+                )
         self._measure_suspects(suspects)
-        if not self._is_baseline:
-            suspects = self._without_shared(suspects)
+        suspects = left
+        if not suspects.index.size:
+            return
         points = evidence.reference.aligned(name)
-        if points is not None and suspects.index.size:
+        if points is not None:
             suspects = self._without_other_readings(points, suspects)
         if not suspects.index.size:
             return
@@ -149,6 +162,22 @@ class ValueCheck:
                     suspects, minor = self._without_allowance(points, suspects)
         if suspects.index.size:
             self._record(suspects, minor)
+
+    def _without_rounding(self, suspects: _Suspects) -> _Suspects:
+        """On the CPU itself, clear at once what is ordinary rounding whatever the spread may be."""
+        reference, name, precision = self._evidence.reference, self._name, self._precision
+        shape = reference.expected[name].shape
+        beside = reference.cotangents or () if is_grad(name) else reference.tensors
+        if not reference.case.traits.elementwise or any(t is None or t.shape != shape for t in beside):
+            return suspects
+        error, size = np.abs(suspects.got - suspects.ref), np.abs(suspects.ref)
+        scale = natural_scale(name, [take(t, suspects.index) for t in beside if t is not None])
+        cleared = error < precision.defect * np.maximum(size, scale)
+        if not is_grad(name):
+            cleared &= error < size / 2
+        if cleared.any():
+            self._notes.append(f"{name} is {_ROUNDING}")
+        return suspects.without(cleared)
 
     def _without_shared(self, suspects: _Suspects) -> _Suspects:
         """Clear the elements for which torch's own kernel gives the same answer."""
