@@ -84,7 +84,7 @@ def test_a_long_sum_may_be_added_in_any_order_but_not_in_half_precision():
 
 def test_an_overflowing_accumulator_leaves_the_element_open():
     case = case_of("torch.dot", values(3e38, 3e38, -3e38), values(1.0, 1.0, 1.0))
-    assert judge(case, lambda a, b: torch.tensor(INF)).status == "skipped"
+    assert judge(case, lambda a, b: torch.tensor(-INF)).status == "skipped"
 
 
 def test_infinity_is_the_right_rounding_only_beyond_the_dtype():
