@@ -72,9 +72,11 @@ def on_host(tensor: Tensor) -> Tensor:
 
 
 def exact_values(host: Tensor) -> list[Any] | None:
+    return host.reshape(-1).tolist() if 0 < host.numel() <= _EXACT else None
+
+
+def _written(host: Tensor) -> list[Any]:
     """Flat, each with no more digits than its dtype needs."""
-    if not 0 < host.numel() <= _EXACT:
-        return None
     flat = host.reshape(-1)
     if not flat.is_floating_point() or flat.dtype is torch.float64:
         return flat.tolist()
@@ -95,14 +97,14 @@ def data_of(host: Tensor, literal: int, axes: Collection[int] = ()) -> dict[str,
         return {}
     if host.is_complex():
         if host.numel() <= literal:
-            return {"values": exact_values(host)}
+            return {"values": _written(host)}
         host = torch.view_as_real(host.resolve_conj())
         literal = 0
     low, high = (bound.item() for bound in torch.aminmax(host))
     if low == high:
-        return {"fill": (exact_values(host[(0,) * host.dim()]) or [low])[0]}
+        return {"fill": _written(host[(0,) * host.dim()])[0]}
     if host.numel() <= literal:
-        return {"values": exact_values(host)}
+        return {"values": _written(host)}
     if host.dtype is torch.bool:
         return {"mask": float(f"{int(host.count_nonzero()) / host.numel():.2g}")}
     flat = host.reshape(-1)
@@ -113,7 +115,7 @@ def data_of(host: Tensor, literal: int, axes: Collection[int] = ()) -> dict[str,
         return _whole_numbers(host, distinct, axes)
     marks = [math.nan] if math.isnan(low) else []
     if len(distinct) <= _FEW and host.numel() > 2 * len(distinct):
-        return {"choice": [*(exact_values(distinct) or ()), *marks]}
+        return {"choice": [*_written(distinct), *marks]}
     marks += [value for value in (-math.inf, math.inf) if value in distinct]
     if marks:
         return {"sparse": marks}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ import torch
 from torch import Tensor
 
 _PROBED = 128
+#: A prime, so that no rows of a tensor come out alike.
+_PERIOD = 65_537
 #: Generator -> its kind of data, and the names and defaults of its leading parameters.
 _GENERATORS: dict[str, tuple[str, dict[str, float]]] = {
     "uniform": ("uniform", {"low": 0, "high": 1}),
@@ -30,6 +33,7 @@ class Origins:
         self._recent: deque[tuple[int, Tensor, dict[str, Any]]] = deque(maxlen=256)
 
     def watch_numpy(self) -> None:
+        vars(np.random)["uniform"] = partial(_quick_uniform, np.random.uniform)
         for name in _GENERATORS:
             if hasattr(np.random, name):
                 setattr(np.random, name, self._watched(name, getattr(np.random, name)))
@@ -70,6 +74,13 @@ class Origins:
             return result
 
         return watched
+
+
+def _quick_uniform(uniform: Callable[..., Any], low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+    """Only the range is kept, so a large array may repeat. Drawing it in full is half of an import's time."""
+    if size is None or np.prod(size) < 8 * _PERIOD or np.ndim(low) or np.ndim(high):
+        return uniform(low, high, size)
+    return np.resize(uniform(low, high, _PERIOD), size)
 
 
 def _probe(tensor: Tensor) -> Tensor:

@@ -237,7 +237,7 @@ def _test_case(recorder: ExpectationRecorder) -> type:
         return nullcontext()
 
     others = [name for name in dir(unittest.TestCase) if name.startswith("assert")]
-    for name in {*others, "assertTensorsSlowEqual", "assertObjectIn"} - set(vars(TestCase)):
+    for name in {*others, "fail", "assertTensorsSlowEqual", "assertObjectIn"} - set(vars(TestCase)):
         setattr(TestCase, name, compared)
     return TestCase
 

@@ -41,7 +41,7 @@ class Recorder:
         #: The test that is running, if any.
         self.where = ""
         self._sightings: Counter[str] = Counter()
-        self._variants: Counter[str] = Counter()
+        self._variants: dict[str, set[str]] = {}
         self._per_operator: Counter[str] = Counter()
         self._said: set[tuple[str, ...]] = set()
         self._no_operators: set[str] = set()
@@ -91,6 +91,8 @@ class Recorder:
             pass
         elif trouble:
             self.lost(name, trouble)
+        elif any(output.layout is not torch.strided or output.is_quantized for output in outputs):
+            self.lost(name, "its result is a sparse or quantised tensor")
         elif key is not None:
             self._commit(name, key, case, args, result)
         return result
@@ -112,10 +114,10 @@ class Recorder:
         """The call's key. Calls with one key become one case. `fill_in` adds the values to `case`."""
         key = key_of(case)
         if key not in self._sightings:
-            family = key_of(_without_floats(case))
-            self._variants[family] += 1
-            if self._variants[family] > _VARIANTS:
+            variants = self._variants.setdefault(key_of(_without_floats(case)), set())
+            if key not in variants and len(variants) >= _VARIANTS:
                 raise Inexpressible(f"calls that differ only in float arguments are kept {_VARIANTS} times")
+            variants.add(key)
         if self._sightings[key] < _SIGHTINGS:
             fill_in()
         return key
@@ -128,6 +130,8 @@ class Recorder:
         kwargs = {key: value for key, value in kwargs.items() if key not in vocabulary.PLACEMENT}
         if word in vocabulary.CASTS:
             case["op"], args, kwargs = "torch.Tensor.to", (args[0], _cast_target(args, kwargs)), {}
+        if word in vocabulary.REINTERPRETERS and torch.dtype in map(type, (*args, *kwargs.values())):
+            raise Inexpressible("it reads bits as another dtype")
         if word in vocabulary.DROPOUT:
             args, kwargs = self._without_dropout(name, list(args), kwargs)
         inputs = list(tensors_in((args, *kwargs.values())))

@@ -15,12 +15,15 @@ from opcheck.capture import journal, vocabulary
 from opcheck.capture.calls import Recorded
 from opcheck.cases import references
 from opcheck.cases.expand import expand, without_formats
+from opcheck.cases.model import Arg, Case, TensorSpec, map_leaves
 from opcheck.cases.operators import resolve
 from opcheck.cases.tensors import make_inputs
+from opcheck.dtypes import differentiable
 from opcheck.errors import CannotJudge, FileError, OpcheckError, describe
 from opcheck.spec.fields import Field
 from opcheck.spec.parse import read_spec
 
+_LARGE = 100_000
 _RANDOM = "its result is random"
 
 
@@ -52,17 +55,29 @@ def _problem(op: str, entry: dict[str, Any], tried: dict[str, str | None]) -> st
     try:
         (case,) = expand(read_spec(Field({"op": op, "cases": [entry]}, "<recorded>")), "full")
         case = without_formats(case)
-        if case.id not in tried:
+        key = _likeness(case)
+        if key not in tried:
             function = resolve(case.reference or case.function)
             plain = replace(case, form="plain") if case.form == "out" else case
-            tried[case.id] = _run(Call(plain, make_inputs(case, 0)), function)
-        return tried[case.id]
+            tried[key] = _run(Call(plain, make_inputs(case, 0)), function)
+        return tried[key]
     except CannotJudge:
         return None  # It needs another torch, and a run will say so.
     except FileError as error:
         return error.cause
     except OpcheckError as error:
         return str(error)
+
+
+def _likeness(case: Case) -> str:
+    """Large floating calls that differ only in shape fare alike: the program showed that the shapes fit."""
+    if case.numel < _LARGE or case.raises or not all(differentiable(spec.dtype) for _, spec in case.inputs):
+        return case.id
+
+    def shapeless(leaf: Arg) -> Arg:
+        return (leaf.dtype, leaf.data.kind, leaf.layout) if isinstance(leaf, TensorSpec) else leaf
+
+    return repr((case.function, map_leaves((case.args, *case.kwargs.items()), shapeless)))
 
 
 def _run(call: Call, function: Any) -> str | None:

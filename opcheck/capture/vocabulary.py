@@ -37,6 +37,8 @@ CASTS = frozenset(("to", "type", "type_as", "_to_copy"))
 BLIND = frozenset(
     ("fill_", "zero_", "copy_", "ones_like", "zeros_like", "full_like", "new_ones", "new_zeros", "new_full")
 )
+#: Given a dtype, these read the same bits as other numbers, which has no float64 reference.
+REINTERPRETERS = frozenset(("view",))
 #: Operators that answer with a Python value.
 PREDICATES = frozenset(("equal", "allclose"))
 #: Operators worth checking with their dropout turned off: the argument's position and name.
@@ -67,9 +69,14 @@ def short(name: str) -> str:
     return parts[3] if name.startswith("torch.ops.") else parts[-1]
 
 
-@cache
 def name_of(function: Callable[..., Any]) -> str | None:
     """The dotted name; "" for a function that has none in torch; None for one that computes nothing."""
+    # Built-in aliases such as torch.mm and torch.dsmm compare equal, so the name is part of each key.
+    return _name_of(function, getattr(function, "__name__", ""))
+
+
+@cache
+def _name_of(function: Callable[..., Any], own: str) -> str | None:
     if isinstance(function, (torch._ops.OpOverload, torch._ops.OpOverloadPacket)):
         name = f"torch.ops.{function}"
         return (
@@ -77,12 +84,11 @@ def name_of(function: Callable[..., Any]) -> str | None:
             if short(name) in _BOOKKEEPING or name.startswith(("torch.ops.prim", "torch.ops.prof"))
             else name
         )
-    own = getattr(function, "__name__", "")
     if own in _BOOKKEEPING or getattr(function, "__module__", None) == "torch.nn.init":
         return None
     if own.startswith("__") and own not in SYNTAX and not _ARITHMETIC.fullmatch(own):
         return None
-    return _index().get(function, "")
+    return _index().get((function, own), "")
 
 
 def chosen(function: Callable[..., Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
@@ -98,7 +104,7 @@ def chosen(function: Callable[..., Any], kwargs: Mapping[str, Any]) -> dict[str,
 @cache
 def _defaults(function: Callable[..., Any]) -> dict[str, Any]:
     if not inspect.isfunction(function):
-        return {}
+        return {"dtype": None}
     parameters = inspect.signature(function).parameters.values()
     return {p.name: p.default for p in parameters if p.default is not inspect.Parameter.empty}
 
@@ -107,23 +113,23 @@ def _defaults(function: Callable[..., Any]) -> dict[str, Any]:
 def _index() -> dict[Any, str]:
     """Of an operator's names, the most public one wins."""
     namespaces = {
-        _F: torch.nn.functional,
-        "torch.linalg": torch.linalg,
-        "torch.fft": torch.fft,
-        "torch": torch,
-        "torch.special": torch.special,
-        "torch.Tensor": torch.Tensor,
-        "torch._C._nn": torch._C._nn,
+        _F: vars(torch.nn.functional),
+        "torch.linalg": vars(torch.linalg),
+        "torch.fft": vars(torch.fft),
+        "torch": vars(torch),
+        "torch.special": vars(torch.special),
+        "torch.Tensor": {**vars(torch._C.TensorBase), **vars(torch.Tensor)},
+        "torch._C._nn": vars(torch._C._nn),
     }
     found = [
         (function, prefix, attribute)
-        for prefix, namespace in namespaces.items()
-        for attribute in dir(namespace)
-        if inspect.isroutine(function := inspect.getattr_static(namespace, attribute, None))
+        for prefix, members in namespaces.items()
+        for attribute, function in sorted(members.items())
+        if inspect.isroutine(function)
     ]
     names: dict[Any, str] = {}
     # A public alias comes before a private name, and a function's own name before another alias.
     found.sort(key=lambda f: (f[2][0] == "_", not getattr(f[0], "__name__", "").endswith(f[2])))
     for function, prefix, attribute in found:
-        names.setdefault(function, f"{prefix}.{attribute}")
+        names.setdefault((function, getattr(function, "__name__", "")), f"{prefix}.{attribute}")
     return names
