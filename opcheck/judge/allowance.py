@@ -19,7 +19,7 @@ from opcheck.judge.arrays import Array, basic_bound, distance, flat, magnitude, 
 from opcheck.judge.evaluate import Slots, evaluate, evaluate_wide, is_grad
 from opcheck.judge.meaning import wide_inputs
 from opcheck.judge.pointwise import Pointwise
-from opcheck.judge.precision import HALVES, SPREAD_FACTOR, Precision, inexact, standard
+from opcheck.judge.precision import BASELINE_FACTOR, HALVES, SPREAD_FACTOR, Precision, inexact, standard
 from opcheck.judge.reference import Reference
 from opcheck.judge.shaking import TRIES, Shaker, shaken_results, spreads
 from opcheck.judge.twins import Twins, attempt, in_float32
@@ -85,9 +85,7 @@ class Elements:
     def room(self, ref: Array, precision: Precision) -> Room:
         points, name = self._points, self._name
         coarse = _coarsest(self._reference, precision)
-        beside = points.cotangents or () if is_grad(name) else points.tensors
-        natural = natural_scale(name, [flat(tensor) for tensor in beside if tensor is not None])
-        ordinary = coarse.defect * np.maximum(magnitude(ref), natural) + 4 * precision.floor
+        ordinary = coarse.defect * np.maximum(magnitude(ref), self._natural) + 4 * precision.floor
         if points.case.traits.steps:
             return Room(np.zeros(ref.size), ordinary, np.zeros(ref.size))
         shake = _shake_of(self._reference)
@@ -117,10 +115,21 @@ class Elements:
         for tensors in variants:
             slots = attempt(lambda: evaluate(near.case, tensors(), near.cotangents))  # noqa: B023
             if self._name in slots:
-                error = distance(flat(slots[self._name]), truth.reshape(-1), precision)
+                own = standard(slots[self._name].dtype)
+                error = distance(flat(slots[self._name]), truth.reshape(-1), own)
                 # A neighbour's result may be far larger, so its last-place rounding says nothing here.
-                error[error <= basic_bound(truth.reshape(-1), precision)] = 0.0
-                yield _ordinary_only(error.reshape(truth.shape), room.ordinary).max(axis=0)
+                error[error <= basic_bound(truth.reshape(-1), own)] = 0.0
+                error = _ordinary_only(error.reshape(truth.shape), room.ordinary).max(axis=0)
+                # What is left comes from cancellation, as in 1 - tanh(x)**2. It magnifies the last
+                # places of an intermediate, which another library may get a few units further off.
+                intermediate = min(own.rtol, standard(torch.float32).rtol) * self._natural
+                yield np.maximum(error, np.minimum(4 * error, intermediate / BASELINE_FACTOR))
+
+    @cached_property
+    def _natural(self) -> Array | float:
+        points = self._points
+        beside = points.cotangents or () if is_grad(self._name) else points.tensors
+        return natural_scale(self._name, [flat(tensor) for tensor in beside if tensor is not None])
 
     @cached_property
     def _nearby(self) -> Pointwise:

@@ -6,12 +6,15 @@ its one error. In float32 itself an honest polynomial may lean to one side by a 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 from torch import Tensor
 
 from opcheck.judge.arrays import CHUNK, Array, figure, flat, ulp
 from opcheck.judge.evidence import Evidence
 from opcheck.judge.precision import HALVES, Precision, standard
+from opcheck.judge.readings import readings
 from opcheck.report.model import Check
 
 _ELEMENTS = 1000
@@ -42,6 +45,11 @@ def check_bias(evidence: Evidence, check: Check, got: Tensor) -> Check:
         twins = (flat(answer.reshape(-1)[:CHUNK]) for answer in evidence.twins.answers(name))
         if any(_lean(twin, ref, sign, precision)[0] > lean - _LEAN / 2 for twin in twins):
             continue
+        if any(
+            _lean(values, other, sign, precision)[0] < _LEAN
+            for other in _other_readings(evidence, name, ref.size)
+        ):
+            continue
         at = int(np.argmax(errors))
         check.status, check.cause = "imprecise", "bias"
         check.reason = f"results lean {direction} by {lean:.2f} ULP on average; rounding to nearest gives 0"
@@ -50,6 +58,12 @@ def check_bias(evidence: Evidence, check: Check, got: Tensor) -> Check:
         check.worst.ulp = figure(float(errors[at]))
         break
     return check
+
+
+def _other_readings(evidence: Evidence, name: str, count: int) -> Iterator[Array]:
+    points = evidence.reference.aligned(name)
+    if points is not None:
+        yield from readings(evidence.reference, points.select(np.arange(count)), name, is_baseline=False)
 
 
 def _lean(got: Array, ref: Array, sign: Array | float, precision: Precision) -> tuple[float, Array]:

@@ -150,9 +150,14 @@ def _derivative(call: Callable[[list[Any]], Any], inputs: list[Any], wrt: int) -
     """The derivative, if it is the same from both sides."""
     x = inputs[wrt]
     step = mp.ldexp(min(abs(x), 1), -80) if x else mp.ldexp(1, -mp.prec // 2)
-    left, here, right = (call([*inputs[:wrt], x + k * step, *inputs[wrt + 1 :]]) for k in (-1, 0, 1))
+    left, here, right, further = (
+        call([*inputs[:wrt], x + k * step, *inputs[wrt + 1 :]]) for k in (-1, 0, 1, 2)
+    )
     below, above = here - left, right - here
     # A difference that is lost in the value's own last bits says nothing.
-    if abs(above) < mp.ldexp(abs(here), 60 - mp.prec) or abs(above - below) > abs(above) * 1e-9:
+    if abs(above) < mp.ldexp(abs(here), 60 - mp.prec):
+        return None
+    # The third difference tells a slope from a symmetric jump, such as atan2's at the origin.
+    if max(abs(above - below), abs(further - right - above)) > abs(above) * 1e-9:
         return None
     return (above + below) / (2 * step)

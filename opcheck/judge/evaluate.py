@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from operator import methodcaller
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from opcheck.cases.calling import flatten, invoke
 from opcheck.cases.model import Arg, Case, Constant, map_leaves
 from opcheck.cases.operators import resolve
+from opcheck.cases.tensors import named
 from opcheck.judge.arrays import wide_dtype
 
 #: Tensors by the name of their check: `output`, `output[1]`, `grad[0]`, `updated[running_mean]`.
@@ -92,7 +94,11 @@ class Evaluation:
         if case.form == "inplace" and self.tensors[0].requires_grad:
             self.tensors[0] = self.tensors[0].clone()
         function: Any = resolve(case.reference or case.function)
-        self.outputs = flatten(invoke(case, function, self.tensors))
+        if not any(spec.names for _, spec in case.inputs):
+            self.outputs = flatten(invoke(case, function, self.tensors))
+            return
+        given = [named(tensor, spec) for tensor, (_, spec) in zip(self.tensors, case.inputs, strict=True)]
+        self.outputs = [methodcaller("rename", None)(t) for t in flatten(invoke(case, function, given))]
 
     def values(self) -> Slots:
         count = len(self.outputs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,7 +10,9 @@ import torch
 from torch import Tensor
 
 from opcheck.cases.model import Arg, Case, Constant
-from opcheck.judge.evaluate import map_arguments, widened
+from opcheck.judge.arrays import same_bits
+from opcheck.judge.evaluate import Evaluation, map_arguments, widened
+from opcheck.judge.precision import HALVES
 
 
 def pinned(case: Case, tensors: Sequence[Tensor]) -> Case:
@@ -22,15 +25,32 @@ def pinned(case: Case, tensors: Sequence[Tensor]) -> Case:
         # An integer tensor meets a Python float in float32.
         return with_scalars_in(case, torch.float32) if traits.rounds_scalars else case
     if traits.dtype_defaults:
-        # torch takes epsilon from the type that it computes in, and limits from the type that it stores.
-        computed = torch.finfo(torch.promote_types(dtype, torch.float32))
-        fields = {"eps": computed.eps, "max": torch.finfo(dtype).max, "min": torch.finfo(dtype).min}
-        given = case.kwargs if case.init is None else case.init
-        filled = given | {
-            name: fields[field] for name, field in traits.dtype_defaults.items() if given.get(name) is None
-        }
-        case = replace(case, kwargs=filled) if case.init is None else replace(case, init=filled)
+        case = _with_defaults(case, tensors, dtype)
     return with_scalars_in(case, dtype) if traits.rounds_scalars else case
+
+
+def _with_defaults(case: Case, tensors: Sequence[Tensor], dtype: torch.dtype) -> Case:
+    def filled(eps: float) -> Case:
+        fields = {"eps": eps, "max": torch.finfo(dtype).max, "min": torch.finfo(dtype).min}
+        given = case.kwargs if case.init is None else case.init
+        defaults = case.traits.dtype_defaults.items()
+        given = given | {name: fields[field] for name, field in defaults if given.get(name) is None}
+        return replace(case, kwargs=given) if case.init is None else replace(case, init=given)
+
+    stored, computed = filled(torch.finfo(dtype).eps), filled(torch.finfo(torch.float32).eps)
+    if dtype not in HALVES or stored == computed:
+        return stored
+
+    # Older torch takes epsilon from the dtype, and newer from the float32 that it computes in. Ask it,
+    # with an input so small that epsilon decides the result.
+    def answer(call: Case) -> Tensor:
+        probe = [torch.full_like(tensors[0], 2.0**-12), *(tensor.clone() for tensor in tensors[1:])]
+        return Evaluation(call, probe, grad=False).outputs[0]
+
+    with contextlib.suppress(RuntimeError, TypeError, ValueError):
+        if same_bits(answer(case), answer(stored)):
+            return stored
+    return computed
 
 
 def with_scalars_in(case: Case, dtype: torch.dtype) -> Case:

@@ -24,6 +24,18 @@ def _extreme(values: Array) -> Array:
     return ((size > _HUGE) & (size < np.inf)) | ((size < _TINY) & (size > 0))
 
 
+def _scaling_overflows(points: Pointwise) -> Array | bool:
+    """Where `alpha * other` overflows unless it is fused with what follows."""
+    given = (*points.case.args, *points.case.kwargs.values())
+    factor = max((abs(arg) for arg in given if type(arg) in (int, float)), default=0)
+    mask: Array | bool = False
+    for tensor in points.tensors if 1 < factor < _HUGE and len(points.tensors) > 1 else ():
+        if tensor.is_floating_point():
+            limit = standard(torch.promote_types(tensor.dtype, torch.float32)).max
+            mask = mask | (magnitude(flat(tensor)) > limit / factor)
+    return mask
+
+
 class OpenElements:
     def __init__(self, reference: Reference) -> None:
         self._reference = reference
@@ -37,6 +49,8 @@ class OpenElements:
             mask = mask | self._no_derivative(name, index, ref)
         elif not reference.case.traits.elementwise and not np.isfinite(ref).all() and name in self._untouched:
             mask = mask | (self._untouched[name][index] & ~np.isfinite(ref))
+        if (points := reference.aligned(name)) is not None:
+            mask = mask | _scaling_overflows(points.select(index))
         traits, expected = reference.case.traits, reference.expected[name]
         if traits.accumulates and name in self._absolute_sums:
             total = np.abs(flat(self._absolute_sums[name]))[index]

@@ -156,3 +156,20 @@ class TestMeaningAtTheCasesDtype:
 
     def test_an_integer_may_be_promoted_before_a_float_operator(self):
         assert judge(case_of("torch.sin", values(2**40 + 12345), dtype="int64")).status == "pass"
+
+
+class TestHonestRoundingThatTorchLacks:
+    def test_a_scalar_rounded_to_the_dtype_is_no_bias(self):
+        case = case_of("torch.mul", uniform([4000], 1.5, 2.5), 0.1, dtype="float16")
+        assert judge(case, lambda x, y: x * torch.tensor([y], dtype=x.dtype)).status == "pass"
+
+    def test_a_backward_may_start_from_an_output_that_is_three_units_off(self):
+        def kernel(x):
+            y = x.detach().tanh() - 3 * 2.0**-24
+            return y + (x - x.detach()) * (1 - y * y)
+
+        assert judge(case_of("torch.tanh", uniform([999], 1, 8), grad=True), kernel).status == "pass"
+
+    def test_a_product_need_not_be_fused_with_its_sum(self):
+        case = case_of("torch.add", values(INF, 1.0), values(3e38, 1.0), alpha=-3)
+        assert judge(case, lambda a, b, alpha: a + b * alpha).status == "pass"
