@@ -44,7 +44,7 @@ class Recorded:
         case = self.case
         tensors = list(tensors_of(case))
         floating = [t["dtype"] for t in tensors if dtypes.differentiable(t["dtype"])]
-        made = case.get("made") if case.get("made") in dtypes.ALL else "float32"
+        made = case["made"] if case.get("made") in dtypes.ALL else "float32"
         dtype = next(iter(floating or [t["dtype"] for t in tensors]), made)
         wanted = [t.get("grad", False) for t in tensors if dtypes.differentiable(t["dtype"])]
         grad = self.backward and any(wanted)

@@ -17,6 +17,7 @@ from opcheck import dtypes
 _EXACT = 1024
 _SAMPLE = 4096
 _FEW = 8
+_SCALARS: tuple[Any, ...] = (bool, int, float, complex, str)
 _PYTHON_DTYPES = {int: "torch.int64", float: "torch.float64", bool: "torch.bool", complex: "torch.complex128"}
 
 
@@ -39,7 +40,7 @@ def argument(value: Any, tensor: Callable[[Tensor], dict[str, Any]]) -> Any:
         value = value.item()
     if value is None:
         return None
-    for kind in (bool, int, float, complex, str):
+    for kind in _SCALARS:
         if isinstance(value, kind):
             return kind(value)
     raise Inexpressible(f"a spec cannot hold an argument of type {type(value).__name__}")

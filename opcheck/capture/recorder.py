@@ -194,7 +194,8 @@ class Recorder:
                     output.grad_fn.register_prehook(lambda _: self._once("backward", key))
 
     def _from_below(self, run: Callable[[], Any]) -> Any:
-        self._unhooked = seen = []
+        seen: list[tuple[str, Any]] = []
+        self._unhooked = seen
         try:
             with _Dispatched(self):
                 result = run()

@@ -118,7 +118,7 @@ def _from_user_module(name: str, module: str) -> Callable[..., Any]:
 
 def _is_operator(found: Any, owner: Any, attribute: str) -> bool:
     if isinstance(found, (torch._ops.OpOverload, torch._ops.OpOverloadPacket)):
-        namespace, _, short = getattr(found, "overloadpacket", found)._qualified_op_name.partition("::")
+        namespace, short = str(found).split(".")[:2]
         return namespace != "prim" and short.strip("_") not in _NOT_COMPUTATIONS
     if isinstance(found, type):
         home = found.__module__

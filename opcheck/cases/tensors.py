@@ -110,7 +110,8 @@ def _check_names(spec: TensorSpec) -> None:
 
 def _as_memory_allows(array: Array, spec: TensorSpec, place: Placement) -> Array:
     """The full shape, with elements that share an address made equal."""
-    array = array[(*map(slice, stored_shape(spec)), ...)]
+    if array.ndim:
+        array = array[tuple(map(slice, stored_shape(spec)))]
     if spec.layout == "strided":
         reach = 0
         for stride, size in sorted(zip(place.strides, array.shape, strict=True)):
