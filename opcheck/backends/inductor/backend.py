@@ -13,6 +13,7 @@ import sys
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
+from unittest import mock
 
 import torch
 
@@ -160,10 +161,16 @@ class InductorBackend(Backend):
     @contextlib.contextmanager
     def _compiling(self) -> Iterator[None]:
         from torch._functorch import config
+        from torch._inductor.codecache import FxGraphCachePickler
 
         # Otherwise the backward pass is compiled when it first runs, too late to share a library.
         early = "force_non_lazy_backward_lowering"
-        with self._kernels.collecting(), config.patch({early: True} if hasattr(config, early) else {}):  # type: ignore[attr-defined]
+        with (
+            self._kernels.collecting(),
+            config.patch({early: True} if hasattr(config, early) else {}),
+            # Inductor spells out every cache key, slowly, for a log that is off.
+            mock.patch.object(FxGraphCachePickler, "debug_lines", lambda *args: [], create=True),
+        ):
             yield
 
     def _forget(self) -> None:

@@ -36,6 +36,8 @@ def shortcuts() -> Iterator[list[Exception]]:
             "_handle_call_function_node_with_lowering",
             lambda old: _stubbing(old, errors),
         ),
+        # Checks of input shapes, for a module that is only traced.
+        ("torch.export._unlift", "_ok_to_generate_guards_fn", lambda old: lambda: False),
         # Source lines and stack traces for each node, which slicing drops.
         (f"{_EXPORTER}._core", "_set_node_metadata", lambda old: lambda *args: None),
         ("torch.fx.config", "do_not_emit_stack_traces", lambda old: True),
