@@ -31,7 +31,9 @@ def check_bias(evidence: Evidence, check: Check, got: Tensor) -> Check:
     if evidence.precision(name).rtol > precision.rtol:
         return check
     _, _, ref = next(evidence.reference.chunks([name]))
-    values = flat(got.reshape(-1)[:CHUNK])
+    values, case = flat(got.reshape(-1)[:CHUNK]), evidence.reference.case
+    has_constants = any(isinstance(arg, float) for arg in (*case.args, *case.kwargs.values()))
+    ref = ref[:CHUNK]
     for direction, sign in (
         ("toward zero", -np.sign(ref)),
         ("down", -1.0),
@@ -45,10 +47,11 @@ def check_bias(evidence: Evidence, check: Check, got: Tensor) -> Check:
         twins = (flat(answer.reshape(-1)[:CHUNK]) for answer in evidence.twins.answers(name))
         if any(_lean(twin, ref, sign, precision)[0] > lean - _LEAN / 2 for twin in twins):
             continue
-        if any(
-            _lean(values, other, sign, precision)[0] < _LEAN
-            for other in _other_readings(evidence, name, ref.size)
-        ):
+        # A constant that is rounded to the dtype leans too, but unlike truncation errs both ways.
+        if has_constants and (errors < -0.01).sum() > 0.005 * np.count_nonzero(errors):
+            continue
+        others = _other_readings(evidence, name, ref.size)
+        if any(_lean(values, other, sign, precision)[0] < _LEAN for other in others):
             continue
         at = int(np.argmax(errors))
         check.status, check.cause = "imprecise", "bias"

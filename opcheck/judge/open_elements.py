@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
+from itertools import permutations
 
 import numpy as np
 import torch
@@ -24,33 +25,39 @@ def _extreme(values: Array) -> Array:
     return ((size > _HUGE) & (size < np.inf)) | ((size < _TINY) & (size > 0))
 
 
-def _scaling_overflows(points: Pointwise) -> Array | bool:
-    """Where `alpha * other` overflows unless it is fused with what follows."""
+def _order_decides(points: Pointwise, got: Array, ref: Array) -> Array:
+    """Where three or more operands can be combined in an order that overflows, and in one that does not.
+
+    `x + alpha * y` is finite only if it is fused, and `value * a / b` depends on where the brackets go.
+    """
     given = (*points.case.args, *points.case.kwargs.values())
-    factor = max((abs(arg) for arg in given if type(arg) in (int, float)), default=0)
-    mask: Array | bool = False
-    for tensor in points.tensors if 1 < factor < _HUGE and len(points.tensors) > 1 else ():
-        if tensor.is_floating_point():
-            limit = standard(torch.promote_types(tensor.dtype, torch.float32)).max
-            mask = mask | (magnitude(flat(tensor)) > limit / factor)
-    return mask
+    floats = [tensor for tensor in points.tensors if tensor.is_floating_point()]
+    operands = [np.abs(flat(tensor)) for tensor in floats]
+    operands += [np.abs([float(arg)]) for arg in given if type(arg) in (int, float) and arg not in (0, 1)]
+    mask = np.zeros(got.size, dtype=bool)
+    if len(floats) > 1 and len(operands) > 2:
+        limit = standard(torch.promote_types(floats[0].dtype, torch.float32)).max
+        for a, b in permutations(operands, 2):
+            mask |= (a * b > limit) | ((a / b > limit) & (b > 0))
+    return mask & ~np.isfinite(got) & ~(np.isinf(got) & np.isinf(ref))
 
 
 class OpenElements:
     def __init__(self, reference: Reference) -> None:
         self._reference = reference
 
-    def among(self, name: str, index: Array, ref: Array) -> Array:
+    def among(self, name: str, index: Array, got: Array, ref: Array) -> Array:
         reference = self._reference
         mask = (
             reference.unknown[name][index] if name in reference.unknown else np.zeros(index.size, dtype=bool)
         )
         if is_grad(name):
-            mask = mask | self._no_derivative(name, index, ref)
+            # At a pole the sign follows that of a zero, which counts only in exact operators.
+            mask = mask | self._no_derivative(name, index, ref) | (np.isinf(got) & np.isinf(ref))
         elif not reference.case.traits.elementwise and not np.isfinite(ref).all() and name in self._untouched:
             mask = mask | (self._untouched[name][index] & ~np.isfinite(ref))
         if (points := reference.aligned(name)) is not None:
-            mask = mask | _scaling_overflows(points.select(index))
+            mask = mask | _order_decides(points.select(index), got, ref)
         traits, expected = reference.case.traits, reference.expected[name]
         if traits.accumulates and name in self._absolute_sums:
             total = np.abs(flat(self._absolute_sums[name]))[index]

@@ -129,7 +129,7 @@ class ValueCheck:
         evidence, name = self._evidence, self._name
         left = self._without_rounding(suspects) if self._is_baseline else self._without_shared(suspects)
         if left.index.size:
-            is_open = evidence.open.among(name, left.index, left.ref)
+            is_open = evidence.open.among(name, left.index, left.got, left.ref)
             if is_open.any():
                 self._open += int(is_open.sum())
                 if self._tally:
