@@ -74,7 +74,10 @@
     - {shape: [], dim: default}
     - {repeats: {values: [2, 0, 3, 1, 0], dtype: int64}, dim: 1}
     - {repeats: {values: [0, 4, 1], dtype: int32}, dim: 0, kwargs: {output_size: 5}}
-    - {shape: [35003], repeats: {shape: [35003], dtype: int64, integers: [0, 5]}, dim: default}
+    - {shape: [35003], dim: default}
+    - {shape: [2003], repeats: {shape: [2003], dtype: int64, integers: [0, 5]}, dim: default}
+    # The ONNX exporter's graph takes memory in the square of the length: over 20 GB for this one.
+    - {shape: [35003], repeats: {shape: [35003], dtype: int64, integers: [0, 5]}, dim: default, dtypes: [float32], level: full}
 
 - op: torch.tile
   family: movement
