@@ -57,7 +57,9 @@ def _heading(section: Section) -> str:
 def _show_section(out: Printer, section: Section, everything: bool) -> None:
     colour = "red" if section.fails else "green" if section.category in _GOOD else "yellow"
     out.line((_heading(section), f"bold underline {colour}"))
-    shown = section.operators if everything else section.operators[: 20 if section.fails else 6]
+    # What is wrong with incomparable cases is the run, which the head of the diff has explained.
+    most = 2 if section.category == "incomparable" else 20 if section.fails else 6
+    shown = section.operators if everything else section.operators[:most]
     for op, lines in shown:
         out.line(("  " + op, "bold"))
         for position, line in enumerate(lines):
