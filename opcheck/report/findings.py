@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import re
+import struct
 from collections import Counter
 from dataclasses import dataclass, field
 
 from opcheck.report import text
-from opcheck.report.model import FINDINGS, STATUSES, Check, Environment, Result, Run, Status, Sweep
+from opcheck.report.model import FINDINGS, STATUSES, Check, Element, Environment, Result, Run, Status, Sweep
 
 #: Statuses that fail any run, and those that fail only a strict one.
 FAILING: tuple[Status, ...] = ("crash", "timeout", "error", "mismatch")
@@ -173,8 +174,20 @@ def sweep_line(sweep: Sweep, dtype: str) -> str:
 
 
 def failing_ranges(sweep: Sweep, dtype: str) -> str:
-    ends = [(text.element(first, dtype), text.element(last, dtype)) for first, last in sweep.failing]
-    return text.listed((first if first == last else f"{first} to {last}" for first, last in ends), 6)
+    """The widest first: a failing region frays into many tiny ranges at its edges."""
+    widest = sorted(sweep.failing, key=lambda ends: -abs(_ordinal(ends[1]) - _ordinal(ends[0])))
+    ends = [(text.element(first, dtype), text.element(last, dtype)) for first, last in widest]
+    return text.listed((first if first == last else f"{first} to {last}" for first, last in ends), 4)
+
+
+def _ordinal(value: Element) -> int:
+    """A number's place among the floats, by which 1e-30 to 1 is a wider range than 1 to 1000."""
+    try:
+        number = float(value)
+    except (ValueError, OverflowError):
+        return 0
+    place = int.from_bytes(struct.pack(">d", abs(number)), "big")
+    return -place if number < 0 else place
 
 
 @dataclass

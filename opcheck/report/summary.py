@@ -130,7 +130,7 @@ class Summary:
         if known := sum(tally.known for tally in self.by_backend.values()):
             outcome += f", besides {text.counted(known, 'known case')}"
         if new and not self.failed:
-            outcome += ". They are imprecise only, which fails a run only with --strict"
+            outcome += ". Nothing is worse than imprecise, which fails only with --strict"
         elif self.failed and not new:
             outcome += f". --strict fails {text.counted(self.failing, 'result')} that a backend did not run"
         return f"{scope}: {outcome}."

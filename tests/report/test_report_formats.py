@@ -141,7 +141,7 @@ def test_a_gradient_that_did_not_run_is_not_shown_as_a_plain_pass(render):
 
 @pytest.mark.parametrize("form", ["table", "markdown"])
 def test_a_sweep_shows_its_accuracy_and_its_own_command(render, form):
-    sweep = Sweep(65536, 0.99999, 812.0, -9.5, [(-11.0, -8.0)], [(1.0, 0.5)])
+    sweep = Sweep(65536, 0.99999, 812.0, -9.5, [*[(-20.0, -20.0)] * 9, (-11.0, -8.0)], [(1.0, 0.5)])
     out = render(report(result(check("output", "mismatch", sweep=sweep)), command="sweep"), form)
     assert "65,536 inputs, 99.99% correctly rounded, worst 812 ULP at -9.5" in out and "-11.0 to -8.0" in out
     assert "opcheck sweep torch.exp --dtype float32 --backend cpu\n" in out
