@@ -37,6 +37,8 @@ class Launch:
     #: Expressions for the results, once `run` is done. The first takes a position.
     output: str = "outputs[{}]"
     grads: dict[str, str] = field(default_factory=dict)
+    #: Whether the results are in an `Outcome` called `outcome`.
+    through_opcheck: bool = False
 
 
 def launch(scene: Scene) -> Launch:
@@ -172,13 +174,14 @@ def _feed(variables: list[str], dtypes: list[str], results: list[str]) -> list[s
         ]
     else:
         lines.append("outputs = [torch.from_numpy(array) for array in session.run(None, feed)]")
-    complex_at = (at for at, dtype in enumerate(results) if "complex" in dtype)
-    return lines + [f"outputs[{at}] = torch.view_as_complex(outputs[{at}])" for at in complex_at]
+    for output in (f"outputs[{at}]" for at, dtype in enumerate(results) if "complex" in dtype):
+        lines += [f"if {output}.shape[-1:] == (2,):", f"    {output} = torch.view_as_complex({output})"]
+    return lines
 
 
 def _plugin(scene: Scene) -> Launch:
     """Only opcheck knows how to drive a plug-in, so this is the one kind of script that needs it."""
-    script = Launch(output="outcome.outputs[{}]")
+    script = Launch(output="outcome.outputs[{}]", through_opcheck=True)
     script.imports += [
         "from opcheck.backends.base import Call",
         "from opcheck.backends.registry import open_backend",
@@ -282,7 +285,9 @@ def _outputs(scene: Scene, script: Launch, call: str) -> list[str]:
     if scene.facts.returns == "sequence":
         return [f"outputs = {call}"]
     script.imports.append("from torch.utils._pytree import tree_leaves")
-    return [f"outputs = [torch.as_tensor(leaf) for leaf in tree_leaves({call}) if leaf is not None]"]
+    # An in-place call may return nothing.
+    target = f" or [{next(iter(scene.names.values()))}]" if scene.case.form == "inplace" else ""
+    return [f"outputs = [torch.as_tensor(leaf) for leaf in tree_leaves({call}) if leaf is not None]{target}"]
 
 
 def _cotangents(scene: Scene, script: Launch, to: str) -> tuple[str, str]:

@@ -110,6 +110,8 @@ def _wrapped(line: str) -> list[str]:
 def _float(value: float, epsilon: float) -> str:
     if not math.isfinite(value):
         return "-" * (math.copysign(1, value) < 0) + ("nan" if math.isnan(value) else "inf")
+    if epsilon == _EPSILON["float32"] and abs(value) < 3.4e38:
+        return repr(float(str(np.float32(value))))
     # Within a quarter of epsilon, a number still rounds to the same one. The largest may not be passed.
     for digits in range(1, 10) if epsilon else ():
         short = float(f"{value:.{digits}g}")

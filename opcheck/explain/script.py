@@ -77,6 +77,8 @@ def _ending(scene: Scene, script: Launch) -> list[str]:
         tensor = script.grads[scene.subject]
     elif check.name.startswith("updated"):
         tensor = scene.names[scene.subject]
+    elif scene.case.form == "out" and not script.through_opcheck:
+        tensor = f"out[{scene.subject}]" if scene.subject else "out"
     else:
         tensor = script.output.format(scene.subject or 0)
     if check.cause == "shape":
@@ -176,6 +178,17 @@ def _must_return(scene: Scene, script: Launch) -> list[str]:
 
 def _effects(scene: Scene, script: Launch) -> list[str]:
     reason, case = scene.check.reason or "", scene.case
+    if script.through_opcheck:
+        first = int(case.form == "inplace")
+        inputs = ", ".join(f"str({name}.tolist())" for name in list(scene.names.values())[first:])
+        return [
+            *script.run,
+            f"found = [str(tensor.tolist()) for tensor in outcome.inputs[{first}:]]",
+            "# The inputs whose surroundings were written to, whether a copy was returned, and the inputs.",
+            "got = outcome.overrun, outcome.returned_target is False, found",
+            f"expected = [], False, [{inputs}]",
+            *_EQUAL,
+        ]
     if scene.check.cause == "aliasing":
         target = next(iter(scene.names.values()))
         if case.form == "out":

@@ -13,14 +13,16 @@ from exported_cases import F, judged, noise, written
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from opcheck.backends import registry
 from opcheck.backends.registry import open_backend
-from opcheck.explain import facts, literals
+from opcheck.explain import facts, launch, literals
 from opcheck.explain.finding import Symptom
 from opcheck.explain.sample import same_bits
 from opcheck.explain.scene import Scene
 from opcheck.explain.script import write_script
 from opcheck.explain.shrink import Shrinker
 from opcheck.judge.settings import Settings
+from opcheck.report.model import BackendInfo
 
 INDEX = {"shape": [9], "dtype": "int64", "integers": [0, 12]}
 TRUNCATES = "lambda x: (x.float().exp().view(torch.int32) & -65536).view(torch.float32).bfloat16()"
@@ -69,6 +71,18 @@ FAULTS = {
     "shape": (written("torch.exp", noise(3, 4)), "lambda x: x.exp().flatten()", "shape", 1),
     "overwrites": (written("torch.exp", noise(9)), "lambda x: x.exp_().clone()", "overwritten", 1),
     "not in place": (written("torch.Tensor.exp_", noise(9)), "lambda x: x.exp_().clone()", "aliasing", 1),
+    "ignores out": (
+        replace(written("torch.exp", noise(9)), form="out"),
+        "lambda x, out=None: x.exp()",
+        "value",
+        1,
+    ),
+    "writes around": (
+        written("torch.exp", noise(9, layout="offset")),
+        "lambda x: (x.storage_offset() and x.as_strided((1,), (1,), 0).zero_(), x.exp())[1]",
+        "overwritten",
+        1,
+    ),
     "raises": (written("torch.exp", noise(6, 8)), "lambda x: x.exp() + x.view(1)[0] * 0", "raised", 2),
     "truncates": (written("torch.exp", noise(4096), dtype="bfloat16"), TRUNCATES, "bias", 2500),
 }
@@ -169,6 +183,16 @@ def test_a_gradient_on_onnxruntime(tmp_path, capsys):
     shrinker.shrink(lambda frozen: facts.input_values(frozen, 0))
     assert fails(write_script(Scene(shrinker.sample, check, found, backend.info, "", {})), tmp_path) is True
     assert capsys.readouterr().out.split()[-1] in ("0.0", "-0.0")
+
+
+def test_a_plug_in_is_driven_through_opcheck(tmp_path, monkeypatch):
+    case, kernel, *_ = FAULTS["gradient"]
+    backend = kernel_file(tmp_path, case.function, kernel)
+    scene = replace(explained(case, backend, seconds=0)[0], backend=BackendInfo("mine"))
+    monkeypatch.setattr(launch, "entry_points", lambda group, name: [name])
+    for stand_in, shows in ((backend, True), (open_backend("cpu", {}), False)):
+        monkeypatch.setattr(registry, "open_backend", lambda name, options, found=stand_in: found)
+        assert fails(write_script(scene), tmp_path) is shows
 
 
 def test_hostile_text_stays_text(tmp_path):
