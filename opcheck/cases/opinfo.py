@@ -130,7 +130,11 @@ def _trial(entry: Entry, sample: Sample, function: Callable[..., Any]) -> tuple[
         outputs = flatten(function(*args, **kwargs))
     except Exception as error:
         outputs, failure = None, error
-    if not torch.equal(before, torch.get_rng_state()):
+    # An empty result draws nothing, but to pass it would claim that a random operator was checked.
+    hollow = outputs is not None and not any(output.numel() for output in outputs)
+    if not torch.equal(before, torch.get_rng_state()) or (
+        hollow and any(torch.Tag.nondeterministic_seeded in each.tags for each in _overloads(entry))
+    ):
         raise CannotJudge("the operator is random")
     versions = [tensor._version for tensor in tensors_in((args, tuple(kwargs.values())))]
     try:
@@ -249,13 +253,17 @@ def _traits(name: str) -> Traits:
     for spelling in (op, *(f"torch.{alias.name}" for alias in entry.aliases or ())):
         if not op.startswith(PREFIX) and (known := builtin_traits(spelling)) is not None:
             return known
-    packet = getattr(torch.ops.aten, entry.aten_name or entry.name.replace(".", "_"), None)
-    overloads = [getattr(packet, each) for each in packet.overloads()] if hasattr(packet, "overloads") else []
+    overloads = _overloads(entry)
     kinds = {kind.__name__ for kind in type(entry).__mro__}
     return Traits(
         elementwise=bool(kinds & {"UnaryUfuncInfo", "BinaryUfuncInfo"}),
         exact=bool(overloads) and all(torch.Tag.view_copy in each.tags or each.is_view for each in overloads),
     )
+
+
+def _overloads(entry: Entry) -> list[Any]:
+    packet = getattr(torch.ops.aten, entry.aten_name or entry.name.replace(".", "_"), None)
+    return [getattr(packet, each) for each in getattr(packet, "overloads", list)()]
 
 
 def _supports(entry: Entry, dtype: str) -> bool:

@@ -51,8 +51,8 @@ class Journal:
             self.close()
             raise
 
-    def __contains__(self, slot: int) -> bool:
-        return self._offsets[slot] != 0
+    def __contains__(self, slot: object) -> bool:
+        return isinstance(slot, int) and self._offsets[slot] != 0
 
     def add(self, verdicts: Sequence[Verdict]) -> None:
         lines = [b"%d %b\n" % (verdict.job.slot, verdict.line) for verdict in verdicts]

@@ -1,7 +1,8 @@
 """A lane: one worker at a time, replaced as often as it takes for every job to get its true verdict.
 
 A death is a job's verdict only if that job was the first thing its worker ran. Otherwise an earlier case
-may have damaged the process, so the job is tried again, alone, in a new one.
+may have damaged the process, so the job is tried again, alone, in a new one. Memory that one call took is
+that call's own doing, and needs no second try.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from opcheck.judge.results import unjudged
 from opcheck.report.io import encode
 from opcheck.report.model import Status
 from opcheck.runner.forkserver import ForkServer
-from opcheck.runner.process import Died, Process
+from opcheck.runner.process import Died, Limits, Process
 from opcheck.runner.protocol import (
     OWN_FAULT,
     STRAY_CRASH,
@@ -42,6 +43,9 @@ _ELEMENTS_PER_TIMEOUT = 10_000_000
 #: Seconds added for a backend that compiles: to any step, and to `prepare` for each of its cases.
 _COMPILE, _COMPILE_EACH = 120.0, 10.0
 _OPEN = 600.0
+#: Bytes by which a backend may grow in one call, and more for each input element. A runaway kernel has to be
+#: stopped long before memory ends, since the machine thrashes for minutes first.
+_GROWTH, _GROWTH_EACH = 4 << 30, 200
 #: Preparing is done again after a death, so it starts with this many jobs and doubles.
 _FEW = 16
 _CPU = Target("cpu", ("cpu",))
@@ -100,7 +104,7 @@ class LocalLane:
                     attempts.extendleft(reversed(_after_prepare(rest, died)))
                 elif rest:
                     attempts.extendleft(reversed(self._in_parts(rest[1:], attempt.prepare)))
-                    if fresh and not done and not self._prepares(attempt):
+                    if died.kind == "greed" or (fresh and not done and not self._prepares(attempt)):
                         yield [self._blame(task, rest[0], died)]
                     else:
                         attempts.appendleft(_Attempt(rest[:1], prepare=False, after=died))
@@ -159,17 +163,24 @@ class LocalLane:
             raise TargetLost(target, f"it no longer starts: {died}") from None
         self._device += 1
 
-    def _limit(self, jobs: Sequence[Job], step: Step) -> float:
+    def _limit(self, jobs: Sequence[Job], step: Step) -> Limits:
         if step.phase == Phase.PREPARE:
-            return _COMPILE + _COMPILE_EACH * len(jobs)
+            return Limits(
+                _COMPILE + _COMPILE_EACH * len(jobs), _GROWTH + _GROWTH_EACH * max(job.numel for job in jobs)
+            )
         if step.phase not in (*_OWN_WORK, Phase.BACKEND) or not 0 <= step.subject < len(jobs):
-            return _OPEN
+            return Limits(_OPEN)
         job, seconds = jobs[step.subject], self._setup.timeout or DEFAULT_TIMEOUT
         if step.phase in _OWN_WORK:
             # A short --timeout is meant for the kernel, and must not cut off opcheck's own work.
             seconds = max(seconds, 2 * DEFAULT_TIMEOUT)
         compiles = step.phase == Phase.BACKEND and self._setup.targets[job.target].compiles
-        return seconds * (1 + job.numel / _ELEMENTS_PER_TIMEOUT) + _COMPILE * compiles
+        seconds = seconds * (1 + job.numel / _ELEMENTS_PER_TIMEOUT) + _COMPILE * compiles
+        return (
+            Limits(seconds)
+            if step.phase in _OWN_WORK
+            else Limits(seconds, _GROWTH + _GROWTH_EACH * job.numel)
+        )
 
     def _blame(self, task: Task, job: Job, died: Died) -> Verdict:
         target = self._setup.targets[job.target]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import math
 import os
 import re
 import select
@@ -14,7 +15,7 @@ import time
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from opcheck.runner import machine
 from opcheck.runner.forkserver import ForkServer
@@ -22,8 +23,8 @@ from opcheck.runner.protocol import Mark, Step, scratch_file
 from opcheck.runner.worker import Ask, Judge, Raised
 
 T = TypeVar("T")
-#: "killed" is from outside, mostly for want of memory.
-Kind = Literal["crash", "timeout", "killed"]
+#: "killed" is from outside, mostly for want of memory; "greed" is for a step that took too much of it.
+Kind = Literal["crash", "timeout", "killed", "greed"]
 
 #: Results are collected this often. Waking for each would cost more than a small case does.
 _TICK = 0.05
@@ -57,10 +58,19 @@ class Cancelled(Exception):
     """The run was told to stop."""
 
 
+class Limits(NamedTuple):
+    """What one step may take."""
+
+    seconds: float
+    #: Bytes by which the process may grow, besides twice what it held when the step began.
+    growth: float = math.inf
+
+
 @dataclass
 class _Clock:
     step: Step
     spent: float = 0.0
+    held: int = 0
 
 
 class Process:
@@ -96,12 +106,9 @@ class Process:
         return self._mark.read()
 
     def exchange(
-        self, request: Judge | Ask, limit: Callable[[Step], float]
+        self, request: Judge | Ask, limit: Callable[[Step], Limits]
     ) -> Generator[list[bytes], None, Any]:
-        """Yield lines of results as they come, then return the reply, or raise `Died`.
-
-        `limit` gives the seconds that a step may take.
-        """
+        """Yield lines of results as they come, then return the reply, or raise `Died`."""
         self._log = b""
         with contextlib.suppress(OSError):  # A dead worker is noticed below.
             self._requests.send(request)
@@ -150,20 +157,24 @@ class Process:
             for descriptor in (self._results, self._output, self._spool):
                 os.close(descriptor)
 
-    def _watch(self, clock: _Clock, elapsed: float, limit: Callable[[Step], float]) -> Died | None:
-        step = self.step
+    def _watch(self, clock: _Clock, elapsed: float, limit: Callable[[Step], Limits]) -> Died | None:
+        assert self._pid is not None
+        step, held = self.step, machine.resident_memory(self._pid)
         if step != clock.step:
-            clock.step, clock.spent = step, 0.0
+            clock.step, clock.spent, clock.held = step, 0.0, held
             return None
         clock.spent += elapsed
-        assert self._pid is not None
         # The socket does not tell if a process that the kernel forked still holds it open.
         if self._server.has_ended(self._pid):
             return self.died()
-        if clock.spent > (seconds := limit(step)):
+        seconds, growth = limit(step)
+        if clock.spent > seconds:
             return self.died("timeout", f"no answer within {seconds:.3g} s")
+        # What it held includes the reference, and so allows for an output far larger than the inputs.
+        if held - clock.held > growth + 2 * clock.held:
+            return self.died("greed", f"the call took over {growth / (1 << 30):.3g} GB of memory")
         # Left to the system, a container may be killed whole, parent and all.
-        if machine.resident_memory(self._pid) > _LARGE and machine.free_memory() < _RESERVE:
+        if held > _LARGE and machine.free_memory() < _RESERVE:
             return self.died("killed", "the process ran the machine out of memory")
         return None
 
@@ -191,7 +202,7 @@ class Process:
 def ask(server: ForkServer, function: Callable[..., T], *args: Any, seconds: float = 600.0) -> T:
     """Call `function` in a worker of its own. Raises `Died`, or the `OpcheckError` that it raised."""
     with contextlib.closing(Process(server)) as process:
-        exchange = process.exchange(Ask(function, args), lambda _: seconds)
+        exchange = process.exchange(Ask(function, args), lambda _: Limits(seconds))
         try:
             while True:
                 next(exchange)

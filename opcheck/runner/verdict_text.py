@@ -16,7 +16,9 @@ def failure_text(summary: Summary, rerun: bool) -> str:
     for number, group in enumerate(groups[:_MOST_FINDINGS], 1):
         lines += ["", f"{number}. [{group.status}] {group.title}"]
         lines += [
-            f"   {label:<9}{fact}" for label, fact in group.facts(summary.run) if rerun or label != "rerun"
+            f"   {label:<9}{fact}"
+            for label, fact in group.facts(summary.run, summary.environment)
+            if rerun or label != "rerun"
         ]
     if len(groups) > _MOST_FINDINGS:
         lines += ["", f"and {len(groups) - _MOST_FINDINGS} more"]

@@ -64,7 +64,12 @@ def test_other_forms_and_traits():
 
 @pytest.mark.parametrize(
     ("name", "words"),
-    [("randn", "random"), ("cauchy", "random"), ("empty_like", "uninitialised"), ("to_sparse", "sparse")],
+    [
+        ("randn_like", "random"),
+        ("cauchy", "random"),
+        ("empty_like", "uninitialised"),
+        ("to_sparse", "sparse"),
+    ],
 )
 def test_what_has_no_one_answer_is_kept_with_the_reason(name, words):
     (case,) = cases(name)

@@ -96,6 +96,24 @@ def test_a_kernel_that_eats_memory_is_ended_before_the_machine_runs_out(run, tmp
     assert "out of memory" in done.by_size()[2]["reason"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads a process's size from /proc")
+def test_a_call_that_takes_far_more_memory_than_it_can_need_is_ended_and_not_tried_again(
+    run, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("opcheck.runner.lane._GROWTH", 1 << 20)
+    kernels = write_kernels(
+        tmp_path,
+        """
+        if n == 2:
+            with open(HERE / "tries", "a") as tries: tries.write("x")
+            time.sleep(0.5); hoard = torch.ones(1 << 28); time.sleep(1000)
+        """,
+    )
+    done = run(write_spec(tmp_path, range(1, 4)), "--backend", kernels)
+    assert done.statuses() == {1: "pass", 2: "crash", 3: "pass"}
+    assert "GB of memory" in done.by_size()[2]["reason"] and (tmp_path / "tries").read_text() == "x"
+
+
 def test_a_crash_is_seen_though_a_forked_child_keeps_the_pipes_and_the_child_is_ended(run, tmp_path):
     kernels = write_kernels(
         tmp_path,
