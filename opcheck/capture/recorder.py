@@ -9,6 +9,7 @@ Invariant: the program gets the same results and exceptions as without the recor
 from __future__ import annotations
 
 import hashlib
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -32,6 +33,11 @@ MAX_PER_OPERATOR = 1000
 Case = dict[str, Any]
 
 
+class _Below(threading.local):
+    #: Outputs seen below autograd, which get their history only once the outer call returns.
+    unhooked: list[tuple[str, Any]] | None = None
+
+
 class Recorder:
     #: Whole-number tensors up to this size are written out.
     literal = 16
@@ -45,8 +51,7 @@ class Recorder:
         self._per_operator: Counter[str] = Counter()
         self._said: set[tuple[str, ...]] = set()
         self._no_operators: set[str] = set()
-        #: Outputs seen below autograd, which get their history only once the outer call returns.
-        self._unhooked: list[tuple[str, Any]] | None = None
+        self._below = _Below()
 
     def call(
         self,
@@ -67,7 +72,7 @@ class Recorder:
         if word in vocabulary.LAYERS and mode is not None and hasattr(torch.overrides, "redispatch_function"):
             with mode:
                 return torch.overrides.redispatch_function(function, (), tuple(args), dict(kwargs))
-        if (not name or word in vocabulary.SYNTAX) and self._unhooked is None:
+        if (not name or word in vocabulary.SYNTAX) and self._below.unhooked is None:
             return self._from_below(run)
         return self.record(name, args, vocabulary.chosen(function, kwargs), run)
 
@@ -179,10 +184,10 @@ class Recorder:
             journal.append(self.folder, "call", key, {**case, "made": made, "where": self.where})
         self._sightings[key] += 1
         self.committed(key)
-        if self._unhooked is None:
+        if self._below.unhooked is None:
             self._watch_backward(key, outputs)
         else:
-            self._unhooked.append((key, outputs))
+            self._below.unhooked.append((key, outputs))
 
     def committed(self, key: str) -> None:
         """For a subclass that follows which calls a test has made."""
@@ -195,12 +200,12 @@ class Recorder:
 
     def _from_below(self, run: Callable[[], Any]) -> Any:
         seen: list[tuple[str, Any]] = []
-        self._unhooked = seen
+        self._below.unhooked = seen
         try:
             with _Dispatched(self):
                 result = run()
         finally:
-            self._unhooked = None
+            self._below.unhooked = None
         for key, outputs in seen:
             self._watch_backward(key, outputs)
         return result

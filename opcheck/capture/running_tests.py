@@ -59,7 +59,7 @@ def run_test_file(path: str, folder: str) -> None:
     for name, test in tests:
         recorder.begin(name)
         if attempt(test) and not recorder.count and not recorder.has_lost():
-            recorder.lost("", "it calls no operator on the NPU")
+            recorder.lost("", "it computes nothing on the NPU")
 
 
 def _tests(namespace: dict[str, Any]) -> Iterator[tuple[str, Callable[[], None]]]:

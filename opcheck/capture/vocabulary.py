@@ -26,9 +26,10 @@ _ARITHMETIC = re.compile(
 #: A spec has no slices, and tells an in-place call by a single last underscore. So these are recorded as
 #: the ATen operators that they call.
 SYNTAX = frozenset(
-    f"__{word}__"
-    for word in ("getitem", "setitem", "iand", "ior", "ixor", "ilshift", "irshift", "imod", "ipow")
+    f"__{word}__" for word in ("getitem", "setitem", "iand", "ior", "ixor", "imod", "ipow")
 ) | {"__idiv__", "__itruediv__", "__ifloordiv__", "__iadd__", "__isub__", "__imul__"}
+#: Syntax that has an ATen operator of the same spelling, with the method that does the same.
+_SPELLED_OUT = {"__ilshift__": "bitwise_left_shift_", "__irshift__": "bitwise_right_shift_"}
 #: Whole layers written in Python. What they call is recorded in their place.
 LAYERS = frozenset(("multi_head_attention_forward",))
 #: Of their arguments only the dtype that results is kept; the rest is about devices.
@@ -77,6 +78,8 @@ def name_of(function: Callable[..., Any]) -> str | None:
 
 @cache
 def _name_of(function: Callable[..., Any], own: str) -> str | None:
+    if own in _SPELLED_OUT:
+        return f"torch.Tensor.{_SPELLED_OUT[own]}"
     if isinstance(function, (torch._ops.OpOverload, torch._ops.OpOverloadPacket)):
         name = f"torch.ops.{function}"
         return (

@@ -23,7 +23,7 @@ from opcheck.capture.writing import check_destination, write_losses, write_specs
 from opcheck.errors import ExitCode, UsageError
 from opcheck.report.text import counted, plain, shell_word
 from opcheck.runner.forkserver import ForkServer
-from opcheck.runner.process import Died, ask
+from opcheck.runner.process import Cancelled, Died, ask
 
 _SHOWN = 30
 
@@ -76,15 +76,22 @@ def command(output: Path, program: tuple[str, ...]) -> ExitCode:
 def isolation() -> Iterator[Isolate]:
     """Workers that are forked from one process in which torch is loaded already."""
     with closing(ForkServer()) as server:
+        over = False
 
         def isolate(seconds: float, function: Callable[..., None], args: tuple[Any, ...]) -> str | None:
+            # After Ctrl-C, a thread that is still at work would bring the server back to life.
+            if over:
+                raise Cancelled
             try:
                 ask(server, function, *args, seconds=seconds)
             except Died as died:
                 return died.reason
             return None
 
-        yield isolate
+        try:
+            yield isolate
+        finally:
+            over = True
 
 
 def report_losses(listing: Path, lines: Sequence[str]) -> None:

@@ -68,7 +68,7 @@ def command(paths: tuple[Path, ...], output: Path, timeout: float, jobs: int | N
                 click.echo(plain(f"{file}: {counted(conversion.size, 'case')}{rest}"))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-    report_losses(listing, losses)
+        report_losses(listing, losses)
     click.echo(f"Wrote {counted(cases, 'case')} from {converted} of {counted(len(targets), 'file')}.")
     if not converted:
         return ExitCode.NOTHING_CHECKED

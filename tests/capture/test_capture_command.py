@@ -40,6 +40,10 @@ hidden = F.scaled_dot_product_attention(hidden, hidden, hidden, dropout_p=0.2)
 loss = hidden.sum() + F.cross_entropy(torch.randn(120, 50, requires_grad=True), labels)
 loss.backward()
 torch.erf(table)
+bits = tokens.clone()
+bits <<= 2
+bits |= 1
+bits[0] = 5
 torch.scatter(torch.zeros(9, 20), 1, torch.rand(9, 20).argsort(1), torch.randn(9, 20))
 torch.linalg.cholesky(torch.eye(4) + 0.3)
 torch.einsum("ij,jk->ik", table, table.T)
@@ -92,6 +96,7 @@ def test_a_program_becomes_specs(captured):
     assert "bfloat16" in {case.dtype for case in cases[f"{F}.linear"]}
     assert "torch.bmm" in cases or not hasattr(torch.overrides, "redispatch_function")
     assert only("torch.Tensor.to").args[1].name == "float16"
+    assert only("torch.Tensor.bitwise_left_shift_").form == "inplace"
     assert only("torch.einsum").args[0] == "ij,jk->ik"
     assert {"torch.Tensor.square", "torch.sinh"} <= set(cases)
 

@@ -123,7 +123,7 @@ def test_a_folder_of_tests_becomes_specs(tmp_path):
         ("test_empty.py", "holds no test"),
         ("test_errors", "an error that the CPU does not raise"),
         ("test_unknown", "npu_giou has no reference"),
-        ("test_host_only", "no operator on the NPU"),
+        ("test_host_only", "nothing on the NPU"),
     ]
     for line, (where, reason) in zip(listed, expected, strict=True):
         assert where in line and reason in line
