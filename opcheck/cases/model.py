@@ -87,6 +87,12 @@ class Case:
         return tuple(found for label, arg in named for found in _tensors(str(label), arg))
 
     @cached_property
+    def targets(self) -> range:
+        """The positions in `inputs` that an in-place call overwrites: all of its first argument."""
+        arguments = [label.partition(".")[0] for label, _ in self.inputs]
+        return range(arguments.count(arguments[0]) if self.form == "inplace" and arguments else 0)
+
+    @cached_property
     def grad(self) -> bool:
         return any(tensor.grad for _, tensor in self.inputs)
 

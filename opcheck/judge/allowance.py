@@ -32,7 +32,7 @@ _SPREAD_CAP = 2.0**-12
 _POOL = 32
 #: Sums longer than the square of this are expected to be blocked, and get no further room.
 _LONGEST_ROOT = 128
-_REDRAWN_UP_TO = 1 << 18
+_REDRAWN_UP_TO = 1 << 20
 
 
 class Room(NamedTuple):
@@ -191,19 +191,22 @@ class Whole:
         reference, shake = self._reference, _shake_of(self._reference)
         size, spread = magnitude(flat(reference.values[name])), self.spreads[name]
         # Rounding a growing partial sum errs by about sqrt(terms) epsilons, which no shake of the
-        # inputs shows when all terms have one sign.
+        # inputs shows when all terms have one sign. Cancellation after the sum magnifies that too.
         tensors = (*reference.tensors, *reference.values.values())
         terms = max(max((*t.shape, t.numel() // max(size.size, 1))) for t in tensors)
-        order = 0.75 * shake * min(math.sqrt(terms), _LONGEST_ROOT)
-        term = SPREAD_FACTOR * spread + order * size
+        order = 0.75 * min(math.sqrt(terms), _LONGEST_ROOT)
+        term = SPREAD_FACTOR * spread + order * np.maximum(shake * size, spread)
         scale = float(size.max(initial=0.0))
         if is_grad(name):
             for cotangent in reference.cotangents or ():
                 if cotangent is not None and cotangent.numel():
                     share = min(1.0, cotangent.numel() / max(size.size, 1))
                     scale = max(scale, share * float(cotangent.abs().max()))
-        elif not scale and reference.tensors:
-            scale = min(1.0, float(magnitude(flat(reference.tensors[0]) * 1.0).max(initial=0.0)))
+        else:
+            # An output that cancels to nothing keeps errors of the size of its input.
+            inputs = [float(magnitude(flat(t) * 1.0).max(initial=0.0)) for t in reference.tensors[:1]]
+            natural = min([1.0, *inputs])
+            scale = natural if scale < shake * natural else scale
         coarse = _coarsest(reference, precision)
         typical = float(spread.max(initial=0.0)) * max(4 * coarse.eps / shake, SPREAD_FACTOR)
         ordinary = term + (max(coarse.defect * scale, typical) + 4 * precision.floor)

@@ -25,8 +25,8 @@ def check_effects(reference: Reference, outcome: Outcome) -> Check | None:
     for position, ((label, _), before, after) in enumerate(
         zip(case.inputs, reference.tensors, outcome.inputs, strict=True)
     ):
-        if position == 0 and case.form == "inplace":
-            if outcome.outputs and not same_bits(after, outcome.outputs[0]):
+        if position in case.targets:
+            if position < len(outcome.outputs) and not same_bits(after, outcome.outputs[position]):
                 return fault("aliasing", "the in-place call did not leave its result in its input")
         elif f"updated[{label}]" not in reference.updated and not same_bits(before, after):
             return fault("overwritten", f"the call changed input {label}")

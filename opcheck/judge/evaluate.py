@@ -91,11 +91,13 @@ class Evaluation:
             for (label, spec), tensor in zip(case.inputs, tensors, strict=True)
             if grad and spec.grad
         }
-        if case.form == "inplace" and self.tensors[0].requires_grad:
-            self.tensors[0] = self.tensors[0].clone()
+        for position in case.targets:
+            if self.tensors[position].requires_grad:
+                self.tensors[position] = self.tensors[position].clone()
         function: Any = resolve(case.reference or case.function)
         if not any(spec.names for _, spec in case.inputs):
-            self.outputs = flatten(invoke(case, function, self.tensors))
+            # `torch._foreach_add_` and its kin return nothing; their results are what they wrote to.
+            self.outputs = flatten(invoke(case, function, self.tensors)) or self.tensors[: len(case.targets)]
             return
         given = [named(tensor, spec) for tensor, (_, spec) in zip(self.tensors, case.inputs, strict=True)]
         self.outputs = [methodcaller("rename", None)(t) for t in flatten(invoke(case, function, given))]

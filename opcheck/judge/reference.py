@@ -177,12 +177,11 @@ class Reference:
                     self.expected[grad_name(label)] = Expected(spec.shape, tensor.dtype)
 
     def _expect_updates(self, run: Evaluation) -> None:
-        # Some kernels write without bumping a tensor's version, so compare the values. Only inputs
-        # after the first and without a gradient can be state of this kind.
-        for (label, spec), before, after in list(
-            zip(self.case.inputs, self.tensors, run.tensors, strict=True)
-        )[1:]:
-            if not spec.grad and not same_bits(before.to(after.dtype), after.detach()):
+        # A write may leave the values as they were, or the tensor's version. Only inputs after the first
+        # and without a gradient can be state of this kind.
+        inputs = list(zip(self.case.inputs, self.tensors, run.tensors, strict=True))
+        for (label, spec), before, after in inputs[max(1, len(self.case.targets)) :]:
+            if not spec.grad and (after._version or not same_bits(before.to(after.dtype), after.detach())):
                 name = f"updated[{label}]"
                 self.updated.append(name)
                 self.values[name] = after.detach()

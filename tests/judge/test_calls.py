@@ -158,3 +158,15 @@ class TestTies:
         case = case_of("max_pool1d", {"shape": [1, 2, 8], "fill": 1.0}, 2, grad=True)
         assert judge(case, lambda x, size: x[..., 1::2]).status == "pass"
         assert judge(case, lambda x, size: 2 * x[..., 1::2] - 1).status == "mismatch"
+
+
+def test_an_in_place_call_on_a_list_writes_to_all_of_it():
+    case = case_of("torch._foreach_abs_", [X, X])
+    assert judge(case).status == "pass"
+    assert check(judge(case, lambda tensors: torch._foreach_abs_(tensors[:1]) and None), "output[1]").failed
+
+
+def test_state_that_is_written_back_unchanged_may_round():
+    state = uniform([7], 1, 2, grad=False)
+    case = case_of("instance_norm", uniform([3, 7, 5], -1, 1), state, state, momentum=0.0)
+    assert check(judge(case, F.instance_norm), "updated[2]").status == "pass"
