@@ -65,6 +65,9 @@ binary:
     - {b: 3, data: whole, dtypes: [float32, bfloat16, int32], tag: scalar}
     - {b: -2, data: ladder, dtypes: [float16, int64], tag: scalar}
     - {b: 0.1, data: points, dtypes: [float32, float16, bfloat16, int32], tag: scalar}
+    # An optimiser must not take these for 0 and 1.
+    - {b: 1.0e-9, data: ladder, dtypes: [float32], tag: scalar}
+    - {b: 1.000008, dtypes: [float32], tag: scalar}
     - {b: -2.5, data: special, dtypes: [float32], tag: scalar}
     - {a: {shape: $shape, npu_format: 3}, b: {shape: $shape, npu_format: 29}, dtypes: [float16]}
     - {shape: [1031, 2053], data: [normal, ladder], level: full}
