@@ -44,6 +44,7 @@ def test_each_misbehaviour_is_caught_and_spoils_no_other_case(tmp_path):
     assert done.returncode == 1, done.stderr
     expected = [("gelu", "mismatch"), *((name, status) for name, (_, status) in FAULTS.items())]
     assert sorted((r["op"].rpartition(".")[2], r["status"]) for r in results) == sorted(2 * expected)
+    assert all("the last words" in r["log"] for r in results if r["status"] == "crash")
 
 
 @needs_double
