@@ -12,6 +12,7 @@ import numpy as np
 from torch import Tensor
 
 from opcheck.judge.arrays import CHUNK, Array, figure, flat, ulp
+from opcheck.judge.evaluate import is_grad
 from opcheck.judge.evidence import Evidence
 from opcheck.judge.precision import HALVES, Precision, standard
 from opcheck.judge.readings import readings
@@ -32,7 +33,7 @@ def check_bias(evidence: Evidence, check: Check, got: Tensor) -> Check:
         return check
     _, _, ref = next(evidence.reference.chunks([name]))
     values, case = flat(got.reshape(-1)[:CHUNK]), evidence.reference.case
-    has_constants = any(isinstance(arg, float) for arg in (*case.args, *case.kwargs.values()))
+    has_constants = is_grad(name) or any(type(arg) is float for arg in (*case.args, *case.kwargs.values()))
     ref = ref[:CHUNK]
     for direction, sign in (
         ("toward zero", -np.sign(ref)),
@@ -47,8 +48,9 @@ def check_bias(evidence: Evidence, check: Check, got: Tensor) -> Check:
         twins = (flat(answer.reshape(-1)[:CHUNK]) for answer in evidence.twins.answers(name))
         if any(_lean(twin, ref, sign, precision)[0] > lean - _LEAN / 2 for twin in twins):
             continue
-        # A constant that is rounded to the dtype leans too, but unlike truncation errs both ways.
-        if has_constants and (errors < -0.01).sum() > 0.005 * np.count_nonzero(errors):
+        # A constant that is rounded to the dtype leans too, but unlike truncation errs both ways, or by
+        # more than a unit. Gradients are full of constants, such as the 1/n of a mean.
+        if has_constants and ((errors < -0.01) | (errors > 1.01)).sum() > 0.005 * np.count_nonzero(errors):
             continue
         others = _other_readings(evidence, name, ref.size)
         if any(_lean(values, other, sign, precision)[0] < _LEAN for other in others):
@@ -73,7 +75,8 @@ def _lean(got: Array, ref: Array, sign: Array | float, precision: Precision) -> 
     """The mean signed error in ULP over the elements that needed rounding, and each element's."""
     step = ulp(np.abs(ref), precision)
     errors = (got - ref) * sign / step
-    counted = (np.abs(errors) <= 1.0) & (np.abs(ref) >= precision.tiny) & (ref / step % 1 != 0)
+    rounded = np.isfinite(errors) & (np.abs(ref) >= precision.tiny) & (ref / step % 1 != 0)
+    counted = rounded & (np.abs(errors) <= 1.0)
     if counted.sum() < _ELEMENTS / 2 or np.unique(got[counted]).size < _DISTINCT:
         return 0.0, errors
-    return float(errors[counted].mean()), np.where(counted, errors, 0.0)
+    return float(errors[counted].mean()), np.where(rounded, errors, 0.0)
