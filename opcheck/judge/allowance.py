@@ -32,6 +32,7 @@ _SPREAD_CAP = 2.0**-12
 _POOL = 32
 #: Sums longer than the square of this are expected to be blocked, and get no further room.
 _LONGEST_ROOT = 128
+_EXACT_CANCELLATION = 8
 _REDRAWN_UP_TO = 1 << 20
 
 
@@ -196,6 +197,9 @@ class Whole:
         terms = max(max((*t.shape, t.numel() // max(size.size, 1))) for t in tensors)
         order = 0.75 * min(math.sqrt(terms), _LONGEST_ROOT)
         term = SPREAD_FACTOR * spread + order * np.maximum(shake * size, spread)
+        # Where terms cancel exactly, as in the variance of a constant, an error may enter squared, so
+        # that 32 times the shake would move the result far more than 32 times as much.
+        term[size < spread / 1000] *= _EXACT_CANCELLATION
         scale = float(size.max(initial=0.0))
         if is_grad(name):
             for cotangent in reference.cotangents or ():

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from opcheck.judge.arrays import Array, all_finite, flat, magnitude
-from opcheck.judge.evaluate import Slots, is_grad
+from opcheck.judge.evaluate import Slots, evaluate_wide, is_grad, widened
 from opcheck.judge.pointwise import Pointwise
 from opcheck.judge.precision import FLOAT32_MAX, inexact, standard
 from opcheck.judge.reference import Reference
@@ -107,7 +107,7 @@ class OpenElements:
         limit = standard(self._reference.expected[name].dtype).max
         seed = np.abs(flat(next(c for c in points.cotangents or () if c is not None)))
         mask = (np.abs(ref) > limit * seed) & (np.abs(ref) <= limit)
-        for tensor in points.tensors:
+        for tensor in (*points.tensors, *evaluate_wide(points.case, widened(points.tensors), None).values()):
             mask |= np.abs(flat(tensor)) * seed > limit
         return mask
 

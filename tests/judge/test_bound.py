@@ -173,3 +173,8 @@ class TestHonestRoundingThatTorchLacks:
     def test_a_product_need_not_be_fused_with_its_sum(self):
         case = case_of("torch.add", values(INF, 1.0), values(3e38, 1.0), alpha=-3)
         assert judge(case, lambda a, b, alpha: a + b * alpha).status == "pass"
+
+    def test_the_variance_of_a_constant_may_hold_the_squared_error_of_its_mean(self):
+        case = case_of("torch.var", {"shape": [1155], "fill": 0.7})
+        assert judge(case, lambda x: ((x - 0.7000007) ** 2).mean()).status == "pass"
+        assert judge(case, lambda x: torch.tensor(3e-8)).status == "imprecise"
