@@ -243,6 +243,9 @@ class Whole:
                 own = own if redrawn else np.maximum(own, error)
                 # The final rounding is in `rtol` already, and belongs to that element alone.
                 lent = np.maximum(lent, error - ulp(magnitude(flat(truth)), precision) / 2)
+        if is_grad(name):
+            # A normalisation's gradient cancels whatever its inputs are, so `spread` does not see it.
+            own = np.maximum(own, lent.max(initial=0.0))
         order = np.argsort(magnitude(flat(ref)))
         running = np.maximum.accumulate(lent[order])
         lent[order] = running[np.minimum(np.arange(order.size) + _POOL, order.size - 1)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -21,7 +22,7 @@ class Shaker:
     def __init__(self) -> None:
         self._random = np.random.Generator(np.random.PCG64(0))
 
-    def shake(self, tensor: Tensor, by: float, inward: bool = False) -> Tensor:
+    def shake(self, tensor: Tensor, by: float, inward: bool = False, full: bool = False) -> Tensor:
         """Scale each element of a float64 tensor by its own factor within `by` of 1. Takes over `tensor`."""
         if not inexact(tensor.dtype) or not by:
             return tensor
@@ -29,7 +30,8 @@ class Shaker:
         values = (torch.view_as_real(tensor) if tensor.is_complex() else tensor).numpy().reshape(-1)
         for start in range(0, values.size, _BLOCK):
             part = values[start : start + _BLOCK]
-            part *= self._random.uniform(1 - by, 1 if inward else 1 + by, part.size)
+            share = self._random.uniform(-1, 0 if inward else 1, part.size)
+            part *= 1 + by * (np.sign(share) if full else share)
         return tensor
 
     def cotangents(self, cotangents: Cotangents | None, by: float) -> Cotangents | None:
@@ -49,13 +51,14 @@ def shaken_results(
 ) -> Iterator[Slots]:
     shaker = Shaker()
 
-    def once(inward: bool) -> Slots:
-        tensors = [shaker.shake(tensor, by if inputs_too else 0.0, inward) for tensor in inputs()]
+    def once(inward: bool, full: bool) -> Slots:
+        tensors = [shaker.shake(tensor, by if inputs_too else 0.0, inward, full) for tensor in inputs()]
         return run(tensors, shaker.cotangents(cotangents, by))
 
-    for _ in range(tries):
+    # Among a million elements some draw only small shakes, so one more try moves each by the full amount.
+    for full in (*[False] * tries, True):
         # An operator may refuse a probability that was shaken past 1.
-        yield attempt(lambda: once(False)) or attempt(lambda: once(True))
+        yield attempt(partial(once, False, full)) or attempt(partial(once, True, full))
 
 
 def spreads(results: Iterator[Slots], unshaken: Slots) -> dict[str, Array]:
