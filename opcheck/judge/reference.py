@@ -117,10 +117,8 @@ class Reference:
                 try:
                     self.values |= run.gradients(self.cotangents)
                 except Exception as error:
-                    self.cotangents, self.no_gradient = (
-                        None,
-                        f"the reference's backward raised {describe(error)}",
-                    )
+                    self.cotangents = None
+                    self.no_gradient = f"the reference's backward raised {describe(error)}"
         self._expect_gradients()
         if len(self.tensors) > 1 and not case.traits.elementwise:
             self._expect_updates(run)

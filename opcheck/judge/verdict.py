@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 import torch
@@ -16,7 +17,9 @@ from opcheck.judge.precision import name_of
 from opcheck.judge.results import not_compared
 from opcheck.judge.twins import slots_of
 from opcheck.judge.values import ValueCheck, is_judged_by_bound
-from opcheck.report.model import Check
+from opcheck.report.model import Check, Status
+
+_DECLINED = re.compile("support|implemented|differentiable|defined|inplace|memory|allocate", re.IGNORECASE)
 
 
 def check_tensors(
@@ -51,7 +54,10 @@ def check_tensors(
     listed = [checks[name] for name in reference.expected]
     if reference.no_gradient is not None:
         labels = (label for label, spec in reference.case.inputs if spec.grad)
-        listed += [not_compared(grad_name(label), "skipped", reference.no_gradient) for label in labels]
+        # The reference's backward is the CPU's own. To decline a derivative is no fault; to break is one.
+        declined = reference.case.form == "inplace" or _DECLINED.search(reference.no_gradient)
+        status: Status = "error" if is_baseline and not declined else "skipped"
+        listed += [not_compared(grad_name(label), status, reference.no_gradient) for label in labels]
     return listed
 
 

@@ -122,3 +122,10 @@ def test_a_limit_at_infinity_is_right_where_torch_gives_nan():
         "pass",
         "mismatch",
     ]
+
+
+@on_torch_2_13
+def test_a_backward_pass_that_breaks_in_the_reference_too_is_the_cpus_error():
+    case = case_of("group_norm", {"shape": [2, 4, 3]}, 2, bias={"shape": [4]}, grad=True)
+    assert check(judge(case), "grad[0]").status == "error"
+    assert check(judge(case, F.group_norm), "grad[0]").status == "skipped"
