@@ -29,12 +29,21 @@ def wide_dtype(dtype: torch.dtype) -> torch.dtype:
 
 def flat(tensor: Tensor) -> Array:
     """The elements in row-major order; floats as float64, integers as they are. May share memory."""
+    if tensor.dtype is torch.float32:
+        return _memory(tensor).astype(np.float64, order="C").reshape(-1)
     wide = wide_dtype(tensor.dtype)
-    return (tensor if tensor.dtype == wide else tensor.to(wide)).numpy(force=True).reshape(-1)
+    return _memory(tensor if tensor.dtype is wide else tensor.to(wide)).reshape(-1)
+
+
+def _memory(tensor: Tensor) -> Array:
+    # `force` costs four torch calls, more than comparing a small tensor does.
+    return tensor.numpy(force=tensor.requires_grad or tensor.is_conj() or tensor.is_neg())
 
 
 def take(tensor: Tensor, index: Array) -> Array:
     """The elements at these row-major positions, without a copy of the whole tensor."""
+    if tensor.numel() <= CHUNK // 8:
+        return flat(tensor)[index]
     if tensor.is_contiguous():
         return flat(tensor.view(-1)[torch.from_numpy(index)])
     return flat(tensor[tuple(map(torch.from_numpy, np.unravel_index(index, tensor.shape)))])
@@ -43,6 +52,8 @@ def take(tensor: Tensor, index: Array) -> Array:
 def same_bits(a: Tensor, b: Tensor) -> bool:
     if a.shape != b.shape or a.dtype != b.dtype:
         return False
+    if a.dtype in (torch.float32, torch.float16) and a.numel() <= CHUNK:
+        return _memory(a).tobytes() == _memory(b).tobytes()
     if a.is_complex():
         a, b = torch.view_as_real(a.resolve_conj()), torch.view_as_real(b.resolve_conj())
     bits = _BITS[a.element_size()]
@@ -52,6 +63,8 @@ def same_bits(a: Tensor, b: Tensor) -> bool:
 def all_finite(tensor: Tensor) -> bool:
     if not tensor.is_floating_point():
         return not tensor.is_complex() or bool(tensor.isfinite().all())
+    if tensor.numel() <= CHUNK:
+        return bool(np.isfinite(flat(tensor)).all())
     # One pass and no temporary, where `isfinite` takes four. NaN spreads to both ends.
     return not tensor.numel() or all(math.isfinite(end.item()) for end in torch.aminmax(tensor))
 

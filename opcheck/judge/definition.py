@@ -16,7 +16,7 @@ import torch
 from mpmath import mp
 
 from opcheck.cases.model import Arg, TensorSpec, map_leaves
-from opcheck.judge.arrays import Array, flat
+from opcheck.judge.arrays import Array, all_finite, flat
 from opcheck.judge.evaluate import Slots, grad_name, is_grad
 from opcheck.judge.formulas import AT_THE_EDGES, FORMULAS, formula_name
 from opcheck.judge.meaning import wide_inputs
@@ -29,17 +29,17 @@ _NOT_IN_FORMULAS = ("inplace", "reduction", "size_average", "reduce")
 
 
 def in_doubt(slots: Slots) -> bool:
-    return any(t.dtype == torch.float64 and not math.isfinite(t.sum()) for t in slots.values())
+    return any(t.dtype == torch.float64 and not all_finite(t) for t in slots.values())
 
 
 def repair(points: Pointwise, slots: Slots) -> dict[str, Array]:
     """Replace what float64 made non-finite by mistake. Returns the elements that remain in doubt."""
-    if _formula(points) is None or not in_doubt(slots) or points.size > 1 << 22:
+    if not in_doubt(slots) or _formula(points) is None or points.size > 1 << 22:
         return {}
     finite, unknown = points.finite(), dict[str, Array]()
     separate: Slots | None = None
     for name, tensor in slots.items():
-        if tensor.dtype != torch.float64 or math.isfinite(tensor.sum()):
+        if tensor.dtype != torch.float64 or all_finite(tensor):
             continue
         summed = tuple(tensor.shape) != points.shape
         if summed and separate is None:
