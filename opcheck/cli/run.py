@@ -156,10 +156,15 @@ def _site(address: str | None, request: Request) -> Site:
 def _show(ending: Ending, issues: KnownIssues | None, progress: Progress) -> None:
     run = ending.summary.run
     # With the report itself on standard output, the table must keep out of it.
-    console = Console(stderr=str(ending.report) in ("/dev/stdout", "/dev/fd/1"))
+    piped = str(ending.report) in ("/dev/stdout", "/dev/fd/1")
+    console = Console(stderr=piped)
     console.on_broken_pipe = lambda: None  # type: ignore[method-assign]
     terminal.show(ending.summary, console, issues.leftovers() if issues and run.finished else ())
     console.out(text.plain(f"Report: {ending.report}"), highlight=False)
+    if any(group.known is None for group in ending.summary.groups.worst_first()):
+        report = "REPORT" if piped else text.shell_word(str(ending.report))
+        hint = f"For a script that reproduces a finding: opcheck explain {report} CASE"
+        console.out(text.plain(hint), highlight=False)
     for name, reason in ending.abandoned.items():
         progress.say(f"opcheck: gave up on backend {name}: {reason}. Its other cases were skipped.")
     if ending.own_faults:

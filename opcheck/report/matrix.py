@@ -46,11 +46,12 @@ def mark(tally: Tally) -> str:
 
 def legend(summary: Summary) -> list[str]:
     used = {tally.state for tally in summary.cells.values()}
-    return [
-        f"{sign} {meaning}" if state in _QUIET else f"3{sign} {meaning} in 3 cases"
+    entries = [
+        f"{sign} = {meaning}" if state in _QUIET else f"N{sign} = {meaning} in N cases"
         for state, (sign, meaning, _) in STATES.items()
         if state in used
     ]
+    return [f"Key: {entries[0]}", *entries[1:]] if entries else []
 
 
 @dataclass(frozen=True)

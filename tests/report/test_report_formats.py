@@ -55,6 +55,12 @@ def test_junit_is_red_for_an_unfinished_or_empty_run(render):
         assert ElementTree.fromstring(render(made, "junit")).get("errors") == "1"
 
 
+def test_the_legend_is_a_key_and_no_count(render):
+    made = report(result("pass"), result("mismatch", op="torch.neg"))
+    assert "Key: ok = pass   N! = mismatch in N cases" in render(made).splitlines()
+    assert "Key: ok = pass; N" in render(made, "markdown")
+
+
 def test_a_finding_says_what_where_and_how_to_see_it_again():
     run = Run(specs=["my specs"], suites=["s"], modules=["m"], level="full", seed=3, rtol={"float16": 0.5})
     run.backend_options = {"tf32": "true"}

@@ -47,6 +47,15 @@ def test_findings_exit_1_unless_forgiven(run, spec, tmp_path):
     assert run(*job, "--case", done.by_size()[2]["case"]).results == [done.by_size()[2]]
 
 
+def test_only_a_new_finding_points_to_explain(run, spec, tmp_path):
+    job = spec, "--backend", write_kernels(tmp_path, "if n == 2: return x")
+    done = run(*job, name="my report.json")
+    assert done.out.splitlines()[-1].endswith(f"opcheck explain '{done.path}' CASE")
+    (tmp_path / "known.yaml").write_text("- {op: torch.neg, status: mismatch, reason: being mended}")
+    assert "opcheck explain" not in run(*job, "--known", tmp_path / "known.yaml").out
+    assert "opcheck explain" not in run(spec, "--backend", "cpu").out
+
+
 def test_nothing_compared_exits_3_even_with_exit_zero(run, tmp_path):
     (tmp_path / "s.yaml").write_text(
         "op: torch.matmul\ndtypes: [float32]\ncases: [{args: [{shape: [2]}, {shape: [3]}]}]"
