@@ -84,6 +84,7 @@ class _Generator:
         if level >= STANDARD:
             yield from self.argument_pairs()
             yield from self.arguments_with_data()
+            yield from self.options_in_layouts()
             yield from self.other_dtypes()
 
     def vary(self, **changes: Any) -> _Choice:
@@ -196,6 +197,24 @@ class _Generator:
                 if choice.data in self.recipes(dtype):
                     level = STANDARD if turn == usual or len(choices) <= _FEW_ROWS else FULL
                     yield level, dataclasses.replace(choice, dtype=dtype)
+
+    def options_in_layouts(self) -> Iterator[tuple[int, _Choice]]:
+        """A layout often has a kernel of its own. One option may matter only beside a second, and be
+        overridden by a third, so they all come together, and then all but one."""
+        for layout in (
+            "contiguous",
+            *(x for x in self.template.layouts if x in ("transposed", "channels_last")),
+        ):
+            for step, choice in enumerate(self.turns(self.vary(layout=layout), layout, only_options=True)):
+                if not any(_takes(tensor, layout) for tensor in _tensors(self.arguments(choice))):
+                    continue
+                for turn, dtype in enumerate(self.main):
+                    usual = turn == 0 or layout == "channels_last"
+                    yield STANDARD if usual else FULL, dataclasses.replace(choice, dtype=dtype)
+                given = [axis for axis, row in enumerate(choice.rows) if row]
+                for axis in given if len(given) > 2 else ():
+                    rows = (*choice.rows[:axis], 0, *choice.rows[axis + 1 :])
+                    yield FULL if step else STANDARD, dataclasses.replace(choice, rows=rows)
 
     def other_dtypes(self) -> Iterator[tuple[int, _Choice]]:
         for dtype in self.spec.dtypes:

@@ -19,6 +19,7 @@ unary:
     - {shape: [2, 1, 3, 2, 1, 2, 3, 2], dtypes: [float32], tag: rank8}
     - {shape: [131101]}
     - {shape: [131101], dtypes: [int32], data: moderate}
+    - {shape: [1049603], dtypes: [float32]}
     - {shape: [129, 257], data: moderate, dtypes: [float32]}
     - {format: 3, dtypes: [float16]}
     - {format: 4, dtypes: [float16], level: full}
@@ -51,6 +52,7 @@ binary:
     - {shape: [17], data: special}
     - {shape: [131101]}
     - {shape: [131101], dtypes: [int64], data: ladder}
+    - {shape: [1049603], dtypes: [float32]}
     - {a_shape: [5, 1, 33], b_shape: [7, 1]}
     - {a_shape: [67], b_shape: [3, 67]}
     - {a_shape: [9, 35], b_shape: [35], dtypes: [float32, int32]}
@@ -150,7 +152,7 @@ loss:
   args: [{shape: $shape}, {shape: $target}]
   matrix: {shape: [[3, 5, 7, 11]], target: [$shape]}
   options: {reduction: [none, sum]}
-  data: [normal, ladder, moderate, special, points, whole, tiny]
+  data: [normal, ladder, moderate, special, points, whole, tiny, shifted]
   unexercised: {"size_average, reduce": deprecated spellings of reduction}
   also:
     - {shape: []}
