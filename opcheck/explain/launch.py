@@ -67,6 +67,10 @@ def _eager(scene: Scene) -> Launch:
         ]
     elif on_device:
         script.setup.append(f"device = {literal(name)}")
+    if not on_device and case.numel > 1024:
+        script.setup.append(
+            "torch.set_num_threads(1)  # as opcheck ran it; threads change the order of a sum"
+        )
     to = ".to(device)" if on_device else ""
     leaves = dict(names)
     for position, (label, spec) in enumerate(case.inputs):

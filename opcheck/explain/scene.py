@@ -57,7 +57,7 @@ class Scene:
     def differentiated(self) -> list[str]:
         """The labels of the inputs whose gradients the script takes."""
         in_output = self.check.name.startswith(("output", "updated", "refusal"))
-        if in_output and self.check.status in ("mismatch", "imprecise"):
+        if in_output and self.check.status in ("mismatch", "imprecise", "error"):
             return []
         return self.tracked
 

@@ -25,7 +25,7 @@ from opcheck.report.model import Check, Worst
 _BATCH = 1 << 13
 #: With a mismatch in hand, suspects past this many are counted as wrong without a hearing.
 _HEARD = 1 << 15
-_ROUNDING = "outside the first two terms of the bound, by ordinary rounding"
+_ROUNDING = "outside the first two terms of the bound at some elements that pass as ordinary rounding"
 
 
 @dataclass

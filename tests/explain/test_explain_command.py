@@ -6,11 +6,15 @@ import msgspec
 import pytest
 from click.testing import CliRunner
 from exported_cases import noise, written
+from judging import case_of
 
+from opcheck.backends.registry import open_backend
 from opcheck.cli.explain import command
 from opcheck.errors import NotAnOperator, UsageError
 from opcheck.explain.finding import choose
 from opcheck.judge.results import unjudged
+from opcheck.judge.settings import Settings
+from opcheck.judge.trial import Trial
 from opcheck.report.io import read_report, write_report
 from opcheck.report.model import Environment, Run
 
@@ -81,3 +85,14 @@ def test_choosing_a_finding(tmp_path):
     ):
         with pytest.raises(UsageError, match=words):
             choose(report, pattern, backend)
+
+
+def test_an_error_in_the_forward_graph_is_shown_without_the_backward_one(tmp_path):
+    pytest.importorskip("onnxruntime")
+    case = case_of("torch.flip", {"shape": []}, [0], grad=True)
+    if Trial(case, Settings()).judge(open_backend("onnxruntime", {})).status != "error":
+        pytest.skip("this exporter can flip a rank-0 tensor")
+    report = report_of(tmp_path, unjudged(case, "onnxruntime", "error", "an invalid graph"))
+    done = explain(report, case.id, "--budget", "0", "-o", str(tmp_path / "script.py"))
+    assert done.return_value == 0
+    assert "make_fx" not in (tmp_path / "script.py").read_text()
