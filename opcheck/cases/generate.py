@@ -201,10 +201,8 @@ class _Generator:
     def options_in_layouts(self) -> Iterator[tuple[int, _Choice]]:
         """A layout often has a kernel of its own. One option may matter only beside a second, and be
         overridden by a third, so they all come together, and then all but one."""
-        for layout in (
-            "contiguous",
-            *(x for x in self.template.layouts if x in ("transposed", "channels_last")),
-        ):
+        strided = [x for x in self.template.layouts if x in ("transposed", "channels_last")]
+        for layout in ("contiguous", *strided):
             for step, choice in enumerate(self.turns(self.vary(layout=layout), layout, only_options=True)):
                 if not any(_takes(tensor, layout) for tensor in _tensors(self.arguments(choice))):
                     continue

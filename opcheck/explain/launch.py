@@ -298,7 +298,8 @@ def _cotangents(scene: Scene, script: Launch, to: str) -> tuple[str, str]:
     """Expressions for the outputs to differentiate and for their cotangents."""
     cotangents = scene.facts.cotangents
     if cotangents is None:
-        script.run.append("outputs = [output for output in outputs if output.requires_grad]")
+        results = "[output]" if scene.facts.returns == "tensor" else "outputs"
+        script.run.append(f"outputs = [output for output in {results} if output.requires_grad]")
         return "outputs", "[torch.ones_like(output) for output in outputs]"
     names = {at: f"cotangent{at if len(cotangents) > 1 else ''}" for at in cotangents}
     for at, (array, dtype) in cotangents.items():

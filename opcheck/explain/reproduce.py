@@ -117,6 +117,10 @@ def _tried(script: str, check: Check, timeout: float) -> Reproducer:
     shown = [line for line in done.stdout.splitlines() if line.startswith(("expected:", "got:"))]
     raised = "Traceback (most recent call last)" in done.stderr and done.returncode == 1
     confirmed = done.returncode != 0 and len(shown) == 2 and raised == (check.status == "error")
+    # A script that trips over itself raises too, and shows nothing.
+    slips = ("NameError", "ImportError", "ModuleNotFoundError", "AttributeError")
+    if confirmed and any(slip in shown[1] and slip not in (check.reason or "") for slip in slips):
+        confirmed = False
     if check.status in ("crash", "timeout") and len(shown) == 2:
         shown[1] += f"exit status {done.returncode}"
     if not confirmed:

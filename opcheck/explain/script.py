@@ -151,7 +151,8 @@ def _bias(scene: Scene, script: Launch, tensor: str) -> list[str]:
 
 
 def _must_return(scene: Scene, script: Launch) -> list[str]:
-    known = scene.facts.expected
+    no_gradient = scene.check.name.startswith("grad") and scene.facts.cotangents is None
+    known = None if no_gradient else scene.facts.expected
     lines = [f'print("expected:", {literal("a result" if known is None else known.tolist())}, flush=True)']
     if scene.case.raises:
         lines = [f'print("expected: an error;", {literal(scene.case.raises)}, flush=True)']

@@ -96,3 +96,12 @@ def test_an_error_in_the_forward_graph_is_shown_without_the_backward_one(tmp_pat
     done = explain(report, case.id, "--budget", "0", "-o", str(tmp_path / "script.py"))
     assert done.return_value == 0
     assert "make_fx" not in (tmp_path / "script.py").read_text()
+
+
+def test_a_backward_pass_that_breaks_in_the_reference_too_is_shown(tmp_path):
+    case = case_of("group_norm", {"shape": [2, 4, 3]}, 2, bias={"shape": [4]}, grad=True)
+    result = Trial(case, Settings()).judge(open_backend("cpu", {}))
+    if result.status != "error":
+        pytest.skip("this torch differentiates group_norm with a bias alone")
+    done = explain(report_of(tmp_path, result), case.id, "--budget", "0", "-o", str(tmp_path / "script.py"))
+    assert (done.return_value, "does not have a device" in done.output) == (0, True)
