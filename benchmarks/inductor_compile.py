@@ -34,6 +34,8 @@ def side(route: str, count: int) -> None:
     torch.set_num_threads(1)
     cases = [case for spec in load_specs([], []) for case in expand(spec, "standard")]
     cases = [c for c in cases if c.grad and c.form == "plain" and c.init is None and c.numel < 100_000]
+    # No worker shields this process, and inductor's max_pool3d damages memory on a transposed input.
+    cases = [c for c in cases if all(tensor.layout == "contiguous" for _, tensor in c.inputs)]
     random.Random(0).shuffle(cases)
     calls: list[Call] = []
     while len(calls) <= count:
