@@ -40,21 +40,16 @@ class _Run:
         self.storages: list[Tensor | None] = []
         #: The tensors to differentiate by, under their positions.
         self.leaves: dict[int, Tensor] = {}
-        #: The positions of the first argument's tensors, if the call is to overwrite them.
-        self.targets: list[int] = []
         for position, host in enumerate(call.tensors):
             self._place(position, host)
 
     def _place(self, position: int, host: Tensor) -> None:
-        label, spec = self.case.inputs[position]
+        _, spec = self.case.inputs[position]
         placed, storage = lay_out(host, spec, self.device.upload)
         tensor = self.device.reformat(placed, spec, self.notes)
         self.storages.append(storage if tensor is placed else None)
-        is_target = self.case.form == "inplace" and _argument(label) == _argument(self.case.inputs[0][0])
-        if is_target:
-            self.targets.append(position)
         if spec.grad and self.call.cotangents is not None:
-            if is_target:
+            if position in self.case.targets:
                 # A leaf may not be overwritten, and its clone would lose the layout.
                 self.leaves[position] = self.device.upload(host).requires_grad_()
                 tensor.copy_(self.leaves[position])
@@ -65,7 +60,7 @@ class _Run:
     def outcome(self, function: Callable[..., Any]) -> Outcome:
         case, device = self.case, self.device
         extra: dict[str, Any] = {}
-        targets = [self.tensors[position] for position in self.targets]
+        targets = [self.tensors[position] for position in case.targets]
         history = [target.grad_fn for target in targets]
         if case.form == "out":
             targets = [device.upload(torch.full(t.shape, SENTINEL, dtype=t.dtype)) for t in self.call.out]
@@ -129,13 +124,9 @@ class _Run:
                 continue
             host, overrun = read_back(self.device.download(storage), spec)
             # An in-place operator such as t_ changes the view and not the memory.
-            outcome.inputs.append(self.device.download(tensor) if self.targets else host)
+            outcome.inputs.append(self.device.download(tensor) if self.case.targets else host)
             if overrun:
                 outcome.overrun.append(label)
-
-
-def _argument(label: str) -> str:
-    return label.partition(".")[0]
 
 
 def _same(result: Tensor, target: Tensor) -> bool:
