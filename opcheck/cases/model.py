@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal
 
+from opcheck.lazy import lazy
 from opcheck.spec.traits import Tolerance, Traits
 
 Layout = Literal["contiguous", "transposed", "sliced", "offset", "expanded", "channels_last", "strided"]
@@ -80,23 +80,25 @@ class Case:
     #: The name of the spec that made it.
     spec: str = ""
 
-    @cached_property
+    @lazy
     def inputs(self) -> tuple[tuple[str, TensorSpec], ...]:
         """Every tensor with its label (`0`, `1.2`, `weight`), in the order that all lists of tensors keep."""
         named = (*enumerate(self.args), *self.kwargs.items(), *self.state.items())
         return tuple(found for label, arg in named for found in _tensors(str(label), arg))
 
-    @cached_property
+    @lazy
     def targets(self) -> range:
         """The positions in `inputs` that an in-place call overwrites: all of its first argument."""
+        if self.form != "inplace" or not self.inputs:
+            return range(0)
         arguments = [label.partition(".")[0] for label, _ in self.inputs]
-        return range(arguments.count(arguments[0]) if self.form == "inplace" and arguments else 0)
+        return range(arguments.count(arguments[0]))
 
-    @cached_property
+    @lazy
     def grad(self) -> bool:
         return any(tensor.grad for _, tensor in self.inputs)
 
-    @cached_property
+    @lazy
     def numel(self) -> int:
         return sum(tensor.numel for _, tensor in self.inputs)
 
@@ -111,4 +113,6 @@ def _tensors(label: str, arg: Arg) -> Iterator[tuple[str, TensorSpec]]:
 
 def map_leaves(arg: Arg, change: Callable[[Arg], Any]) -> Any:
     """Apply `change` to every value inside `arg`, in the order of `Case.inputs`."""
-    return tuple(map_leaves(item, change) for item in arg) if isinstance(arg, tuple) else change(arg)
+    if not isinstance(arg, tuple):
+        return change(arg)
+    return tuple([map_leaves(item, change) if isinstance(item, tuple) else change(item) for item in arg])

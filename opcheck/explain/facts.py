@@ -63,7 +63,7 @@ def gather(case: Case, check: Check, settings: Settings, modules: Sequence[str])
 
     from opcheck.cases.calling import invoke
     from opcheck.cases.operators import allow_modules, resolve
-    from opcheck.judge.evaluate import in_float64, with_wide_dtypes
+    from opcheck.judge.evaluate import InFloat64, with_wide_dtypes
     from opcheck.judge.trial import Trial
 
     allow_modules(modules)
@@ -84,7 +84,7 @@ def gather(case: Case, check: Check, settings: Settings, modules: Sequence[str])
     # Both only make the script read better, and it is right without them.
     with contextlib.suppress(Exception):
         if case.reference is None:
-            with in_float64(case):
+            with InFloat64(case):
                 result = invoke(
                     with_wide_dtypes(reference.case), resolve(case.function), reference.wide_inputs()
                 )

@@ -19,6 +19,7 @@ Array = np.ndarray[Any, Any]
 
 #: Elements compared at a time: small enough to stay in the processor's cache.
 CHUNK = 1 << 15
+_FEW = CHUNK // 8
 _EXPONENT = np.int64(0x7FF << 52)
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
@@ -29,20 +30,30 @@ def wide_dtype(dtype: torch.dtype) -> torch.dtype:
 
 def flat(tensor: Tensor) -> Array:
     """The elements in row-major order; floats as float64, integers as they are. May share memory."""
-    if tensor.dtype is torch.float32:
-        return _memory(tensor).astype(np.float64, order="C").reshape(-1)
-    wide = wide_dtype(tensor.dtype)
-    return _memory(tensor if tensor.dtype is wide else tensor.to(wide)).reshape(-1)
+    dtype = tensor.dtype
+    # numpy widens float16 one element at a time, but starts sooner than torch does.
+    if dtype is torch.float32 or (dtype is torch.float16 and tensor.numel() <= _FEW):
+        return memory(tensor).astype(np.float64, order="C").ravel()
+    wide = wide_dtype(dtype)
+    return memory(tensor if dtype is wide else tensor.to(dtype=wide)).ravel()
 
 
-def _memory(tensor: Tensor) -> Array:
-    # `force` costs four torch calls, more than comparing a small tensor does.
-    return tensor.numpy(force=tensor.requires_grad or tensor.is_conj() or tensor.is_neg())
+def part(tensor: Tensor, start: int, count: int) -> Array:
+    """`flat` of a run of elements. Unless that is all of them, the tensor should be contiguous."""
+    return flat(tensor if count == tensor.numel() else tensor.reshape(-1)[start : start + count])
+
+
+def memory(tensor: Tensor) -> Array:
+    try:
+        return tensor.numpy()
+    except RuntimeError:
+        # `force` costs four torch calls, more than comparing a small tensor does.
+        return tensor.numpy(force=True)
 
 
 def take(tensor: Tensor, index: Array) -> Array:
     """The elements at these row-major positions, without a copy of the whole tensor."""
-    if tensor.numel() <= CHUNK // 8:
+    if tensor.numel() <= _FEW:
         return flat(tensor)[index]
     if tensor.is_contiguous():
         return flat(tensor.view(-1)[torch.from_numpy(index)])
@@ -53,7 +64,7 @@ def same_bits(a: Tensor, b: Tensor) -> bool:
     if a.shape != b.shape or a.dtype != b.dtype:
         return False
     if a.dtype in (torch.float32, torch.float16) and a.numel() <= CHUNK:
-        return _memory(a).tobytes() == _memory(b).tobytes()
+        return memory(a).tobytes() == memory(b).tobytes()
     if a.is_complex():
         a, b = torch.view_as_real(a.resolve_conj()), torch.view_as_real(b.resolve_conj())
     bits = _BITS[a.element_size()]
@@ -64,9 +75,18 @@ def all_finite(tensor: Tensor) -> bool:
     if not tensor.is_floating_point():
         return not tensor.is_complex() or bool(tensor.isfinite().all())
     if tensor.numel() <= CHUNK:
-        return bool(np.isfinite(flat(tensor)).all())
+        return is_finite(flat(tensor))
     # One pass and no temporary, where `isfinite` takes four. NaN spreads to both ends.
     return not tensor.numel() or all(math.isfinite(end.item()) for end in torch.aminmax(tensor))
+
+
+def is_finite(values: Array) -> bool:
+    return math.isfinite(largest(np.abs(values)))
+
+
+def largest(sizes: Array) -> float:
+    """The largest of these magnitudes, or NaN if one is. `max` takes three times as long to start."""
+    return float(sizes.item(sizes.argmax())) if sizes.size else 0.0
 
 
 def equal(a: Array, b: Array) -> Array:
@@ -112,8 +132,12 @@ def close(got: Array, ref: Array, precision: Precision) -> Array:
 
 def ulp(size: Array, precision: Precision) -> Array:
     """The dtype's spacing at these float64 magnitudes."""
-    power = (size.view(np.int64) & _EXPONENT).view(np.float64)
-    return np.maximum(power, precision.tiny) * precision.eps
+    return binade(size, precision) * precision.eps
+
+
+def binade(values: Array, precision: Precision) -> Array:
+    """The power of two at or below each float64 magnitude; at least the smallest normal number."""
+    return np.maximum((values.view(np.int64) & _EXPONENT).view(np.float64), precision.tiny)
 
 
 def element(value: Any) -> Element:

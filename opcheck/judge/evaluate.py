@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from operator import methodcaller
 from typing import Any
@@ -12,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from opcheck.cases.backward import backward
 from opcheck.cases.calling import flatten, invoke
 from opcheck.cases.model import Arg, Case, Constant, map_leaves
 from opcheck.cases.operators import resolve
@@ -59,23 +59,27 @@ def with_wide_dtypes(case: Case) -> Case:
 
 def widened(tensors: Sequence[Tensor]) -> list[Tensor]:
     """Copies in float64. Integers stay integers."""
-    return [tensor.to(wide_dtype(tensor.dtype), copy=True) for tensor in tensors]
+    return [tensor.to(dtype=wide_dtype(tensor.dtype), copy=True) for tensor in tensors]
 
 
-@contextmanager
-def in_float64(case: Case) -> Iterator[None]:
-    """Make float64 the type of whatever an operator creates or promotes integers to."""
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float64)
-    try:
-        if len(case.inputs) < 3 or case.traits.elementwise:
-            yield
-        else:
-            # Fused float64 attention turns a NaN input into 0. The switch is slow, hence the test above.
-            with sdpa_kernel(SDPBackend.MATH):
-                yield
-    finally:
-        torch.set_default_dtype(before)
+class InFloat64:
+    """Makes float64 the type of whatever an operator creates or promotes integers to."""
+
+    def __init__(self, case: Case) -> None:
+        # Fused float64 attention turns a NaN input into 0. The switch is slow, hence the test.
+        may_attend = len(case.inputs) >= 3 and not case.traits.elementwise
+        self._unfused = sdpa_kernel(SDPBackend.MATH) if may_attend else None
+
+    def __enter__(self) -> None:
+        if self._unfused is not None:
+            self._unfused.__enter__()
+        self._before = torch.get_default_dtype()
+        torch.set_default_dtype(torch.float64)
+
+    def __exit__(self, *_: object) -> None:
+        torch.set_default_dtype(self._before)
+        if self._unfused is not None:
+            self._unfused.__exit__(None, None, None)
 
 
 class Evaluation:
@@ -86,16 +90,17 @@ class Evaluation:
 
     def __init__(self, case: Case, tensors: Sequence[Tensor], grad: bool) -> None:
         self.case, self.tensors = case, list(tensors)
-        self._leaves = {
-            label: tensor.requires_grad_()
-            for (label, spec), tensor in zip(case.inputs, tensors, strict=True)
-            if grad and spec.grad
-        }
+        self._leaves: dict[str, Tensor] = {}
+        has_names = False
+        for (label, spec), tensor in zip(case.inputs, tensors, strict=True):
+            has_names = has_names or bool(spec.names)
+            if grad and spec.grad:
+                self._leaves[grad_name(label)] = tensor.requires_grad_()
         for position in case.targets:
             if self.tensors[position].requires_grad:
                 self.tensors[position] = self.tensors[position].clone()
         function: Any = resolve(case.reference or case.function)
-        if not any(spec.names for _, spec in case.inputs):
+        if not has_names:
             # `torch._foreach_add_` and its kin return nothing; their results are what they wrote to.
             self.outputs = flatten(invoke(case, function, self.tensors)) or self.tensors[: len(case.targets)]
             return
@@ -107,18 +112,17 @@ class Evaluation:
         return {output_name(index, count): output.detach() for index, output in enumerate(self.outputs)}
 
     def gradients(self, cotangents: Cotangents) -> Slots:
-        pairs = [
-            (output, cotangent.to(output.dtype))
-            for output, cotangent in zip(self.outputs, cotangents, strict=False)
-            if cotangent is not None and output.requires_grad
-        ]
-        if not pairs:
+        roots, seeds = [], []
+        for output, cotangent in zip(self.outputs, cotangents, strict=False):
+            if cotangent is not None and output.requires_grad:
+                roots.append(output)
+                seeds.append(cotangent.to(dtype=output.dtype))
+        if not roots:
             return {}
-        outputs, seeds = zip(*pairs, strict=True)
-        grads = torch.autograd.grad(outputs, list(self._leaves.values()), seeds, allow_unused=True)
+        grads = backward(roots, seeds, list(self._leaves.values()))
         return {
-            grad_name(label): torch.zeros_like(leaf) if grad is None else grad.to_dense()
-            for (label, leaf), grad in zip(self._leaves.items(), grads, strict=True)
+            name: torch.zeros_like(leaf) if grad is None else grad.to_dense()
+            for (name, leaf), grad in zip(self._leaves.items(), grads, strict=True)
         }
 
     def updates(self, names: Sequence[str]) -> Slots:
@@ -139,5 +143,5 @@ def evaluate_wide(
     case: Case, tensors: Sequence[Tensor], cotangents: Cotangents | None, updated: Sequence[str] = ()
 ) -> Slots:
     """`evaluate` for tensors that are already float64."""
-    with in_float64(case):
+    with InFloat64(case):
         return evaluate(with_wide_dtypes(case), tensors, cotangents, updated)

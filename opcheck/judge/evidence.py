@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 from torch import Tensor
 
@@ -15,6 +13,7 @@ from opcheck.judge.reference import Reference
 from opcheck.judge.settings import Settings
 from opcheck.judge.tally import Tally
 from opcheck.judge.twins import Twins
+from opcheck.lazy import lazy
 from opcheck.report.model import Worst
 
 SHARED = "shares a defect of torch CPU; `--backend cpu` reports it"
@@ -24,15 +23,15 @@ class Evidence:
     def __init__(self, reference: Reference, settings: Settings) -> None:
         self.reference, self.settings = reference, settings
 
-    @cached_property
+    @lazy
     def twins(self) -> Twins:
         return Twins(self.reference)
 
-    @cached_property
+    @lazy
     def whole(self) -> Whole:
         return Whole(self.reference, self.twins)
 
-    @cached_property
+    @lazy
     def open(self) -> OpenElements:
         return OpenElements(self.reference)
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,6 +12,7 @@ from opcheck.judge.evaluate import evaluate_wide
 from opcheck.judge.evidence import SHARED, Evidence
 from opcheck.judge.precision import inexact, standard
 from opcheck.judge.twins import attempt
+from opcheck.lazy import lazy
 from opcheck.report.model import Check, Worst
 
 #: Stand-ins for -0.0 and 0.0 that are far below any input, and can be told apart in a result.
@@ -77,11 +76,11 @@ class ExactCheck:
                     excused |= same
         return excused
 
-    @cached_property
+    @lazy
     def _may_round_either_way(self) -> Array:
         return self._evidence.whole.wobbles(self._name)
 
-    @cached_property
+    @lazy
     def _zeros_compete(self) -> Array | None:
         """Where the result is one of several zeros that compare equal, as in maximum(-0.0, 0.0).
 

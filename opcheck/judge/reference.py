@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -13,18 +12,20 @@ from opcheck.cases.model import Arg, Case, TensorSpec, map_leaves
 from opcheck.cases.tensors import make_cotangent
 from opcheck.errors import CannotJudge, describe
 from opcheck.judge import definition
-from opcheck.judge.arrays import CHUNK, Array, all_finite, flat, same_bits, wide_dtype
+from opcheck.judge.arrays import CHUNK, Array, all_finite, flat, is_finite, same_bits, wide_dtype
 from opcheck.judge.evaluate import (
     Cotangents,
     Evaluation,
+    InFloat64,
     Slots,
     evaluate_wide,
     grad_name,
-    in_float64,
+    output_name,
     with_wide_dtypes,
 )
 from opcheck.judge.meaning import common_dtype, pinned, wide_inputs
 from opcheck.judge.pointwise import Pointwise
+from opcheck.lazy import lazy
 
 #: Above this many elements an elementwise reference is never held whole.
 STREAMED = 1 << 21
@@ -43,6 +44,7 @@ class Reference:
         self.written, self.case, self.tensors, self.seed = case, pinned(case, tensors), tensors, seed
         #: Every tensor that a backend owes, outputs first.
         self.expected: dict[str, Expected] = {}
+        self.outputs: list[str] = []
         self.cotangents: Cotangents | None = None
         #: Why gradients that were asked for cannot be judged.
         self.no_gradient: str | None = None
@@ -50,6 +52,8 @@ class Reference:
         self.updated: list[str] = []
         #: Empty when the reference is streamed.
         self.values: Slots = {}
+        #: The small ones among `values`, flat.
+        self._flat: dict[str, Array] = {}
         #: Elements, by slot, for which no right answer is known.
         self.unknown: dict[str, Array] = {}
         try:
@@ -60,11 +64,7 @@ class Reference:
         except Exception as error:
             raise CannotJudge(f"the reference raised {describe(error)}") from error
 
-    @cached_property
-    def outputs(self) -> list[str]:
-        return [name for name in self.expected if name.startswith("output")]
-
-    @cached_property
+    @lazy
     def pointwise(self) -> Pointwise | None:
         """The case as separate elements, if it is elementwise."""
         if not self.case.traits.elementwise or not self.outputs:
@@ -75,7 +75,7 @@ class Reference:
             return None
         return points if points.reproduces(self.values) else None
 
-    @cached_property
+    @lazy
     def finite_inputs(self) -> bool:
         return all(map(all_finite, self.tensors))
 
@@ -88,7 +88,9 @@ class Reference:
         """(slot, first position, float64 values) for every part of the named slots."""
         if self.values:
             for name in names:
-                values = flat(self.values[name])
+                values = self._flat.get(name)
+                if values is None:
+                    values = flat(self.values[name])
                 for start in range(0, values.size, CHUNK):
                     yield name, start, values[start : start + CHUNK]
             return
@@ -109,7 +111,7 @@ class Reference:
     def _compute(self) -> None:
         case = self.case
         dtypes = self._dtypes(self.tensors)
-        with in_float64(case):
+        with InFloat64(case):
             run = Evaluation(with_wide_dtypes(case), self.wide_inputs(), case.grad)
             self.values = run.values()
             self._expect(run, dtypes, None)
@@ -123,8 +125,16 @@ class Reference:
         if len(self.tensors) > 1 and not case.traits.elementwise:
             self._expect_updates(run)
         del run
-        if case.traits.elementwise and definition.in_doubt(self.values) and self.pointwise is not None:
-            self.unknown = definition.repair(self.pointwise, self.values)
+        if case.traits.elementwise and not self._all_finite() and self.pointwise is not None:
+            self.unknown, self._flat = definition.repair(self.pointwise, self.values), {}
+
+    def _all_finite(self) -> bool:
+        if any(
+            tensor.numel() > CHUNK or tensor.dtype is not torch.float64 for tensor in self.values.values()
+        ):
+            return not definition.in_doubt(self.values)
+        self._flat = {name: flat(tensor) for name, tensor in self.values.items()}
+        return all(map(is_finite, self._flat.values()))
 
     def _plan_stream(self) -> bool:
         """Learn a large elementwise case's shapes and dtypes from its first few elements."""
@@ -137,7 +147,7 @@ class Reference:
         if points is None:
             return False
         _, head = next(points.blocks(16))
-        with in_float64(case):
+        with InFloat64(case):
             run = Evaluation(with_wide_dtypes(case), wide_inputs(case, head.tensors), case.grad)
         if any(output.shape != head.shape for output in run.outputs):
             return False
@@ -153,15 +163,14 @@ class Reference:
         if dtypes is None or len(dtypes) != len(run.outputs):
             own = common_dtype(self.tensors)
             dtypes = [own if output.dtype == wide_dtype(own) else output.dtype for output in run.outputs]
-        for (name, output), dtype in zip(run.values().items(), dtypes, strict=True):
-            self.expected[name] = Expected(shape or tuple(output.shape), dtype)
-        if any(output.requires_grad for output in run.outputs):
-            self.cotangents = [
-                self._cotangent(index, expected) if output.requires_grad else None
-                for index, (output, expected) in enumerate(
-                    zip(run.outputs, self.expected.values(), strict=True)
-                )
-            ]
+        cotangents: list[Tensor | None] = []
+        for index, (output, dtype) in enumerate(zip(run.outputs, dtypes, strict=True)):
+            name, expected = output_name(index, len(dtypes)), Expected(shape or tuple(output.shape), dtype)
+            self.outputs.append(name)
+            self.expected[name] = expected
+            cotangents.append(self._cotangent(index, expected) if output.requires_grad else None)
+            if output.requires_grad:
+                self.cotangents = cotangents
 
     def _cotangent(self, index: int, output: Expected) -> Tensor:
         if self.seed is None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -26,6 +25,7 @@ from opcheck.judge.results import assemble, not_compared, unjudged
 from opcheck.judge.settings import Settings
 from opcheck.judge.twins import run_on_cpu
 from opcheck.judge.verdict import check_tensors, shared_refusal, without_faults_of_the_trace
+from opcheck.lazy import lazy
 from opcheck.report.model import FINDINGS, Check, Result
 
 _RUN_TWICE_UP_TO = 1 << 22
@@ -54,21 +54,21 @@ class Trial:
                 self._hopeless = "the reference ran out of memory"
         return unjudged(self.case, name, "skipped", self._hopeless)
 
-    @cached_property
+    @lazy
     def tensors(self) -> list[Tensor]:
         return make_inputs(self.case, self.settings.seed)
 
-    @cached_property
+    @lazy
     def evidence(self) -> Evidence:
         # In a sweep the error must depend on the input alone, so the cotangent is 1 and not random.
         seed = None if self.settings.sweep_bins else self.settings.seed
         return Evidence(reference_for(self.case, self.tensors, seed), self.settings)
 
-    @cached_property
+    @lazy
     def _digest(self) -> str:
         return digest(self.tensors)
 
-    @cached_property
+    @lazy
     def _usual(self) -> Slots | None:
         rule = self.settings.rule
         return None if rule == "opcheck" else legacy.expected_values(self.evidence.reference, rule)

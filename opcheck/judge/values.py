@@ -6,6 +6,7 @@ outliers is allowed, and each reason is tried only on the elements that the chea
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,21 @@ from torch import Tensor
 from opcheck.cases.tensors import digest
 from opcheck.judge import definition
 from opcheck.judge.allowance import Elements, Room, natural_scale
-from opcheck.judge.arrays import Array, basic_bound, close, distance, figure, flat, magnitude, take, ulp
+from opcheck.judge.arrays import (
+    CHUNK,
+    Array,
+    basic_bound,
+    binade,
+    close,
+    distance,
+    figure,
+    flat,
+    largest,
+    magnitude,
+    part,
+    take,
+    ulp,
+)
 from opcheck.judge.evaluate import is_grad
 from opcheck.judge.evidence import SHARED, Evidence
 from opcheck.judge.pointwise import Pointwise
@@ -49,45 +64,57 @@ class ValueCheck:
         self, evidence: Evidence, name: str, got: Tensor, is_baseline: bool, notes: list[str]
     ) -> None:
         self._evidence, self._name, self._is_baseline, self._notes = evidence, name, is_baseline, notes
-        self._got, self._precision = got.reshape(-1), evidence.precision(name)
+        self._got, self._precision = (
+            got if got.numel() <= CHUNK else got.reshape(-1),
+            evidence.precision(name),
+        )
         self._pending: list[_Suspects] = []
         self._tally = evidence.tally(got)
         self._max_abs = self._max_ulp = 0.0
         self._heard = self._failed = self._open = 0
+        #: Whether any element was outside the first two terms of the bound.
+        self._unsettled = False
         #: (is a mismatch, error over bound), and the element.
         self._worst: tuple[tuple[bool, float], Worst] | None = None
 
     def feed(self, start: int, ref: Array) -> None:
-        precision = self._precision
-        got = flat(self._got if ref.size == self._got.numel() else self._got[start : start + ref.size])
+        precision, got = self._precision, part(self._got, start, ref.size)
         if self._tally:
             self._tally.measure(slice(start, start + ref.size), ref)
-        error, size = np.abs(got - ref), np.abs(ref)
-        largest = float(error.max())
-        if largest < np.inf:
+        error = np.abs(got - ref)
+        most = largest(error)
+        if most < math.inf:
+            share = largest(error / binade(np.abs(ref) if ref.dtype.kind == "c" else ref, precision))
             # The usual case: so few units in the last place that no element can be outside its bound.
-            ulps = float((error / ulp(size, precision)).max())
-            if ulps * precision.eps <= min(precision.rtol, precision.floor / precision.tiny):
-                self._max_abs, self._max_ulp = max(self._max_abs, largest), max(self._max_ulp, ulps)
-                return
+            if share <= precision.rtol and share <= precision.floor / precision.tiny:
+                return self._note_errors(most, share)
+            size = np.abs(ref)
         else:
             error, size = distance(got, ref, precision), magnitude(ref)
         bound = size * precision.rtol
         bound += precision.floor
-        outside = error > bound
-        if outside.any():
-            where = np.flatnonzero(outside)
+        (where,) = (error > bound).nonzero()
+        if where.size:
+            self._unsettled = True
+            if self._is_baseline:
+                where = where[~self._is_rounding(where + start, error[where], size[where])]
+        if where.size:
             self._pending.append(_Suspects(where + start, got[where], ref[where], bound[where]))
             # These are measured once it is known that they have a right answer.
             error[where] = 0.0
+        elif most < math.inf:
+            return self._note_errors(most, share)
         self._measure(error, size)
-        if self._pending and sum(part.index.size for part in self._pending) >= _BATCH:
+        if sum(suspects.index.size for suspects in self._pending) >= _BATCH:
             self._hear_pending()
 
     def _measure(self, error: Array, size: Array) -> None:
-        self._max_abs = max(self._max_abs, float(error.max(initial=0.0)))
-        error /= ulp(size, self._precision)
-        self._max_ulp = max(self._max_ulp, min(float(error.max(initial=0.0)), 1e308))
+        self._note_errors(largest(error), largest(error / binade(size, self._precision)))
+
+    def _note_errors(self, most: float, share: float) -> None:
+        """`share` is the largest error as a share of its element's binade."""
+        self._max_abs = max(self._max_abs, most)
+        self._max_ulp = max(self._max_ulp, min(share / self._precision.eps, 1e308))
 
     def _measure_suspects(self, suspects: _Suspects) -> None:
         self._measure(
@@ -101,8 +128,8 @@ class ValueCheck:
             return Check(self._name, "skipped", reason="no element has a single right answer")
         check = Check(self._name, "pass", figure(self._max_abs), figure(self._max_ulp))
         check.sweep = self._tally.summary() if self._tally else None
-        if self._heard:
-            check.got_digest = digest([self._got])
+        if self._unsettled:
+            check.got_digest = digest([self._got.reshape(-1)])
         if self._worst is not None:
             (severe, _), check.worst = self._worst
             check.status = "mismatch" if severe else "imprecise"
@@ -113,7 +140,7 @@ class ValueCheck:
     def _hear_pending(self) -> None:
         if not self._pending:
             return
-        columns = zip(*(vars(part).values() for part in self._pending), strict=True)
+        columns = zip(*(vars(pending).values() for pending in self._pending), strict=True)
         fields = [np.concatenate(column) for column in columns]
         self._pending = []
         for start in range(0, fields[0].size, _BATCH):
@@ -127,7 +154,7 @@ class ValueCheck:
 
     def _hear(self, suspects: _Suspects) -> None:
         evidence, name = self._evidence, self._name
-        left = self._without_rounding(suspects) if self._is_baseline else self._without_shared(suspects)
+        left = suspects if self._is_baseline else self._without_shared(suspects)
         if left.index.size:
             is_open = evidence.open.among(name, left.index, left.got, left.ref)
             if is_open.any():
@@ -163,21 +190,20 @@ class ValueCheck:
         if suspects.index.size:
             self._record(suspects, minor)
 
-    def _without_rounding(self, suspects: _Suspects) -> _Suspects:
-        """On the CPU itself, clear at once what is ordinary rounding whatever the spread may be."""
-        reference, name, precision = self._evidence.reference, self._name, self._precision
-        shape = reference.expected[name].shape
-        beside = reference.cotangents or () if is_grad(name) else reference.tensors
+    def _is_rounding(self, index: Array, error: Array, size: Array) -> Array:
+        """On the CPU itself, what is ordinary rounding whatever the spread may be."""
+        reference, name = self._evidence.reference, self._name
+        shape, of_gradient = reference.expected[name].shape, is_grad(name)
+        beside = reference.cotangents or () if of_gradient else reference.tensors
         if not reference.case.traits.elementwise or any(t is None or t.shape != shape for t in beside):
-            return suspects
-        error, size = np.abs(suspects.got - suspects.ref), np.abs(suspects.ref)
-        scale = natural_scale(name, [take(t, suspects.index) for t in beside if t is not None])
-        cleared = error < precision.defect * np.maximum(size, scale)
-        if not is_grad(name):
+            return np.zeros(index.size, dtype=bool)
+        scale = natural_scale(name, [take(t, index) for t in beside if t is not None])
+        cleared = error < self._precision.defect * np.maximum(size, scale)
+        if not of_gradient:
             cleared &= error < size / 2
-        if cleared.any():
+        if np.count_nonzero(cleared):
             self._notes.append(f"{name} is {_ROUNDING}")
-        return suspects.without(cleared)
+        return cleared
 
     def _without_shared(self, suspects: _Suspects) -> _Suspects:
         """Clear the elements for which torch's own kernel gives the same answer."""
@@ -210,7 +236,7 @@ class ValueCheck:
             room = elements.room(suspects.ref, precision)
             baselines = elements.baselines(suspects.ref, precision, room)
         else:
-            room = Room(*(part[index] for part in evidence.whole.room(name, precision)))
+            room = Room(*(term[index] for term in evidence.whole.room(name, precision)))
             baselines = (baseline[index] for baseline in evidence.whole.baselines(name, precision))
         error = distance(suspects.got, suspects.ref, precision)
         fixed = suspects.bound = suspects.bound + room.spread
