@@ -12,3 +12,4 @@ def _answer_at_once(trial, backend):
 
 
 Trial.judge = _answer_at_once
+Trial.steps = lambda trial, most: iter(())

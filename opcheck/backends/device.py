@@ -46,7 +46,7 @@ class Device:
 
     def running(self, case: Case, phase: Phase) -> AbstractContextManager[None]:
         """Surrounds the operator. On leaving, its work is done and its errors have been raised."""
-        return nullcontext()
+        return _NOTHING
 
     def check_origin(self, returned: object) -> None:
         """Raise `Refusal` if what an operator returned was not computed here."""
@@ -73,6 +73,7 @@ class Device:
 
 
 HOST = Device()
+_NOTHING = nullcontext()
 _NAMED_TENSORS = hasattr(Tensor, "refine_names")
 
 

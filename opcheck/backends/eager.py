@@ -61,8 +61,8 @@ class _Run:
     def outcome(self, function: Callable[..., Any]) -> Outcome:
         case, device = self.case, self.device
         extra: dict[str, Any] = {}
-        targets = [self.tensors[position] for position in case.targets]
-        history = [target.grad_fn for target in targets]
+        targets = self.tensors[: len(case.targets)]
+        history = [target.grad_fn for target in targets] if targets else []
         if case.form == "out":
             targets = [device.upload(torch.full(t.shape, SENTINEL, dtype=t.dtype)) for t in self.call.out]
             extra["out"] = targets[0] if len(targets) == 1 else tuple(targets)
@@ -77,7 +77,7 @@ class _Run:
         if case.form == "out" or not results:
             results = targets
         # Before the backward pass: a device that fails there may return nothing afterwards.
-        outcome.outputs = [device.download(result) for result in results]
+        outcome.outputs = list(map(device.download, results))
         if self.call.cotangents is not None:
             try:
                 outcome.grads = self._backward(results, self.call.cotangents, history)
@@ -99,9 +99,9 @@ class _Run:
                 continue
             if index >= len(results) or results[index].shape != cotangent.shape:
                 raise Refusal("skipped", "an output is missing or has the wrong shape")
-            if results[index].requires_grad:
-                dtype = results[index].dtype
-                roots.append(results[index])
+            if (root := results[index]).requires_grad:
+                dtype = root.dtype
+                roots.append(root)
                 seeds.append(device.upload(cotangent if cotangent.dtype == dtype else cotangent.to(dtype)))
         found: Sequence[Tensor | None] = [None] * len(self.leaves)
         if roots and self.leaves:

@@ -2,34 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from opcheck.cases.model import Arg, Case, Constant, TensorSpec, map_leaves
+from opcheck.cases.model import Arg, Case, Constant, TensorSpec
 
 
 def bind(case: Case, tensors: Sequence[Tensor]) -> tuple[tuple[Any, ...], dict[str, Any], dict[str, Tensor]]:
     """Positional arguments, keyword arguments and module state, with `tensors` in their places."""
     supply = iter(tensors)
-
-    def real(leaf: Arg) -> Any:
-        return next(supply) if isinstance(leaf, TensorSpec) else _constant(leaf)
-
-    args = map_leaves(case.args, real)
-    kwargs = {name: map_leaves(arg, real) for name, arg in case.kwargs.items()}
-    return args, kwargs, {name: next(supply) for name in case.state}
+    args = _filled(case.args, supply)
+    kwargs = dict(zip(case.kwargs, _filled(case.kwargs.values(), supply), strict=True)) if case.kwargs else {}
+    return args, kwargs, dict(zip(case.state, supply, strict=False)) if case.state else {}
 
 
 def invoke(case: Case, function: Callable[..., Any], tensors: Sequence[Tensor], **extra: Any) -> Any:
     """Call `function` as the case says. `extra` is for `out=`."""
     args, kwargs, state = bind(case, tensors)
-    if case.init is None or not isinstance(function, type):
-        init = {name: map_leaves(arg, _constant) for name, arg in (case.init or {}).items()}
+    if case.init is None:
+        return function(*args, **kwargs, **state, **extra)
+    init = dict(zip(case.init, _filled(case.init.values(), iter(())), strict=True))
+    if not isinstance(function, type):
         return function(*args, **init, **kwargs, **state, **extra)
-    module = function(**{name: map_leaves(arg, _constant) for name, arg in case.init.items()})
+    module = function(**init)
     return torch.func.functional_call(module, state, args, kwargs) if state else module(*args, **kwargs)
 
 
@@ -48,5 +46,14 @@ def flatten(result: Any) -> list[Tensor]:
     raise TypeError(f"the operator returned a {type(result).__name__}, not tensors")
 
 
-def _constant(leaf: Arg) -> Any:
-    return getattr(torch, leaf.name) if isinstance(leaf, Constant) else leaf
+def _filled(args: Iterable[Arg], supply: Iterator[Tensor]) -> tuple[Any, ...]:
+    filled = []
+    for arg in args:
+        if isinstance(arg, TensorSpec):
+            arg = next(supply)
+        elif isinstance(arg, tuple):
+            arg = _filled(arg, supply)
+        elif isinstance(arg, Constant):
+            arg = getattr(torch, arg.name)
+        filled.append(arg)
+    return tuple(filled)

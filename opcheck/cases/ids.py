@@ -6,9 +6,9 @@ that a loosened tolerance shows in a diff as the same case.
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
 import re
+from functools import lru_cache
 from typing import Any
 
 from opcheck.cases.model import Arg, Case, Constant, TensorSpec
@@ -25,9 +25,14 @@ def identified(case: Case) -> Case:
         *(_named(mapping) for mapping in (case.kwargs, case.init, case.state)),
     )
     digest = hashlib.blake2b(ascii(content).encode(), digest_size=5).hexdigest()
-    name = re.sub(r"^(torch\.(nn\.functional\.|ops\.)?|torch_npu\.)", "", case.op)
-    parts = (name, case.dtype, _sketch(case)[:_MAX_SKETCH], digest)
-    return dataclasses.replace(case, id="/".join(_UNSAFE.sub("_", part) for part in parts if part))
+    parts = (*_head(case.op, case.dtype), _UNSAFE.sub("_", _sketch(case)[:_MAX_SKETCH]), digest)
+    return case.called("/".join(filter(None, parts)))
+
+
+@lru_cache(maxsize=256)
+def _head(op: str, dtype: str) -> tuple[str, str]:
+    name = re.sub(r"^(torch\.(nn\.functional\.|ops\.)?|torch_npu\.)", "", op)
+    return _UNSAFE.sub("_", name), _UNSAFE.sub("_", dtype)
 
 
 def _named(mapping: dict[str, Any] | None) -> Any:

@@ -17,8 +17,10 @@ class Placement(NamedTuple):
 
 def placement(tensor: TensorSpec) -> Placement | None:
     """Strides, offset and storage size; None for an ordinary contiguous tensor."""
+    if tensor.layout == "contiguous":
+        return None
     shape, rank, layout = tensor.shape, len(tensor.shape), tensor.layout
-    if layout == "contiguous" or tensor.numel == 0 or (rank == 0 and layout != "offset"):
+    if tensor.numel == 0 or (rank == 0 and layout != "offset"):
         return None
     axes, offset, padding = list(range(rank)), 0, 0
     if layout == "transposed":

@@ -80,6 +80,12 @@ class Case:
     #: The name of the spec that made it.
     spec: str = ""
 
+    def called(self, name: str) -> Case:
+        """The same case under another id. `dataclasses.replace` would forget what was worked out about it."""
+        case = object.__new__(type(self))
+        vars(case).update(vars(self), id=name)
+        return case
+
     @lazy
     def inputs(self) -> tuple[tuple[str, TensorSpec], ...]:
         """Every tensor with its label (`0`, `1.2`, `weight`), in the order that all lists of tensors keep."""

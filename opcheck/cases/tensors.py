@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -18,6 +19,8 @@ from opcheck.errors import CannotJudge
 #: Fills padding and `out=` tensors. It is finite, since an honest kernel may load padding and multiply it
 #: by zero, and every dtype holds it exactly (bool as True).
 SENTINEL = 77
+_COTANGENT = Data("cotangent")
+_dtype_text = cache(str)
 
 
 def make_inputs(case: Case, seed: int) -> list[Tensor]:
@@ -43,18 +46,18 @@ def make_cotangent(
 
     One near zero would hide a wrong derivative at its element.
     """
-    name = str(dtype).removeprefix("torch.")
+    name = _dtype_text(dtype).removeprefix("torch.")
     if name not in FORMATS and name not in PARTS:
         raise CannotJudge(f"opcheck cannot make a {name} gradient")
     key = f"{seed} cotangent {index} {case.id}"
-    return _to_tensor(generate(Data("cotangent"), tuple(shape), name, key), name)
+    return _to_tensor(generate(_COTANGENT, tuple(shape), name, key), name)
 
 
 def digest(tensors: Iterable[Tensor]) -> str:
     """Eight hex digits that change with any dtype, shape or bit. They tell runs apart, not forgeries."""
     state = 0
     for tensor in tensors:
-        state = zlib.crc32(f"{tensor.dtype}{tuple(tensor.shape)}".encode(), state)
+        state = zlib.crc32(f"{_dtype_text(tensor.dtype)}{tuple(tensor.shape)}".encode(), state)
         if tensor.numel():
             state = zlib.crc32(_memory(tensor), state)  # type: ignore[arg-type]
     return f"{state:08x}"
@@ -132,7 +135,16 @@ def _to_tensor(array: Array, dtype: str) -> Tensor:
     return tensor.view(torch.bfloat16) if dtype == "bfloat16" else tensor
 
 
+def as_array(tensor: Tensor) -> Array:
+    """A host tensor as numpy sees it, sharing its memory where that is possible."""
+    try:
+        return tensor.numpy()
+    except RuntimeError:
+        # `force` costs four torch calls, more than comparing a small tensor does.
+        return tensor.numpy(force=True)
+
+
 def _memory(tensor: Tensor) -> Array:
     if tensor.dtype is torch.bfloat16:
         tensor = tensor.detach().resolve_neg().view(torch.int16)
-    return np.ascontiguousarray(tensor.numpy(force=True))
+    return np.ascontiguousarray(as_array(tensor))

@@ -28,7 +28,7 @@ class _Key(ISeedSequence):
         self._key = key.encode("utf-8", "surrogatepass")
 
     def generate_state(self, n_words: int, dtype: Any = np.uint64) -> Array:
-        return np.frombuffer(blake2b(self._key).digest(), dtype=dtype, count=n_words).copy()
+        return np.frombuffer(blake2b(self._key).digest(), dtype, n_words)
 
 
 class Draw:

@@ -34,7 +34,7 @@ class Format:
         """Round to this format, to nearest. 16-bit floats go by way of float32, as in `torch.tensor`."""
         if self.whole or self.digits > 16:
             return np.asarray(values, dtype=self.storage)
-        single = np.array(values, dtype=np.float32, ndmin=1)
+        single = np.array(values, np.float32, ndmin=1)
         if self.storage is np.float16:
             return single.astype(np.float16)
         bits = single.view(np.int32)

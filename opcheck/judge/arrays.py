@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from opcheck.cases.tensors import as_array
 from opcheck.judge.precision import Precision
 from opcheck.report.model import Element
 
@@ -21,6 +22,7 @@ Array = np.ndarray[Any, Any]
 CHUNK = 1 << 15
 _FEW = CHUNK // 8
 _EXPONENT = np.int64(0x7FF << 52)
+_IN_NUMPY = (torch.float32, torch.float16, torch.float64, torch.int64)
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
@@ -33,22 +35,14 @@ def flat(tensor: Tensor) -> Array:
     dtype = tensor.dtype
     # numpy widens float16 one element at a time, but starts sooner than torch does.
     if dtype is torch.float32 or (dtype is torch.float16 and tensor.numel() <= _FEW):
-        return memory(tensor).astype(np.float64, order="C").ravel()
+        return as_array(tensor).astype(np.float64, order="C").ravel()
     wide = wide_dtype(dtype)
-    return memory(tensor if dtype is wide else tensor.to(dtype=wide)).ravel()
+    return as_array(tensor if dtype is wide else tensor.to(dtype=wide)).ravel()
 
 
 def part(tensor: Tensor, start: int, count: int) -> Array:
     """`flat` of a run of elements. Unless that is all of them, the tensor should be contiguous."""
     return flat(tensor if count == tensor.numel() else tensor.reshape(-1)[start : start + count])
-
-
-def memory(tensor: Tensor) -> Array:
-    try:
-        return tensor.numpy()
-    except RuntimeError:
-        # `force` costs four torch calls, more than comparing a small tensor does.
-        return tensor.numpy(force=True)
 
 
 def take(tensor: Tensor, index: Array) -> Array:
@@ -60,28 +54,41 @@ def take(tensor: Tensor, index: Array) -> Array:
     return flat(tensor[tuple(map(torch.from_numpy, np.unravel_index(index, tensor.shape)))])
 
 
+class Bits:
+    """A tensor's bits, ready to be compared with those of any number of others."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor, self._dtype, self._shape = tensor, tensor.dtype, tensor.shape
+        quick = self._dtype in _IN_NUMPY and tensor.numel() <= CHUNK
+        self._bytes = as_array(tensor).tobytes() if quick else None
+
+    def are_in(self, other: Tensor) -> bool:
+        if other.dtype is not self._dtype or other.shape != self._shape:
+            return False
+        if self._bytes is not None:
+            return as_array(other).tobytes() == self._bytes
+        a, b = self._tensor, other
+        if a.is_complex():
+            a, b = torch.view_as_real(a.resolve_conj()), torch.view_as_real(b.resolve_conj())
+        bits = _BITS[a.element_size()]
+        return torch.equal(a.resolve_neg().view(bits), b.resolve_neg().view(bits))
+
+
 def same_bits(a: Tensor, b: Tensor) -> bool:
-    if a.shape != b.shape or a.dtype != b.dtype:
-        return False
-    if a.dtype in (torch.float32, torch.float16) and a.numel() <= CHUNK:
-        return memory(a).tobytes() == memory(b).tobytes()
-    if a.is_complex():
-        a, b = torch.view_as_real(a.resolve_conj()), torch.view_as_real(b.resolve_conj())
-    bits = _BITS[a.element_size()]
-    return torch.equal(a.resolve_neg().view(bits), b.resolve_neg().view(bits))
+    return Bits(a).are_in(b)
 
 
 def all_finite(tensor: Tensor) -> bool:
-    if not tensor.is_floating_point():
+    if not tensor.dtype.is_floating_point:
         return not tensor.is_complex() or bool(tensor.isfinite().all())
     if tensor.numel() <= CHUNK:
-        return is_finite(flat(tensor))
+        return is_finite(as_array(tensor) if tensor.dtype in _IN_NUMPY else flat(tensor))
     # One pass and no temporary, where `isfinite` takes four. NaN spreads to both ends.
     return not tensor.numel() or all(math.isfinite(end.item()) for end in torch.aminmax(tensor))
 
 
 def is_finite(values: Array) -> bool:
-    return math.isfinite(largest(np.abs(values)))
+    return np.count_nonzero(np.isfinite(values)) == values.size
 
 
 def largest(sizes: Array) -> float:

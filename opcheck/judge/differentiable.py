@@ -31,7 +31,11 @@ def _unless_refused(case: Case, tensors: Sequence[Tensor], seed: int | None) -> 
         if case.grad and _is_refusal(str(reason)):
             return None
         raise
-    return None if _is_refusal(reference.no_gradient or "") else reference
+    return None if lacks_derivative(reference) else reference
+
+
+def lacks_derivative(reference: Reference) -> bool:
+    return reference.no_gradient is not None and _is_refusal(reference.no_gradient)
 
 
 def _is_refusal(message: str) -> bool:

@@ -11,23 +11,23 @@ from opcheck.report.model import Check
 def check_effects(reference: Reference, outcome: Outcome) -> Check | None:
     """None if the backend has no access to the inputs, as with an exported graph."""
     case = reference.case
-
-    def fault(cause: str, reason: str) -> Check:
-        return Check("inputs", "mismatch", cause=cause, reason=reason)
-
     if outcome.overrun:
-        return fault("overwritten", f"the call wrote to memory around input {outcome.overrun[0]}")
+        return _fault("overwritten", f"the call wrote to memory around input {outcome.overrun[0]}")
     if case.form != "plain" and outcome.returned_target is False:
         target = "its input" if case.form == "inplace" else "the tensor given as out="
-        return fault("aliasing", f"the call did not return {target}")
+        return _fault("aliasing", f"the call did not return {target}")
     if outcome.inputs is None:
         return None
-    for position, ((label, _), before, after) in enumerate(
-        zip(case.inputs, reference.tensors, outcome.inputs, strict=True)
-    ):
+    for position, (before, after) in enumerate(zip(reference.input_bits, outcome.inputs, strict=True)):
         if position in case.targets:
             if position < len(outcome.outputs) and not same_bits(after, outcome.outputs[position]):
-                return fault("aliasing", "the in-place call did not leave its result in its input")
-        elif f"updated[{label}]" not in reference.updated and not same_bits(before, after):
-            return fault("overwritten", f"the call changed input {label}")
+                return _fault("aliasing", "the in-place call did not leave its result in its input")
+        elif not before.are_in(after):
+            label = case.inputs[position][0]
+            if f"updated[{label}]" not in reference.updated:
+                return _fault("overwritten", f"the call changed input {label}")
     return Check("inputs", "pass")
+
+
+def _fault(cause: str, reason: str) -> Check:
+    return Check("inputs", "mismatch", cause=cause, reason=reason)

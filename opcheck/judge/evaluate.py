@@ -67,10 +67,10 @@ class InFloat64:
 
     def __init__(self, case: Case) -> None:
         # Fused float64 attention turns a NaN input into 0. The switch is slow, hence the test.
-        may_attend = len(case.inputs) >= 3 and not case.traits.elementwise
-        self._unfused = sdpa_kernel(SDPBackend.MATH) if may_attend else None
+        self._may_attend = len(case.inputs) >= 3 and not case.traits.elementwise
 
     def __enter__(self) -> None:
+        self._unfused = sdpa_kernel(SDPBackend.MATH) if self._may_attend else None
         if self._unfused is not None:
             self._unfused.__enter__()
         self._before = torch.get_default_dtype()

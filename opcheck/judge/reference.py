@@ -12,7 +12,7 @@ from opcheck.cases.model import Arg, Case, TensorSpec, map_leaves
 from opcheck.cases.tensors import make_cotangent
 from opcheck.errors import CannotJudge, describe
 from opcheck.judge import definition
-from opcheck.judge.arrays import CHUNK, Array, all_finite, flat, is_finite, same_bits, wide_dtype
+from opcheck.judge.arrays import CHUNK, Array, Bits, all_finite, flat, is_finite, same_bits, wide_dtype
 from opcheck.judge.evaluate import (
     Cotangents,
     Evaluation,
@@ -38,9 +38,14 @@ class Expected(NamedTuple):
 
 
 class Reference:
-    """Raises CannotJudge if torch itself cannot make the call. With no seed, cotangents are all ones."""
+    """Raises CannotJudge if torch itself cannot make the call. With no seed, cotangents are all ones.
 
-    def __init__(self, case: Case, tensors: Sequence[Tensor], seed: int | None) -> None:
+    If `stepwise`, nothing is computed until the caller has gone through `steps`.
+    """
+
+    def __init__(
+        self, case: Case, tensors: Sequence[Tensor], seed: int | None, stepwise: bool = False
+    ) -> None:
         self.written, self.case, self.tensors, self.seed = case, pinned(case, tensors), tensors, seed
         #: Every tensor that a backend owes, outputs first.
         self.expected: dict[str, Expected] = {}
@@ -56,9 +61,14 @@ class Reference:
         self._flat: dict[str, Array] = {}
         #: Elements, by slot, for which no right answer is known.
         self.unknown: dict[str, Array] = {}
+        for _ in () if stepwise else self.steps():
+            pass
+
+    def steps(self) -> Iterator[None]:
+        """Other work may run between steps: none of torch's settings is left changed."""
         try:
             if not self._plan_stream():
-                self._compute()
+                yield from self._compute()
         except CannotJudge:
             raise
         except Exception as error:
@@ -78,6 +88,10 @@ class Reference:
     @lazy
     def finite_inputs(self) -> bool:
         return all(map(all_finite, self.tensors))
+
+    @lazy
+    def input_bits(self) -> list[Bits]:
+        return list(map(Bits, self.tensors))
 
     def aligned(self, name: str) -> Pointwise | None:
         """`pointwise`, if each element of this slot comes from just one of its elements."""
@@ -108,23 +122,28 @@ class Reference:
     def wide_inputs(self) -> list[Tensor]:
         return wide_inputs(self.case, self.tensors)
 
-    def _compute(self) -> None:
-        case = self.case
-        dtypes = self._dtypes(self.tensors)
-        with InFloat64(case):
-            run = Evaluation(with_wide_dtypes(case), self.wide_inputs(), case.grad)
-            self.values = run.values()
-            self._expect(run, dtypes, None)
-            if self.cotangents is not None:
-                try:
+    def _compute(self) -> Iterator[None]:
+        case, dtypes = self.case, self._dtypes(self.tensors)
+        wide_case, wide, in_float64 = with_wide_dtypes(case), self.wide_inputs(), InFloat64(case)
+        yield
+        with in_float64:
+            run = Evaluation(wide_case, wide, case.grad)
+        self.values = run.values()
+        yield
+        self._expect(run, dtypes, None)
+        if self.cotangents is not None:
+            yield
+            try:
+                with in_float64:
                     self.values |= run.gradients(self.cotangents)
-                except Exception as error:
-                    self.cotangents = None
-                    self.no_gradient = f"the reference's backward raised {describe(error)}"
+            except Exception as error:
+                self.cotangents = None
+                self.no_gradient = f"the reference's backward raised {describe(error)}"
+        yield
         self._expect_gradients()
         if len(self.tensors) > 1 and not case.traits.elementwise:
             self._expect_updates(run)
-        del run
+        del run, wide
         if case.traits.elementwise and not self._all_finite() and self.pointwise is not None:
             self.unknown, self._flat = definition.repair(self.pointwise, self.values), {}
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from opcheck.cases.tensors import digest, make_inputs
 from opcheck.errors import CannotJudge, OperatorMissing, describe
 from opcheck.judge import legacy
 from opcheck.judge.arrays import same_bits
-from opcheck.judge.differentiable import reference_for
+from opcheck.judge.differentiable import lacks_derivative, reference_for
 from opcheck.judge.effects import check_effects
 from opcheck.judge.evaluate import Cotangents, Slots
 from opcheck.judge.evidence import Evidence
@@ -38,6 +38,8 @@ class Trial:
         self.case, self.settings = case, settings
         self._enter = enter or (lambda phase: None)
         self._hopeless: str | None = None
+        #: Whether `steps` made its reference, some time before a backend's turn.
+        self.has_waited = False
 
     def judge(self, backend: Backend) -> Result:
         name = backend.info.name
@@ -54,15 +56,33 @@ class Trial:
                 self._hopeless = "the reference ran out of memory"
         return unjudged(self.case, name, "skipped", self._hopeless)
 
+    def steps(self, most: int) -> Iterator[None]:
+        """The work that needs no backend, in small steps. It gives up on outputs of over `most` elements."""
+        tensors = self.tensors
+        yield
+        _ = self._digest
+        reference = Reference(self.case, tensors, self._cotangent_seed, stepwise=True)
+        _ = reference.finite_inputs, reference.input_bits
+        yield
+        for _ in reference.steps():
+            if sum(map(Tensor.numel, reference.values.values())) > most:
+                return
+            yield
+        if not lacks_derivative(reference):
+            self.evidence, self.has_waited = Evidence(reference, self.settings), True
+
     @lazy
     def tensors(self) -> list[Tensor]:
         return make_inputs(self.case, self.settings.seed)
 
     @lazy
     def evidence(self) -> Evidence:
+        return Evidence(reference_for(self.case, self.tensors, self._cotangent_seed), self.settings)
+
+    @property
+    def _cotangent_seed(self) -> int | None:
         # In a sweep the error must depend on the input alone, so the cotangent is 1 and not random.
-        seed = None if self.settings.sweep_bins else self.settings.seed
-        return Evidence(reference_for(self.case, self.tensors, seed), self.settings)
+        return None if self.settings.sweep_bins else self.settings.seed
 
     @lazy
     def _digest(self) -> str:
@@ -120,8 +140,9 @@ class Trial:
         if not case.raises:
             reference = self.evidence.reference
             case = reference.written
-            expected = (reference.expected[name] for name in reference.outputs if case.form == "out")
-            out = [torch.empty(shape, dtype=dtype, device="meta") for shape, dtype in expected]
+            if case.form == "out":
+                expected = (reference.expected[name] for name in reference.outputs)
+                out = [torch.empty(shape, dtype=dtype, device="meta") for shape, dtype in expected]
         call = Call(case, self.tensors, cotangents, out)
         self._enter("backend")
         try:
@@ -162,8 +183,9 @@ class Trial:
             if not (same and all(map(same_bits, outcome.outputs, training.outputs))):
                 found += check_tensors(self.evidence, outcome, backend.is_baseline, self._usual, notes)
         worse = {check.name: check for check in found if check.status in FINDINGS}
-        if worse:
-            notes.append("fails only when no input requires a gradient")
+        if not worse:
+            return checks
+        notes.append("fails only when no input requires a gradient")
         return [worse.get(check.name, check) for check in checks]
 
     def _with_rerun(self, result: Result, backend: Backend, first: Outcome | Refusal) -> Result:

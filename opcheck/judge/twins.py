@@ -12,21 +12,20 @@ from opcheck.backends.base import Call, Outcome, Refusal
 from opcheck.backends.eager import run_eager
 from opcheck.cases.model import Case
 from opcheck.cases.operators import resolve
-from opcheck.judge.evaluate import Cotangents, Slots, evaluate, grad_name, output_name
+from opcheck.judge.evaluate import Cotangents, Slots, evaluate, grad_name
 from opcheck.judge.precision import HALVES
 from opcheck.judge.reference import Reference
 
 
 def slots_of(outcome: Outcome, reference: Reference) -> Slots:
     """What a backend returned, under the reference's names."""
-    count, labels = len(reference.outputs), [label for label, _ in reference.case.inputs]
-    slots = {output_name(index, count): output for index, output in enumerate(outcome.outputs[:count])}
+    slots, inputs = dict(zip(reference.outputs, outcome.outputs, strict=False)), reference.case.inputs
     if isinstance(outcome.grads, list):
-        slots |= {
-            grad_name(at): grad for at, grad in zip(labels, outcome.grads, strict=True) if grad is not None
-        }
+        for (label, _), grad in zip(inputs, outcome.grads, strict=True):
+            if grad is not None:
+                slots[grad_name(label)] = grad
     if reference.updated and outcome.inputs is not None:
-        after = {f"updated[{label}]": tensor for label, tensor in zip(labels, outcome.inputs, strict=True)}
+        after = {f"updated[{label}]": t for (label, _), t in zip(inputs, outcome.inputs, strict=True)}
         slots |= {name: after[name] for name in reference.updated}
     return slots
 

@@ -72,8 +72,8 @@ class ValueCheck:
         self._tally = evidence.tally(got)
         self._max_abs = self._max_ulp = 0.0
         self._heard = self._failed = self._open = 0
-        #: Whether any element was outside the first two terms of the bound.
-        self._unsettled = False
+        #: Whether any element was outside the first two terms of the bound, and any passed as rounding.
+        self._unsettled = self._rounded = False
         #: (is a mismatch, error over bound), and the element.
         self._worst: tuple[tuple[bool, float], Worst] | None = None
 
@@ -123,13 +123,15 @@ class ValueCheck:
 
     def verdict(self) -> Check:
         self._hear_pending()
+        if self._rounded:
+            self._notes.append(f"{self._name} is {_ROUNDING}")
         total = self._got.numel()
         if total and self._open == total:
             return Check(self._name, "skipped", reason="no element has a single right answer")
         check = Check(self._name, "pass", figure(self._max_abs), figure(self._max_ulp))
         check.sweep = self._tally.summary() if self._tally else None
         if self._unsettled:
-            check.got_digest = digest([self._got.reshape(-1)])
+            check.got_digest = digest([self._got.ravel()])
         if self._worst is not None:
             (severe, _), check.worst = self._worst
             check.status = "mismatch" if severe else "imprecise"
@@ -201,8 +203,7 @@ class ValueCheck:
         cleared = error < self._precision.defect * np.maximum(size, scale)
         if not of_gradient:
             cleared &= error < size / 2
-        if np.count_nonzero(cleared):
-            self._notes.append(f"{name} is {_ROUNDING}")
+        self._rounded = self._rounded or np.count_nonzero(cleared) > 0
         return cleared
 
     def _without_shared(self, suspects: _Suspects) -> _Suspects:
@@ -248,8 +249,7 @@ class ValueCheck:
                 minor = rounding & (
                     error > magnitude(suspects.ref) / 2 + room.conditioning + 4 * precision.floor
                 )
-            if (rounding & ~minor).any():
-                self._notes.append(f"{name} is {_ROUNDING}")
+            self._rounded = self._rounded or bool((rounding & ~minor).any())
             suspects.bound = np.where(minor, fixed, np.maximum(fixed, room.ordinary))
             cleared = error <= suspects.bound
             return suspects.without(cleared), minor[~cleared]

@@ -27,7 +27,8 @@ def check_tensors(
 ) -> list[Check]:
     """`usual` holds what a legacy rule compares with, if one was asked for."""
     reference = evidence.reference
-    got, checks = slots_of(outcome, reference), dict[str, Check]()
+    got = slots_of(outcome, reference)
+    checks: dict[str, Check] = {}
     owed, given = len(reference.outputs), len(outcome.outputs)
     # A `reference` may define only the first outputs of a fused operator.
     if given < owed or (given > owed and not reference.case.reference):
@@ -91,16 +92,15 @@ def _compare(evidence: Evidence, got: Slots, is_baseline: bool, notes: list[str]
     reference = evidence.reference
     if reference.case.traits.ties and all(name in got for name in reference.outputs):
         got = ties.settle(reference, got)
-    judges = {
-        name: (ValueCheck if is_judged_by_bound(evidence, name) else ExactCheck)(
-            evidence, name, tensor, is_baseline, notes
-        )
-        for name, tensor in got.items()
-    }
+    judges: dict[str, ValueCheck | ExactCheck] = {}
+    for name, tensor in got.items():
+        kind = ValueCheck if is_judged_by_bound(evidence, name) else ExactCheck
+        judges[name] = kind(evidence, name, tensor, is_baseline, notes)
     for name, start, values in reference.chunks(list(got)):
         judges[name].feed(start, values)
-    checks = {name: judge.verdict() for name, judge in judges.items()}
-    for name, check in checks.items():
+    checks = {}
+    for name, judge in judges.items():
+        check = checks[name] = judge.verdict()
         if check.status == "pass" and not is_baseline:
             check_bias(evidence, check, got[name])
     return checks

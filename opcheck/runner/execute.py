@@ -82,6 +82,7 @@ def execute(request: Request, site: Site, progress: Progress) -> Ending:
     began, run = time.monotonic(), request.run
     check_writable(request.report or REPORTS / "report.json")
     selection = Selection(run, site.ask)
+    selection.expand_while(site.is_starting)
     backends = find_backends(site.ask, request.backends, run.backend_options, run.modules)
     check_options(site.ask, request.backends, run.backend_options)
     plan = selection.plan(backends.infos)

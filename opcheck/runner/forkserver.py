@@ -12,6 +12,7 @@ import gc
 import importlib
 import json
 import os
+import select
 import signal
 import socket
 import struct
@@ -25,13 +26,13 @@ from opcheck.runner.protocol import scratch_file
 
 _MESSAGE = struct.Struct("qq")
 _FORK, _POLL, _END = range(3)
+_READY = b"!"
 #: The parent's own search path, since `-m` would let a folder named torch in the working directory win.
 _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
     "from opcheck.runner.forkserver import serve; serve(int(sys.argv[2]))"
 )
-#: autograd imports the last one, and sympy with it, at its first call: a second in every new worker.
-_PRELOAD = ("torch", "opcheck.judge.trial", "opcheck.backends.eager", "torch.fx.experimental.symbolic_shapes")
+_PRELOAD = ("torch", "opcheck.runner.lineup", "opcheck.backends.torch_backend")
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
@@ -60,6 +61,11 @@ class ForkServer:
             if reply < 0:
                 raise BackendUnavailable(f"no worker can start: {os.strerror(-reply)}", "try fewer --jobs")
             return reply
+
+    def is_starting(self) -> bool:
+        """Whether it is still importing torch."""
+        with self._lock:
+            return not self._answered and not _is_readable(self._socket)
 
     def has_ended(self, pid: int) -> bool:
         with self._lock:
@@ -101,11 +107,12 @@ class ForkServer:
     def _ask(self, request: int, pid: int, descriptors: Sequence[int] = ()) -> int | None:
         """None if the server is gone."""
         try:
+            if not self._answered:
+                self._answered = self._socket.recv(len(_READY)) == _READY
             socket.send_fds(self._socket, [_MESSAGE.pack(request, pid)], descriptors)
             reply = self._socket.recv(_MESSAGE.size, socket.MSG_WAITALL)
         except OSError:
             return None
-        self._answered = True
         return _MESSAGE.unpack(reply)[1] if len(reply) == _MESSAGE.size else None
 
 
@@ -118,6 +125,7 @@ def serve(descriptor: int) -> None:
     server = os.getpid()
     workers: set[int] = set()
     with contextlib.suppress(ConnectionError):
+        parent.sendall(_READY)
         while True:
             message, descriptors, _, _ = socket.recv_fds(parent, _MESSAGE.size, 8)
             if not message:
@@ -164,6 +172,12 @@ def _preload() -> None:
                 importlib.import_module(name)
         gc.freeze()
         gc.enable()
+
+
+def _is_readable(connection: socket.socket) -> bool:
+    poller = select.poll()
+    poller.register(connection, select.POLLIN)
+    return bool(poller.poll(0))
 
 
 def _has_ended(pid: int) -> bool:

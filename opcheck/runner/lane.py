@@ -49,7 +49,7 @@ _GROWTH, _GROWTH_EACH = 4 << 30, 200
 #: Preparing is done again after a death, so it starts with this many jobs and doubles.
 _FEW = 16
 _CPU = Target("cpu", ("cpu",))
-_OWN_WORK = (Phase.REFERENCE, Phase.COMPARISON)
+_OWN_WORK = (Phase.REFERENCE, Phase.COMPARISON, Phase.AHEAD)
 
 
 class Lane(Protocol):
@@ -87,6 +87,8 @@ class LocalLane:
         failed_opens = 0
         while attempts:
             attempt = attempts.popleft()
+            if attempt.after is not None:
+                self.close()
             fresh, done = self._process is None, []
             try:
                 for verdicts in self._try(task, attempt):
@@ -103,11 +105,15 @@ class LocalLane:
                 if phase == Phase.PREPARE:
                     attempts.extendleft(reversed(_after_prepare(rest, died)))
                 elif rest:
-                    attempts.extendleft(reversed(self._in_parts(rest[1:], attempt.prepare)))
+                    # A worker computes the references of small cases some jobs before their turn.
+                    at = died.step.subject - len(done) if phase == Phase.AHEAD else 0
+                    at = at if 0 <= at < len(rest) else 0
+                    attempts.extendleft(reversed(self._in_parts(rest[at + 1 :], attempt.prepare)))
                     if died.kind == "greed" or (fresh and not done and not self._prepares(attempt)):
                         yield [self._blame(task, rest[0], died)]
                     else:
-                        attempts.appendleft(_Attempt(rest[:1], prepare=False, after=died))
+                        attempts.appendleft(_Attempt([rest[at]], prepare=False, after=died))
+                        attempts.extendleft(reversed(self._in_parts(rest[:at], attempt.prepare)))
             else:
                 failed_opens = 0
                 # Jobs are left if the backend asked for a new process.

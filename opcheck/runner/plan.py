@@ -24,6 +24,9 @@ from opcheck.runner.protocol import Job, Task, pack
 _BATCH, _COMPILED_BATCH = 48, 200
 #: Input elements in a batch. A case above this is a batch by itself.
 _BATCH_ELEMENTS = 8_000_000
+#: A worker idles between batches. Once a plan has enough of them for every lane, a batch of cases that take
+#: next to no time may hold this many, with this many elements in all.
+_ENOUGH_BATCHES, _LIGHT_BATCH, _LIGHT_ELEMENTS = 16, 192, 200_000
 
 _encode = msgspec.msgpack.Encoder(enc_hook=repr).encode
 
@@ -142,10 +145,14 @@ class _Batcher:
             self.flush()
         for position, (case, targets) in enumerate(group):
             full = len(self._open) >= self._size and len(group) - position > self._size // 4
-            if full or self._elements + case.numel > _BATCH_ELEMENTS:
+            if (full and not self._is_light()) or self._elements + case.numel > _BATCH_ELEMENTS:
                 self.flush()
             self._open.append((case, targets))
             self._elements += case.numel
+
+    def _is_light(self) -> bool:
+        enough = len(self._plan.batches) >= _ENOUGH_BATCHES
+        return enough and len(self._open) < _LIGHT_BATCH and self._elements < _LIGHT_ELEMENTS
 
     def flush(self) -> None:
         if self._open:

@@ -98,6 +98,8 @@ class Phase(IntEnum):
     BACKEND = 4
     #: opcheck's own work after the backend has run, which may have left damage behind.
     COMPARISON = 5
+    #: The reference of a job whose turn has not come yet.
+    AHEAD = 6
 
 
 class Mark:

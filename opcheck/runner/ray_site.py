@@ -69,6 +69,9 @@ class RaySite:
             "Ray's workers keep dying", "check that every node has this opcheck installed"
         )
 
+    def is_starting(self) -> bool:
+        return False
+
     def lane(self, setup: Setup, number: int, cancel: threading.Event) -> Lane:
         with self._lock:
             actor, self._first = self._first, None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import chain
 from pathlib import Path
@@ -27,6 +28,9 @@ from opcheck.runner.targets import Asker
 from opcheck.spec.load import builtin_root, builtin_suites, load_specs
 from opcheck.spec.model import LEVELS, Spec
 from opcheck.spec.parse import short_name
+
+#: Cases held at once, at about 1.5 kB each, before they are packed into the plan.
+_MOST_EXPANDED = 20_000
 
 
 class NothingToRun(OpcheckError):
@@ -58,10 +62,23 @@ class Selection:
         ops = Selector(run.ops)
         self._specs = [spec for spec in self._loaded if ops.matches(spec.op, spec.name)]
         self._entries = {name: op for name, op in entries.items() if ops.matches(name, op)}
+        self._expanded: dict[int, list[Case]] = {}
+
+    def expand_while(self, idle: Callable[[], bool]) -> None:
+        """Use time that would be spent waiting to make the first cases of the plan."""
+        room = _MOST_EXPANDED
+        # A mistake in a spec counts only once the plan turns out to need that spec.
+        with contextlib.suppress(OpcheckError):
+            for spec in self._specs:
+                if room <= 0 or not idle():
+                    return
+                self._expanded[id(spec)] = list(expand(spec, self._run.level, self._run.dtypes))
+                room -= len(self._expanded[id(spec)])
 
     def plan(self, infos: Sequence[BackendInfo]) -> Plan:
         run = self._run
         plan = make_plan(self._groups(run.level, run.dtypes, infos), infos, Selector(run.cases), run.shard)
+        self._expanded = {}
         called = set(plan.names)
         if self._opinfo:
             left_out = (
@@ -95,7 +112,8 @@ class Selection:
             kernels = [name for info in infos for name in info.operators or ()]
             specs, stems = may_call(specs, kernels), set(map(_stem, kernels))
             entries = [name for name in entries if _stem(self._entries[name]) in stems]
-        yield from (expand(spec, level, dtypes) for spec in specs)
+        for spec in specs:
+            yield self._expanded.pop(id(spec), []) or expand(spec, level, dtypes)
         if self._opinfo:
             yield from self._opinfo.groups(entries, level, dtypes)
 

@@ -25,6 +25,9 @@ class Site(Protocol):
     def ask(self, function: Callable[..., T], *args: Any) -> T:
         """Call a module-level function in a worker of its own."""
 
+    def is_starting(self) -> bool:
+        """Whether `ask` would have to wait, while a core is free for other work."""
+
     def lane(self, setup: Setup, number: int, cancel: threading.Event) -> Lane: ...
 
     def default_lanes(self, setup: Setup) -> int: ...
@@ -40,6 +43,9 @@ class LocalSite:
 
     def ask(self, function: Callable[..., T], *args: Any) -> T:
         return ask(self._server, function, *args)
+
+    def is_starting(self) -> bool:
+        return self._server.is_starting() and machine.cores() > 1
 
     def lane(self, setup: Setup, number: int = 0, cancel: threading.Event | None = None) -> Lane:
         return LocalLane(self._server, setup, number, cancel)

@@ -12,23 +12,20 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from opcheck.backends import registry
 from opcheck.backends.base import Backend
 from opcheck.backends.stderr import use_spool
 from opcheck.cases.model import Case
-from opcheck.cases.unfit import Unfit
 from opcheck.errors import OpcheckError, describe
 from opcheck.judge.results import unjudged
 from opcheck.report.io import encode
 from opcheck.report.model import FINDINGS, Result
 from opcheck.runner.protocol import OWN_FAULT, Mark, Phase, Setup, Task
-
-if TYPE_CHECKING:
-    from opcheck.judge.trial import Trial
 
 _PR_SET_PDEATHSIG = 1
 
@@ -119,6 +116,7 @@ class _Bench:
         self._mark = mark
         self._backends: dict[int, Backend] = {}
         self._job, self._baseline, self._own_phase = 0, False, Phase.REFERENCE
+        self._is_fresh = True
 
     def judge(self, request: Judge) -> Stopped | None:
         setup, jobs, cases = request.setup, request.task.jobs, request.task.cases()
@@ -148,28 +146,24 @@ class _Bench:
         return not backend.spent
 
     def _run(self, request: Judge, cases: Sequence[Case]) -> Stopped | None:
-        from opcheck.judge.trial import Trial
+        from opcheck.runner.lineup import Lineup
 
-        setup, position = request.setup, -1
-        trial: Trial | None = None
-        for self._job, job in enumerate(request.task.jobs):
+        setup, jobs = request.setup, request.task.jobs
+        lineup = Lineup(jobs, cases, setup.settings, self._enter, partial(self._mark.write, Phase.AHEAD))
+        for self._job, job in enumerate(jobs):
             case, backend, target = cases[job.position], self._backends[job.target], setup.targets[job.target]
             self._baseline, self._own_phase = backend.is_baseline, Phase.REFERENCE
             self._enter("reference")
+            # A process's first job runs alone, so that a death in it can have no other cause.
+            alone, self._is_fresh = self._is_fresh, False
             try:
-                if trial is None or job.position != position:
-                    trial = None  # Its tensors must be freed before those of the next case are made.
-                    trial, position = Trial(case, setup.settings, self._enter), job.position
-                if isinstance(case, Unfit):
-                    result = unjudged(case, target.name, "skipped", case.reason)
-                else:
-                    result = trial.judge(backend)
+                result = lineup.judge(self._job, backend, alone)
                 result.backend = target.name
                 if len(target.devices) > 1 and result.status in FINDINGS:
                     result.notes = [*result.notes, f"ran on {backend.info.name}"]
                 line = encode(result)
             except Exception as error:
-                trial, line = None, encode(_own_fault(case, target.name, error))
+                line = encode(_own_fault(case, target.name, error))
             self._results.write(line + b"\n")
             self._results.flush()
             if backend.spent:
@@ -182,7 +176,7 @@ class _Bench:
             self._own_phase = Phase.COMPARISON
             self._mark.write(Phase.BACKEND, self._job, self._baseline)
         # While a kernel's `sys.exit` unwinds the stack, the mark must go on pointing at the kernel.
-        elif isinstance(sys.exc_info()[1], Exception | None):
+        elif (raised := sys.exc_info()[1]) is None or isinstance(raised, Exception):
             self._mark.write(self._own_phase, self._job, self._baseline)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from opcheck import dtypes
@@ -25,8 +25,23 @@ def read_arguments(
     call: Mapping[str, Field], bindings: Bindings, keywords: Bindings | None = None
 ) -> Arguments:
     """`keywords` are further keyword arguments, which yield to the call's own."""
-    fill = _Substitution(bindings).field
+    return _read(call, _Substitution(bindings).field, keywords)
 
+
+def read_for_each_dtype(
+    call: Mapping[str, Field], bindings: Bindings, names: Sequence[str], origin: Field
+) -> Iterator[Arguments]:
+    """`read_arguments` with `$dtype` set to each name. A call that does not use it is read once."""
+    for position, name in enumerate(names):
+        substitution = _Substitution({"dtype": origin.holding(name), **bindings})
+        arguments = _read(call, substitution.field, None)
+        if "dtype" not in substitution.used:
+            yield from [arguments] * (len(names) - position)
+            return
+        yield arguments
+
+
+def _read(call: Mapping[str, Field], fill: Callable[[Field], Field], keywords: Bindings | None) -> Arguments:
     def named(fields: Mapping[str, Field]) -> dict[str, Any]:
         filled = {name: fill(fields[name]) for name in sorted(fields)}
         for name, field in filled.items():
@@ -82,6 +97,7 @@ class _Substitution:
     def __init__(self, bindings: Bindings) -> None:
         self.bindings = bindings
         self.count = 0
+        self.used: set[str] = set()
 
     def field(self, field: Field) -> Field:
         return field.holding(self.value(field.value, field, 0))
@@ -100,6 +116,7 @@ class _Substitution:
             if value[1:] not in self.bindings:
                 hint = did_you_mean(value, [f"${name}" for name in self.bindings])
                 raise origin.error(f"{value} is not set under 'matrix'{hint}")
+            self.used.add(value[1:])
             return self.value(self.bindings[value[1:]].value, origin, depth + 1)
         copy: Any
         if isinstance(value, Mapping):

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from opcheck.errors import NotAnOperator
-from opcheck.spec.arguments import CALL_KEYS, read_arguments
+from opcheck.spec.arguments import CALL_KEYS, read_for_each_dtype
 from opcheck.spec.fields import Field
 from opcheck.spec.model import FORMS, LEVELS, MAX_CASES, Spec, WrittenCase
 from opcheck.spec.names import check_operator_name
@@ -168,17 +168,10 @@ def _written(entry: Field, spec: Spec, modules: Sequence[str], room: int) -> Ite
     if "tolerance" in keys:
         own = _tolerances(keys["tolerance"])
         tolerances = own if "*" in own else {**tolerances, **own}
-    for rows, dtype, form in itertools.product(
-        itertools.product(*(axis.rows for axis in axes)), dtypes, forms or ["plain"]
-    ):
-        bindings = {"dtype": entry.holding(dtype), **{name: v for row in rows for name, v in row.items()}}
-        yield WrittenCase(
-            read_arguments(keys, bindings),
-            dtype,
-            keys["grad"].flag() if "grad" in keys else spec.grad,
-            form,
-            keys["level"].one_of(LEVELS) if "level" in keys else LEVELS[0],
-            reference,
-            raises,
-            tolerances,
-        )
+    grad = keys["grad"].flag() if "grad" in keys else spec.grad
+    level = keys["level"].one_of(LEVELS) if "level" in keys else LEVELS[0]
+    for rows in itertools.product(*(axis.rows for axis in axes)):
+        chosen = {name: value for row in rows for name, value in row.items()}
+        for dtype, arguments in zip(dtypes, read_for_each_dtype(keys, chosen, dtypes, entry), strict=True):
+            for form in forms or ["plain"]:
+                yield WrittenCase(arguments, dtype, grad, form, level, reference, raises, tolerances)

@@ -8,11 +8,12 @@ from runner.runner_harness import write_kernels, write_spec
 
 from opcheck.cases.expand import expand
 from opcheck.judge.settings import Settings
-from opcheck.report.model import BackendInfo
+from opcheck.report.model import BackendInfo, Run
 from opcheck.report.selector import Selector
 from opcheck.runner.plan import make_plan
 from opcheck.runner.pool import Pool
 from opcheck.runner.protocol import Target, Verdict
+from opcheck.runner.selection import Selection
 from opcheck.runner.session import Session
 from opcheck.spec.load import parse_spec
 
@@ -137,3 +138,24 @@ def test_a_session_goes_on_after_a_crash(site, tmp_path, monkeypatch):
         ["crash", "pass"],
         ["pass"] * 2,
     ]
+
+
+def test_cases_made_while_torch_loads_give_the_same_plan(site):
+    def planned(idle_turns):
+        selection = Selection(Run(level="smoke", ops=["torch.s*"], dtypes=["float16"]), site.ask)
+        turns = iter(range(idle_turns, -1, -1))
+        selection.expand_while(lambda: next(turns) > 0)
+        plan = selection.plan([BackendInfo("cpu")])
+        return plan.digest, [case.id for batch in plan.batches for case in batch.task().cases()]
+
+    assert planned(0) == planned(3) == planned(1000)
+    assert len(planned(0)[1]) > 10
+
+
+@pytest.mark.parametrize(("elements", "most"), [(10, 192), (10_000, 48)])
+def test_batches_grow_only_for_light_cases_and_once_every_lane_has_work(elements, most):
+    case = {"args": [{"shape": [elements], "fill": "$x"}], "matrix": {"x": list(range(1152))}}
+    spec = parse_spec({"op": "torch.neg", "cases": [case]})
+    batches = make_plan([expand(spec)], [BackendInfo("cpu")], Selector()).batches
+    sizes = [len(batch.sizes) for batch in batches]
+    assert sizes[:16] == [48] * 16 and max(sizes) == most and sum(sizes) == 1152
