@@ -2,8 +2,9 @@
 
 Usage: python benchmarks/speed.py [ROW ...] [--repeat N]
 
-Rows: small, large, jobs, help, runner, memory (default: all). Each side runs in a process of its own, the
-two take turns, and the best of N runs counts. Use a quiet machine with at least two cores.
+Rows: small, large, growth, jobs, help, runner, memory (default: all). Each side runs in a process of its own,
+the two take turns, and the median of N runs counts: a short run is more often lucky than a long one, so the
+best runs do not compare. Use a quiet machine with at least two cores and 8 GB of memory.
 """
 
 from __future__ import annotations
@@ -16,9 +17,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 PEERS = Path(__file__).with_name("speed_peers.py")
@@ -29,9 +31,12 @@ LARGE = (256, 2048, 7, 7)
 
 class Cost(NamedTuple):
     seconds: float
-    #: The peak resident memory of its largest process, and what it printed.
+    #: Over all its processes.
+    cpu_seconds: float
+    #: The peak resident memory of its largest process.
     megabytes: float
-    output: str
+    #: What a peer measured itself.
+    figures: tuple[float, ...]
 
 
 class Row(NamedTuple):
@@ -52,18 +57,33 @@ class Bench:
         path.write_text(json.dumps(specs))
         return path
 
-    def opcheck(self, spec: Path, jobs: int = 1) -> list:
-        report = self.folder / f"{spec.stem}-{jobs}.json"
-        return ["-m", "opcheck", "run", spec, "--backend", "cpu", "--jobs", jobs, "--json", report]
+    def opcheck(self, spec: Path) -> list:
+        return [
+            "-m",
+            "opcheck",
+            "run",
+            spec,
+            "--backend",
+            "cpu",
+            "--jobs",
+            1,
+            "--json",
+            spec.with_suffix(".json"),
+        ]
 
-    def results(self, spec: Path, jobs: int = 1) -> list[dict]:
-        results = json.loads((self.folder / f"{spec.stem}-{jobs}.json").read_text())["results"]
+    def results(self, spec: Path) -> list[dict]:
+        results = json.loads(spec.with_suffix(".json").read_text())["results"]
         assert all(result["status"] == "pass" for result in results), "the work was not all done"
         return results
 
-    def best(self, *commands: list) -> list[Cost]:
+    def typical(self, *commands: list) -> list[Cost]:
         rounds = [[measure(command) for command in commands] for _ in range(self.repeat)]
-        return [min(costs) for costs in zip(*rounds, strict=True)]
+        return [middle(costs) for costs in zip(*rounds, strict=True)]
+
+
+def middle(costs: Sequence[Cost]) -> Cost:
+    *columns, figures = zip(*costs, strict=True)
+    return Cost(*map(median, columns), tuple(map(median, zip(*figures, strict=True))))
 
 
 def measure(arguments: list) -> Cost:
@@ -82,7 +102,9 @@ def measure(arguments: list) -> Cost:
         printed = output.read()
     if child.returncode:
         sys.exit(f"{arguments} exited {child.returncode}:\n{printed[-2000:]}")
-    return Cost(seconds, usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10), printed)
+    megabytes = usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
+    figures = printed.splitlines()[-1].split() if arguments[0] == PEERS else ()
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, megabytes, tuple(map(float, figures)))
 
 
 def small_specs(count: int) -> list[dict]:
@@ -109,9 +131,9 @@ def silu_spec(shape: tuple[int, ...], grad: bool = False) -> list[dict]:
 def small(bench: Bench) -> Iterator[Row]:
     """Start-up is the same command on one case; the loop times itself after a first case."""
     spec, one = bench.spec("small", small_specs(5000)), bench.spec("one", silu_spec((4,), grad=True))
-    whole, start, loop = bench.best(bench.opcheck(spec), bench.opcheck(one), [PEERS, "loop", spec])
+    whole, start, loop = bench.typical(bench.opcheck(spec), bench.opcheck(one), [PEERS, "loop", spec])
     assert len(bench.results(spec)) == 5000
-    ours, theirs = whole.seconds - start.seconds, last_number(loop)
+    ours, (theirs,) = whole.seconds - start.seconds, loop.figures
     yield Row(
         "5,000 small cases, output and gradient",
         f"plain loop: {theirs / 5:.2f} ms a case",
@@ -120,14 +142,22 @@ def small(bench: Bench) -> Iterator[Row]:
         "at most 1.5x",
         ours <= 1.5 * theirs,
     )
+    cpu = whole.cpu_seconds - start.cpu_seconds
+    yield Row(
+        "the same, in CPU time of all processes",
+        "",
+        f"{cpu / 5:.2f} ms a case",
+        f"{cpu / theirs:.2f}x",
+        "",
+        None,
+    )
 
 
 def large(bench: Bench) -> Iterator[Row]:
-    shapes = {"one": (4,), "large": LARGE, "larger": (10 * LARGE[0], *LARGE[1:])}
-    specs = [bench.spec(name, silu_spec(shape)) for name, shape in shapes.items()]
-    start, once, tenfold, peer = bench.best(*map(bench.opcheck, specs), [PEERS, "large", *LARGE])
-    assert all(bench.results(spec) for spec in specs)
-    ours, theirs, more = once.seconds - start.seconds, last_number(peer), tenfold.seconds - start.seconds
+    one, spec = bench.spec("one", silu_spec((4,))), bench.spec("large", silu_spec(LARGE))
+    start, once, peer = bench.typical(bench.opcheck(one), bench.opcheck(spec), [PEERS, "large", *LARGE])
+    assert bench.results(spec)
+    ours, (theirs,) = once.seconds - start.seconds, peer.figures
     yield Row(
         "silu on 256x2048x7x7 float32",
         f"`assert_close`: {theirs:.2f} s, {peer.megabytes:.0f} MB",
@@ -136,33 +166,43 @@ def large(bench: Bench) -> Iterator[Row]:
         "at most 0.7x, under 700 MB",
         ours <= 0.7 * theirs and once.megabytes < 700,
     )
+
+
+def growth(bench: Bench) -> Iterator[Row]:
+    shapes = {"one": (4,), "large": LARGE, "larger": (10 * LARGE[0], *LARGE[1:])}
+    specs = [bench.spec(name, silu_spec(shape)) for name, shape in shapes.items()]
+    ((once, tenfold),) = (cost.figures for cost in bench.typical([PEERS, "sizes", *specs]))
+    less, more = (measure(bench.opcheck(spec)).megabytes for spec in specs[1:])
     yield Row(
         "ten times that size",
-        "the row above",
-        f"{more:.1f} s, {tenfold.megabytes:.0f} MB",
-        f"{more / ours:.1f}x",
+        f"that size: {once:.2f} s, {less:.0f} MB",
+        f"{tenfold:.1f} s, {more:.0f} MB",
+        f"{tenfold / once:.1f}x",
         "at most 10x",
-        more <= 10 * ours and tenfold.megabytes <= 10 * once.megabytes,
+        tenfold <= 10 * once and more <= 10 * less,
     )
 
 
 def jobs(bench: Bench) -> Iterator[Row]:
     """The whole command, start-up included."""
-    spec = bench.spec("many", small_specs(40_000))
-    one, two = bench.best(bench.opcheck(spec, 1), bench.opcheck(spec, 2))
-    same = bench.results(spec, 1) == bench.results(spec, 2)
-    yield Row(
-        "`--jobs 2` on 40,000 cases",
-        f"`--jobs 1`: {one.seconds:.1f} s",
-        f"{two.seconds:.1f} s, {'same' if same else 'OTHER'} results",
-        f"{one.seconds / two.seconds:.2f}x as fast",
-        "at least 1.7x",
-        same and one.seconds >= 1.7 * two.seconds,
-    )
+    works = {"40,000 small cases": [bench.spec("many", small_specs(40_000))], "the built-in catalog": []}
+    for work, specs in works.items():
+        reports = {count: bench.folder / f"jobs-{count}.json" for count in (1, 2)}
+        command = ["-m", "opcheck", "run", *specs, "--backend", "cpu", "--exit-zero"]
+        one, two = bench.typical(*([*command, "--jobs", n, "--json", path] for n, path in reports.items()))
+        first, second = (json.loads(path.read_text())["results"] for path in reports.values())
+        yield Row(
+            f"`--jobs 2` on {work}",
+            f"`--jobs 1`: {one.seconds:.1f} s",
+            f"{two.seconds:.1f} s, {'same' if first == second else 'OTHER'} results",
+            f"{one.seconds / two.seconds:.2f}x as fast",
+            "at least 1.7x",
+            first == second and one.seconds >= 1.7 * two.seconds,
+        )
 
 
 def start_up(bench: Bench) -> Iterator[Row]:
-    ours, theirs = bench.best(["-m", "opcheck", "--help"], ["-c", "import torch"])
+    ours, theirs = bench.typical(["-m", "opcheck", "--help"], ["-c", "import torch"])
     yield Row(
         "`opcheck --help`",
         f"`import torch`: {theirs.seconds:.2f} s",
@@ -174,8 +214,8 @@ def start_up(bench: Bench) -> Iterator[Row]:
 
 
 def runner(bench: Bench) -> Iterator[Row]:
-    (cost,) = bench.best([PEERS, "runner", 50_000, 1, bench.folder])
-    expanding, running = map(float, cost.output.split()[-3:-1])
+    (cost,) = bench.typical([PEERS, "runner", 50_000, 1, bench.folder])
+    expanding, running, _ = cost.figures
     yield Row(
         "the runner alone, with no judging",
         f"making the cases: {expanding:.0f} us of CPU a case",
@@ -187,7 +227,7 @@ def runner(bench: Bench) -> Iterator[Row]:
 
 
 def memory(bench: Bench) -> Iterator[Row]:
-    few, many = (last_number(measure([PEERS, "runner", n, 4, bench.folder])) for n in (2_500, 250_000))
+    few, many = (measure([PEERS, "runner", n, 4, bench.folder]).figures[-1] for n in (2_500, 250_000))
     yield Row(
         "the parent's peak memory at 1,000,000 results (4 backends, no judging)",
         f"at 10,000: {few:.0f} MB",
@@ -198,13 +238,10 @@ def memory(bench: Bench) -> Iterator[Row]:
     )
 
 
-def last_number(cost: Cost) -> float:
-    return float(cost.output.split()[-1])
-
-
 ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "small": small,
     "large": large,
+    "growth": growth,
     "jobs": jobs,
     "help": start_up,
     "runner": runner,
@@ -215,7 +252,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("rows", nargs="*", metavar="ROW")
-    parser.add_argument("--repeat", type=int, default=3, metavar="N")
+    parser.add_argument("--repeat", type=int, default=9, metavar="N")
     options = parser.parse_args()
     if unknown := set(options.rows) - set(ROWS):
         parser.error(f"no row {unknown.pop()!r}; there are {', '.join(ROWS)}")

@@ -47,6 +47,29 @@ def large(*sizes: str) -> None:
     print(time.perf_counter() - began)
 
 
+def sizes(*spec_files: str) -> None:
+    """The seconds that a real worker takes for the one case of each file but the first, which starts it."""
+    import numpy as np
+
+    from opcheck.cases.expand import expand
+    from opcheck.judge.settings import Settings
+    from opcheck.runner.session import Session
+    from opcheck.spec.load import load_specs
+
+    seconds = []
+    with Session(["cpu"], {}, Settings()) as session:
+        for spec in load_specs(list(map(Path, spec_files))):
+            (case,) = expand(spec)
+            # A virtual machine may hand idle memory back to its host, and wait 25 times as long for it as
+            # for memory that was just in use. A small case would find enough of the latter; a large one not.
+            np.ones(4 << 30, np.uint8)
+            began = time.perf_counter()
+            (result,) = session.judge(case)
+            seconds.append(time.perf_counter() - began)
+            assert result.status == "pass"
+    print(*seconds[1:])
+
+
 def runner(count: str, backends: str, folder: str) -> None:
     """A real run, with real workers, whose judge answers at once.
 
@@ -104,4 +127,4 @@ def runner(count: str, backends: str, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    {"loop": loop, "large": large, "runner": runner}[sys.argv[1]](*sys.argv[2:])
+    {"loop": loop, "large": large, "sizes": sizes, "runner": runner}[sys.argv[1]](*sys.argv[2:])
