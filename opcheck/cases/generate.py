@@ -279,11 +279,13 @@ class _Generator:
         )
 
     def arguments(self, choice: _Choice) -> Arguments:
-        key = (choice.dtype, choice.rows, choice.extra)
-        if key not in self.read:
+        shared, own = (choice.rows, choice.extra), (choice.rows, choice.extra, choice.dtype)
+        arguments = self.read.get(shared) or self.read.get(own)
+        if arguments is None:
             extra = self.extra(choice)
-            self.read[key] = read_call(self.template, extra.call if extra else {}, self.bindings(choice))
-        return self.read[key]
+            arguments = read_call(self.template, extra.call if extra else {}, self.bindings(choice))
+            self.read[own if arguments.by_dtype else shared] = arguments
+        return arguments
 
     def case(self, choice: _Choice) -> Case:
         spec, arguments = self.spec, self.arguments(choice)

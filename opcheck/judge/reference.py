@@ -59,6 +59,8 @@ class Reference:
         self.values: Slots = {}
         #: The small ones among `values`, flat.
         self._flat: dict[str, Array] = {}
+        #: Whether float64 gave NaN or infinities, on which mpmath is then asked.
+        self.in_doubt = False
         #: Elements, by slot, for which no right answer is known.
         self.unknown: dict[str, Array] = {}
         for _ in () if stepwise else self.steps():
@@ -144,8 +146,11 @@ class Reference:
         if len(self.tensors) > 1 and not case.traits.elementwise:
             self._expect_updates(run)
         del run, wide
-        if case.traits.elementwise and not self._all_finite() and self.pointwise is not None:
-            self.unknown, self._flat = definition.repair(self.pointwise, self.values), {}
+        if case.traits.elementwise and not self._all_finite():
+            self.in_doubt = True
+            yield
+            if self.pointwise is not None:
+                self.unknown, self._flat = definition.repair(self.pointwise, self.values), {}
 
     def _all_finite(self) -> bool:
         if any(

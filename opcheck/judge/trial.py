@@ -57,7 +57,10 @@ class Trial:
         return unjudged(self.case, name, "skipped", self._hopeless)
 
     def steps(self, most: int) -> Iterator[None]:
-        """The work that needs no backend, in small steps. It gives up on outputs of over `most` elements."""
+        """The work that needs no backend, in small steps.
+
+        It gives up on a reference that is costly to keep (over `most` elements), or to compute again.
+        """
         tensors = self.tensors
         yield
         _ = self._digest
@@ -65,7 +68,7 @@ class Trial:
         _ = reference.finite_inputs, reference.input_bits
         yield
         for _ in reference.steps():
-            if sum(map(Tensor.numel, reference.values.values())) > most:
+            if reference.in_doubt or sum(map(Tensor.numel, reference.values.values())) > most:
                 return
             yield
         if not lacks_derivative(reference):

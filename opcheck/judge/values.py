@@ -81,7 +81,7 @@ class ValueCheck:
         precision, got = self._precision, part(self._got, start, ref.size)
         if self._tally:
             self._tally.measure(slice(start, start + ref.size), ref)
-        error = np.abs(got - ref)
+        error = plain_error = np.abs(got - ref)
         most = largest(error)
         if most < math.inf:
             share = largest(error / binade(np.abs(ref) if ref.dtype.kind == "c" else ref, precision))
@@ -97,7 +97,7 @@ class ValueCheck:
         if where.size:
             self._unsettled = True
             if self._is_baseline:
-                where = where[~self._is_rounding(where + start, error[where], size[where])]
+                where = where[~self._is_rounding(where + start, plain_error[where], size[where])]
         if where.size:
             self._pending.append(_Suspects(where + start, got[where], ref[where], bound[where]))
             # These are measured once it is known that they have a right answer.
@@ -203,7 +203,7 @@ class ValueCheck:
         cleared = error < self._precision.defect * np.maximum(size, scale)
         if not of_gradient:
             cleared &= error < size / 2
-        self._rounded = self._rounded or np.count_nonzero(cleared) > 0
+        self._rounded = self._rounded or bool(np.count_nonzero(cleared))
         return cleared
 
     def _without_shared(self, suspects: _Suspects) -> _Suspects:

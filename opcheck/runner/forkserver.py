@@ -33,6 +33,8 @@ _BOOT = (
     "from opcheck.runner.forkserver import serve; serve(int(sys.argv[2]))"
 )
 _PRELOAD = ("torch", "opcheck.runner.lineup", "opcheck.backends.torch_backend")
+#: Some operators import this, and sympy with it, at their first call: half a second in every new worker.
+_AFTER_A_CRASH = ("torch.fx.experimental.symbolic_shapes",)
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
@@ -118,9 +120,11 @@ class ForkServer:
 
 def serve(descriptor: int) -> None:
     """The server's main loop."""
+    from opcheck.backends.registry import prepare_process
     from opcheck.runner import worker
 
-    _preload()
+    prepare_process()
+    _preload(_PRELOAD)
     parent = socket.socket(fileno=descriptor)
     server = os.getpid()
     workers: set[int] = set()
@@ -151,6 +155,8 @@ def serve(descriptor: int) -> None:
                 workers.remove(pid)
                 _kill(pid)
                 reply = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+                if reply != -signal.SIGKILL:
+                    _preload(_AFTER_A_CRASH)
             parent.sendall(_MESSAGE.pack(request, reply))
     for pid in workers:
         _kill(pid)
@@ -159,16 +165,13 @@ def serve(descriptor: int) -> None:
     os._exit(0)
 
 
-def _preload() -> None:
-    from opcheck.backends.registry import prepare_process
-
-    prepare_process()
+def _preload(names: Sequence[str]) -> None:
     # Elsewhere, system libraries that torch loads do not survive a fork, so each worker loads its own.
     if sys.platform == "linux":
         gc.disable()
         # A worker meets the same error again, and has a way to report it.
         with contextlib.suppress(Exception):
-            for name in _PRELOAD:
+            for name in names:
                 importlib.import_module(name)
         gc.freeze()
         gc.enable()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from opcheck import dtypes
@@ -25,23 +25,9 @@ def read_arguments(
     call: Mapping[str, Field], bindings: Bindings, keywords: Bindings | None = None
 ) -> Arguments:
     """`keywords` are further keyword arguments, which yield to the call's own."""
-    return _read(call, _Substitution(bindings).field, keywords)
+    substitution = _Substitution(bindings)
+    fill = substitution.field
 
-
-def read_for_each_dtype(
-    call: Mapping[str, Field], bindings: Bindings, names: Sequence[str], origin: Field
-) -> Iterator[Arguments]:
-    """`read_arguments` with `$dtype` set to each name. A call that does not use it is read once."""
-    for position, name in enumerate(names):
-        substitution = _Substitution({"dtype": origin.holding(name), **bindings})
-        arguments = _read(call, substitution.field, None)
-        if "dtype" not in substitution.used:
-            yield from [arguments] * (len(names) - position)
-            return
-        yield arguments
-
-
-def _read(call: Mapping[str, Field], fill: Callable[[Field], Field], keywords: Bindings | None) -> Arguments:
     def named(fields: Mapping[str, Field]) -> dict[str, Any]:
         filled = {name: fill(fields[name]) for name in sorted(fields)}
         for name, field in filled.items():
@@ -63,6 +49,7 @@ def _read(call: Mapping[str, Field], fill: Callable[[Field], Field], keywords: B
         named({**(keywords or {}), **given.get("kwargs", {})}),
         init,
         state,
+        "dtype" in substitution.used,
     )
 
 

@@ -83,6 +83,8 @@ class Arguments:
     kwargs: dict[str, Any]
     init: dict[str, Any] | None
     state: dict[str, Tensor]
+    #: Whether `$dtype` went into them. If not, they need not be read again for another dtype.
+    by_dtype: bool
 
 
 @dataclass(frozen=True)

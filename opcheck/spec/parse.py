@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from opcheck.errors import NotAnOperator
-from opcheck.spec.arguments import CALL_KEYS, read_for_each_dtype
+from opcheck.spec.arguments import CALL_KEYS, read_arguments
 from opcheck.spec.fields import Field
 from opcheck.spec.model import FORMS, LEVELS, MAX_CASES, Spec, WrittenCase
 from opcheck.spec.names import check_operator_name
@@ -172,6 +172,9 @@ def _written(entry: Field, spec: Spec, modules: Sequence[str], room: int) -> Ite
     level = keys["level"].one_of(LEVELS) if "level" in keys else LEVELS[0]
     for rows in itertools.product(*(axis.rows for axis in axes)):
         chosen = {name: value for row in rows for name, value in row.items()}
-        for dtype, arguments in zip(dtypes, read_for_each_dtype(keys, chosen, dtypes, entry), strict=True):
+        arguments = None
+        for dtype in dtypes:
+            if arguments is None or arguments.by_dtype:
+                arguments = read_arguments(keys, {"dtype": entry.holding(dtype), **chosen})
             for form in forms or ["plain"]:
                 yield WrittenCase(arguments, dtype, grad, form, level, reference, raises, tolerances)

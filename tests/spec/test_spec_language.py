@@ -51,8 +51,8 @@ def test_an_id_is_fixed_for_good() -> None:
 @pytest.mark.parametrize("word", ["$dtype", "$same"])
 def test_the_dtype_variable_follows_each_dtype(word) -> None:
     case = {"args": [{"shape": [2]}], "kwargs": {"dtype": word}, "matrix": {"same": ["$dtype"]}}
-    found = cases(dtypes=["float32", "float16"], cases=[case])
-    assert [(c.dtype, c.kwargs["dtype"].name) for c in found] == [("float32",) * 2, ("float16",) * 2]
+    for found in (cases(dtypes="float32, float16", cases=[case]), cases(dtypes="float32, float16", **case)):
+        assert {(c.dtype, c.kwargs["dtype"].name) for c in found} == {("float32",) * 2, ("float16",) * 2}
 
 
 def test_a_matrix_crosses_its_keys_and_zips_its_commas() -> None:
