@@ -50,14 +50,6 @@ def traceable(case: Case) -> Callable[..., Any]:
         raise Refusal("unsupported", str(error)) from error
 
 
-def overwritten(case: Case) -> list[int]:
-    """The positions, among the case's inputs, of the tensors that an in-place call writes to."""
-    if case.form != "inplace":
-        return []
-    arguments = [label.partition(".")[0] for label, _ in case.inputs]
-    return [position for position, argument in enumerate(arguments) if argument == arguments[0]]
-
-
 def placeholders(case: Case) -> list[Tensor]:
     """One tensor for each input. Given the same one twice, the exporter turns `a - b` into `b - b`."""
     return [torch.empty(spec.shape, dtype=getattr(torch, spec.dtype)) for _, spec in case.inputs]

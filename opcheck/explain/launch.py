@@ -77,7 +77,7 @@ def _eager(scene: Scene) -> Launch:
         variable = names[label]
         script.setup += literals.tensor(variable, scene.sample.arrays[label], spec.dtype)
         script.setup += _placed(variable, spec, to)
-        if label in scene.tracked and position == 0 and case.form == "inplace":
+        if label in scene.tracked and position in case.targets:
             leaves[label] = f"{variable}_leaf"
             script.setup += [f"{variable}_leaf = {variable}.clone().requires_grad_()"]
             script.setup += [f"{variable}.copy_({variable}_leaf)  # a leaf may not be overwritten"]
@@ -112,7 +112,7 @@ def _onnxruntime(scene: Scene) -> Launch:
         script.setup += literals.tensor(names[label], scene.sample.arrays[label], spec.dtype)
     call = _call(scene, script, {})
     variables, dtypes = list(names.values()), [spec.dtype for _, spec in case.inputs]
-    body = [f"{variables[0]} = {variables[0]}.clone()"] if case.form == "inplace" else []
+    body = [f"{target} = {target}.clone()" for target in scene.targets]
     results = [dtype for _, dtype in scene.output_slots]
     if scene.differentiated and scene.facts.cotangents:
         wrt = [names[label] for label in scene.differentiated]
@@ -142,7 +142,14 @@ def _onnxruntime(scene: Scene) -> Launch:
         ]
         script.grads = {label: f"outputs[{at}]" for at, label in enumerate(scene.differentiated)}
     else:
-        forward = [f"def forward({', '.join(['self', *variables])}):", *_indented([*body, f"return {call}"])]
+        if _may_return_nothing(scene):
+            body += [
+                f"outputs = {call}",
+                f"return [{', '.join(scene.targets)}] if outputs is None else outputs",
+            ]
+        else:
+            body.append(f"return {call}")
+        forward = [f"def forward({', '.join(['self', *variables])}):", *_indented(body)]
         script.definitions.append(["class Model(torch.nn.Module):", *_indented(forward)])
         script.run.append(f"model, inputs = Model().eval(), {literal(tuple(map(Code, variables)))}")
     level, opset = _ORT_LEVELS[str(options.pop("optimization"))], literal(options.pop("opset"))
@@ -283,15 +290,21 @@ def _call(scene: Scene, script: Launch, extra: dict[str, Code]) -> str:
 
 
 def _outputs(scene: Scene, script: Launch, call: str) -> list[str]:
+    fallback = f" or [{', '.join(scene.targets)}]" if _may_return_nothing(scene) else ""
     if scene.facts.returns == "tensor":
         script.output = "output"
         return [f"output = {call}"]
     if scene.facts.returns == "sequence":
-        return [f"outputs = {call}"]
+        return [f"outputs = {call}{fallback}"]
     script.imports.append("from torch.utils._pytree import tree_leaves")
-    # An in-place call may return nothing.
-    target = f" or [{next(iter(scene.names.values()))}]" if scene.case.form == "inplace" else ""
-    return [f"outputs = [torch.as_tensor(leaf) for leaf in tree_leaves({call}) if leaf is not None]{target}"]
+    return [
+        f"outputs = [torch.as_tensor(leaf) for leaf in tree_leaves({call}) if leaf is not None]{fallback}"
+    ]
+
+
+def _may_return_nothing(scene: Scene) -> bool:
+    """`torch._foreach_add_` and its kin need not: their results are what they wrote to."""
+    return bool(scene.targets) and scene.facts.returns != "tensor"
 
 
 def _cotangents(scene: Scene, script: Launch, to: str) -> tuple[str, str]:

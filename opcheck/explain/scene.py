@@ -68,6 +68,11 @@ class Scene:
         return [label for label, spec in self.case.inputs if spec.grad and label not in lacking]
 
     @property
+    def targets(self) -> list[str]:
+        """The variables that an in-place call overwrites."""
+        return list(self.names.values())[: len(self.case.targets)]
+
+    @property
     def subject(self) -> str:
         """What stands between the brackets of the check's name: a position among outputs, or a label."""
         return self.check.name.partition("[")[2][:-1]

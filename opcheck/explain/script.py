@@ -180,7 +180,7 @@ def _must_return(scene: Scene, script: Launch) -> list[str]:
 def _effects(scene: Scene, script: Launch) -> list[str]:
     reason, case = scene.check.reason or "", scene.case
     if script.through_opcheck:
-        first = int(case.form == "inplace")
+        first = len(case.targets)
         inputs = ", ".join(f"str({name}.tolist())" for name in list(scene.names.values())[first:])
         return [
             *script.run,
@@ -191,13 +191,14 @@ def _effects(scene: Scene, script: Launch) -> list[str]:
             *_EQUAL,
         ]
     if scene.check.cause == "aliasing":
-        target = next(iter(scene.names.values()))
-        if case.form == "out":
-            target = "out" if len(scene.output_slots) == 1 else "out[0]"
+        count = len(scene.output_slots)
+        targets = scene.targets or ([f"out[{at}]" for at in range(count)] if count > 1 else ["out"])
+        returned = [script.output.format(at) for at in range(len(targets))]
+        got, expected = (", ".join(f"{name}.data_ptr()" for name in names) for names in (returned, targets))
         return [
             *script.run,
-            f"got = {script.output.format(0)}.data_ptr()",
-            f"expected = {target}.data_ptr()  # the call must return the tensor that it writes to",
+            f"got = {got}",
+            f"expected = {expected}  # the call must return what it writes to",
             *_EQUAL,
         ]
     label, spec = next((label, spec) for label, spec in case.inputs if reason.endswith(f" input {label}"))

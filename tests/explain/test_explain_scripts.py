@@ -15,14 +15,15 @@ from hypothesis import strategies as st
 
 from opcheck.backends import registry
 from opcheck.backends.registry import open_backend
+from opcheck.cases import operators
 from opcheck.explain import facts, launch, literals
 from opcheck.explain.finding import Symptom
-from opcheck.explain.sample import same_bits
+from opcheck.explain.sample import Sample, same_bits
 from opcheck.explain.scene import Scene
 from opcheck.explain.script import write_script
 from opcheck.explain.shrink import Shrinker
 from opcheck.judge.settings import Settings
-from opcheck.report.model import BackendInfo
+from opcheck.report.model import BackendInfo, Check, Worst
 
 INDEX = {"shape": [9], "dtype": "int64", "integers": [0, 12]}
 TRUNCATES = "lambda x: (x.float().exp().view(torch.int32) & -65536).view(torch.float32).bfloat16()"
@@ -75,6 +76,30 @@ FAULTS = {
         replace(written("torch.exp", noise(9)), form="out"),
         "lambda x, out=None: x.exp()",
         "value",
+        1,
+    ),
+    "second target": (
+        written("torch._foreach_exp_", [noise(3), noise(4)]),
+        "lambda xs: xs[0].exp_() is None or None",
+        "value",
+        2,
+    ),
+    "gradient of a second target": (
+        written("torch._foreach_exp_", [noise(3), noise(4)], grad=True),
+        "lambda xs: [xs[0].exp_(), xs[1].copy_(xs[1].detach().exp() + (xs[1] - xs[1].detach()))]",
+        "value",
+        2,
+    ),
+    "second target not in place": (
+        written("torch._foreach_exp_", [noise(3), noise(4)]),
+        "lambda xs: [xs[0].exp_(), xs[1].exp_().clone()]",
+        "aliasing",
+        2,
+    ),
+    "second out not returned": (
+        replace(written("torch.aminmax", noise(3, 4), dim=1), form="out"),
+        "lambda x, dim=None, out=None: (lambda a, b: (a, b.clone()))(*torch.aminmax(x, dim=dim, out=out))",
+        "aliasing",
         1,
     ),
     "writes around": (
@@ -183,6 +208,24 @@ def test_a_gradient_on_onnxruntime(tmp_path, capsys):
     shrinker.shrink(lambda frozen: facts.input_values(frozen, 0))
     assert fails(write_script(Scene(shrinker.sample, check, found, backend.info, "", {})), tmp_path) is True
     assert capsys.readouterr().out.split()[-1] in ("0.0", "-0.0")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_list_of_targets_on_onnxruntime(tmp_path, monkeypatch):
+    # The exporter knows none of torch's own `_foreach` operators.
+    (tmp_path / "listwise.py").write_text("def negate_(tensors):\n    for t in tensors:\n        t.neg_()\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(operators, "_modules", [])
+    case = written("torch._foreach_neg_", [{"values": [1.0]}, {"values": [2.0]}])
+    case, modules = replace(case, op="listwise.negate_", function="listwise.negate_"), ["listwise"]
+    backend = open_backend("onnxruntime", {})
+    sample = Sample(case).with_arrays(facts.input_values(case, 0))
+    for expected, shows in ((-2.0, False), (2.0, True)):
+        check = Check("output[1]", "mismatch", cause="value", worst=Worst([0], expected, 0.0))
+        scene = Scene(
+            sample, check, facts.gather(case, check, Settings(), modules), backend.info, "", {}, modules
+        )
+        assert fails(write_script(scene), tmp_path) is shows
 
 
 def test_a_plug_in_is_driven_through_opcheck(tmp_path, monkeypatch):

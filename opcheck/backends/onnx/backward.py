@@ -15,14 +15,14 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from opcheck.backends.tracing import overwritten, placeholders, traceable
+from opcheck.backends.tracing import placeholders, traceable
 from opcheck.cases.calling import flatten, invoke
 from opcheck.cases.model import Case
 
 
 def call_functionally(case: Case, tensors: Sequence[Tensor]) -> list[Tensor]:
     """A graph cannot write to its inputs, so an in-place call is given copies."""
-    targets = overwritten(case)
+    targets = case.targets
     tensors = [tensor.clone() if at in targets else tensor for at, tensor in enumerate(tensors)]
     return flatten(invoke(case, traceable(case), tensors)) or [tensors[at] for at in targets]
 
