@@ -1,7 +1,7 @@
 """The inputs and references of several small cases, computed side by side.
 
 A small case passes through more code than the processor's caches hold, so case after case runs cold. Taking
-each step for a dozen cases before the next step keeps it warm.
+each step for several cases before the next step keeps it warm.
 
 Invariant: a case gets the same tensors as it would alone, and no backend runs here. Whatever goes wrong is
 forgotten, and met again when the case's own turn comes.
