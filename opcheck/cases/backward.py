@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
-
-#: What `torch.autograd.grad` calls once it has checked its arguments. It is private, so it may be absent.
-_run_engine = getattr(getattr(torch.autograd.Variable, "_execution_engine", None), "run_backward", None)
 
 
 def backward(
@@ -19,9 +17,28 @@ def backward(
     Its checks take as long as a small backward pass does, and import sympy. They are left out for plain
     host tensors whose seeds fit.
     """
-    if _run_engine is None or not leaves or not all(map(_fits, roots, seeds)):
-        return torch.autograd.grad(roots, leaves, seeds, allow_unused=True)
-    return _run_engine(tuple(roots), tuple(seeds), False, False, tuple(leaves), True, accumulate_grad=False)
+    if leaves and all(map(_fits, roots, seeds)) and _engine_answers():
+        return _run_engine(roots, seeds, leaves)
+    return torch.autograd.grad(roots, leaves, seeds, allow_unused=True)
+
+
+def _run_engine(
+    roots: Sequence[Tensor], seeds: Sequence[Tensor], leaves: Sequence[Tensor]
+) -> Sequence[Tensor | None]:
+    return torch.autograd.Variable._execution_engine.run_backward(
+        tuple(roots), tuple(seeds), False, False, tuple(leaves), True, accumulate_grad=False
+    )
+
+
+@cache
+def _engine_answers() -> bool:
+    """The engine is private, so another torch may want to be called in another way."""
+    try:
+        x, unused = torch.ones(1, requires_grad=True), torch.ones(1, requires_grad=True)
+        grad, none = _run_engine([3 * x], [torch.full((1,), 2.0)], [x, unused])
+        return grad is not None and grad.item() == 6 and none is None and x.grad is None
+    except Exception:
+        return False
 
 
 def _fits(root: Tensor, seed: Tensor) -> bool:

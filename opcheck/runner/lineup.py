@@ -43,7 +43,9 @@ class Lineup:
             trial = None
             if not self._waiting and not alone:
                 self._ready_from(place)
-            trial = self._waiting.pop(place, None) or self._new(case)
+            trial = self._waiting.pop(place, None)
+            if trial is None or not trial.has_waited:
+                trial = self._new(case)
         result = trial.judge(backend)
         if result.status in FINDINGS and trial.has_waited and not backend.spent:
             trial.has_waited = False

@@ -5,10 +5,16 @@ from opcheck.cases import backward as module
 from opcheck.cases.backward import backward
 
 
-@pytest.fixture(params=["the engine", "no engine"])
+@pytest.fixture(params=["this engine", "one that raises", "one that answers otherwise"])
 def route(request, monkeypatch):
-    if request.param == "no engine":
-        monkeypatch.setattr(module, "_run_engine", None)
+    if request.param == "one that raises":
+        monkeypatch.setattr(module, "_run_engine", lambda: None)
+    elif request.param == "one that answers otherwise":
+        monkeypatch.setattr(module, "_run_engine", lambda roots, seeds, leaves: [None] * len(leaves))
+    module._engine_answers.cache_clear()
+    assert module._engine_answers() == (request.param == "this engine")
+    yield
+    module._engine_answers.cache_clear()
 
 
 def test_gradients_come_back_and_are_not_accumulated(route):
