@@ -21,7 +21,7 @@ from opcheck.judge.arrays import Bits
 from opcheck.judge.reference import Reference
 from opcheck.judge.trial import Trial
 
-#: More cases at once would push their own tensors out of the cache.
+#: Fewer cases at once are slower, and more are no faster.
 CASES = 24
 #: The most elements in a case's inputs, and in its outputs and gradients.
 _ELEMENTS = 1 << 13

@@ -84,7 +84,7 @@ class ValueCheck:
         error = plain_error = np.abs(got - ref)
         most = largest(error)
         if most < math.inf:
-            share = largest(error / binade(np.abs(ref) if ref.dtype.kind == "c" else ref, precision))
+            share = largest(error / binade(ref if ref.dtype.kind == "f" else np.abs(ref), precision))
             # The usual case: so few units in the last place that no element can be outside its bound.
             if share <= precision.rtol and share <= precision.floor / precision.tiny:
                 return self._note_errors(most, share)
