@@ -57,23 +57,17 @@ class Bench:
         path.write_text(json.dumps(specs))
         return path
 
-    def opcheck(self, spec: Path) -> list:
-        return [
-            "-m",
-            "opcheck",
-            "run",
-            spec,
-            "--backend",
-            "cpu",
-            "--jobs",
-            1,
-            "--json",
-            spec.with_suffix(".json"),
-        ]
+    def opcheck(self, spec: Path | None, jobs: int = 1) -> list:
+        """With no spec, the built-in catalog, in which torch has findings."""
+        run = ["-m", "opcheck", "run", spec or "--exit-zero"]
+        return [*run, "--backend", "cpu", "--jobs", jobs, "--json", self.report(spec, jobs)]
 
-    def results(self, spec: Path) -> list[dict]:
-        results = json.loads(spec.with_suffix(".json").read_text())["results"]
-        assert all(result["status"] == "pass" for result in results), "the work was not all done"
+    def report(self, spec: Path | None, jobs: int) -> Path:
+        return self.folder / f"{spec.stem if spec else 'catalog'}-{jobs}.json"
+
+    def results(self, spec: Path | None, jobs: int = 1) -> list[dict]:
+        results = json.loads(self.report(spec, jobs).read_text())["results"]
+        assert not spec or all(result["status"] == "pass" for result in results), "the work was not all done"
         return results
 
     def typical(self, *commands: list) -> list[Cost]:
@@ -185,19 +179,17 @@ def growth(bench: Bench) -> Iterator[Row]:
 
 def jobs(bench: Bench) -> Iterator[Row]:
     """The whole command, start-up included."""
-    works = {"40,000 small cases": [bench.spec("many", small_specs(40_000))], "the built-in catalog": []}
-    for work, specs in works.items():
-        reports = {count: bench.folder / f"jobs-{count}.json" for count in (1, 2)}
-        command = ["-m", "opcheck", "run", *specs, "--backend", "cpu", "--exit-zero"]
-        one, two = bench.typical(*([*command, "--jobs", n, "--json", path] for n, path in reports.items()))
-        first, second = (json.loads(path.read_text())["results"] for path in reports.values())
+    works = {"40,000 small cases": bench.spec("many", small_specs(40_000)), "the built-in catalog": None}
+    for work, spec in works.items():
+        one, two = bench.typical(bench.opcheck(spec, 1), bench.opcheck(spec, 2))
+        same = bench.results(spec, 1) == bench.results(spec, 2)
         yield Row(
             f"`--jobs 2` on {work}",
             f"`--jobs 1`: {one.seconds:.1f} s",
-            f"{two.seconds:.1f} s, {'same' if first == second else 'OTHER'} results",
+            f"{two.seconds:.1f} s, {'same' if same else 'OTHER'} results",
             f"{one.seconds / two.seconds:.2f}x as fast",
             "at least 1.7x",
-            first == second and one.seconds >= 1.7 * two.seconds,
+            same and one.seconds >= 1.7 * two.seconds,
         )
 
 

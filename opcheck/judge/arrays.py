@@ -40,11 +40,6 @@ def flat(tensor: Tensor) -> Array:
     return as_array(tensor if dtype is wide else tensor.to(dtype=wide)).ravel()
 
 
-def part(tensor: Tensor, start: int, count: int) -> Array:
-    """`flat` of a run of elements. Unless that is all of them, the tensor should be contiguous."""
-    return flat(tensor if count == tensor.numel() else tensor.reshape(-1)[start : start + count])
-
-
 def take(tensor: Tensor, index: Array) -> Array:
     """The elements at these row-major positions, without a copy of the whole tensor."""
     if tensor.numel() <= _FEW:

@@ -26,7 +26,6 @@ from opcheck.judge.arrays import (
     flat,
     largest,
     magnitude,
-    part,
     take,
     ulp,
 )
@@ -64,10 +63,9 @@ class ValueCheck:
         self, evidence: Evidence, name: str, got: Tensor, is_baseline: bool, notes: list[str]
     ) -> None:
         self._evidence, self._name, self._is_baseline, self._notes = evidence, name, is_baseline, notes
-        self._got, self._precision = (
-            got if got.numel() <= CHUNK else got.reshape(-1),
-            evidence.precision(name),
-        )
+        #: Flat if it is fed in parts.
+        self._got = got if got.numel() <= CHUNK else got.reshape(-1)
+        self._precision = evidence.precision(name)
         self._pending: list[_Suspects] = []
         self._tally = evidence.tally(got)
         self._max_abs = self._max_ulp = 0.0
@@ -78,7 +76,8 @@ class ValueCheck:
         self._worst: tuple[tuple[bool, float], Worst] | None = None
 
     def feed(self, start: int, ref: Array) -> None:
-        precision, got = self._precision, part(self._got, start, ref.size)
+        precision = self._precision
+        got = flat(self._got if ref.size == self._got.numel() else self._got[start : start + ref.size])
         if self._tally:
             self._tally.measure(slice(start, start + ref.size), ref)
         error = plain_error = np.abs(got - ref)

@@ -67,7 +67,7 @@ class ForkServer:
     def is_starting(self) -> bool:
         """Whether it is still importing torch."""
         with self._lock:
-            return not self._answered and not _is_readable(self._socket)
+            return not self._ready and not _is_readable(self._socket)
 
     def has_ended(self, pid: int) -> bool:
         with self._lock:
@@ -87,7 +87,7 @@ class ForkServer:
 
     def _start(self) -> None:
         self._socket, theirs = socket.socketpair()
-        self._answered = False
+        self._ready = False
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _BOOT, json.dumps([str(p) for p in sys.path]), str(theirs.fileno())],
@@ -102,15 +102,15 @@ class ForkServer:
 
     def _stop(self) -> None:
         self._socket.close()
-        if not self._answered:
+        if not self._ready:
             self._process.kill()  # Still importing torch, and so without workers.
         self._process.wait()
 
     def _ask(self, request: int, pid: int, descriptors: Sequence[int] = ()) -> int | None:
         """None if the server is gone."""
         try:
-            if not self._answered:
-                self._answered = self._socket.recv(len(_READY)) == _READY
+            if not self._ready:
+                self._ready = self._socket.recv(len(_READY)) == _READY
             socket.send_fds(self._socket, [_MESSAGE.pack(request, pid)], descriptors)
             reply = self._socket.recv(_MESSAGE.size, socket.MSG_WAITALL)
         except OSError:
