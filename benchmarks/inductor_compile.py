@@ -24,9 +24,9 @@ def side(route: str, count: int) -> None:
     from opcheck.backends.base import Call, Refusal
     from opcheck.backends.eager import run_eager
     from opcheck.backends.registry import open_backend
-    from opcheck.cases.expand import expand
-    from opcheck.cases.operators import resolve
-    from opcheck.cases.tensors import digest, make_inputs
+    from opcheck.cases.data.tensors import digest, make_inputs
+    from opcheck.cases.expand.specs import expand
+    from opcheck.cases.operators.resolve import resolve
     from opcheck.errors import CannotJudge
     from opcheck.judge.reference import Reference
     from opcheck.spec.load import load_specs

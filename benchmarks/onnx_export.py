@@ -26,9 +26,9 @@ from opcheck.backends.onnx.backward import call_functionally
 from opcheck.backends.onnx.graphs import Graph, GraphStore, Request
 from opcheck.backends.registry import open_backend
 from opcheck.backends.tracing import quietly
-from opcheck.cases.expand import expand
-from opcheck.cases.model import Case, TensorSpec
-from opcheck.cases.tensors import make_inputs
+from opcheck.cases.data.tensors import make_inputs
+from opcheck.cases.expand.specs import expand
+from opcheck.core.case import Case, TensorSpec
 from opcheck.explain.edits import without_gradients
 from opcheck.explain.sample import Sample
 from opcheck.spec.load import load_specs

@@ -3,7 +3,7 @@
 opcheck run --suite opinfo --backend cpu --backend benchmarks/opinfo_kernels.py
 """
 
-from opcheck.cases.operators import resolve
-from opcheck.cases.opinfo import operators
+from opcheck.cases.operators.resolve import resolve
+from opcheck.cases.opinfo.entries import operators
 
 KERNELS = {name: resolve(name) for name in operators().values()}

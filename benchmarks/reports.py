@@ -18,7 +18,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from opcheck import dtypes
+from opcheck.core import dtypes
 from opcheck.report.io import write_report
 from opcheck.report.model import BackendInfo, Check, Environment, Result, Run, Worst, worst_status
 

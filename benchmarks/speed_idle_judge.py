@@ -12,4 +12,3 @@ def _answer_at_once(trial, backend):
 
 
 Trial.judge = _answer_at_once
-Trial.steps = lambda trial, most: iter(())

@@ -51,8 +51,8 @@ def sizes(*spec_files: str) -> None:
     """The seconds that a real worker takes for the one case of each file but the first, which starts it."""
     import numpy as np
 
-    from opcheck.cases.expand import expand
-    from opcheck.judge.settings import Settings
+    from opcheck.cases.expand.specs import expand
+    from opcheck.core.settings import Settings
     from opcheck.runner.session import Session
     from opcheck.spec.load import load_specs
 
@@ -78,11 +78,11 @@ def runner(count: str, backends: str, folder: str) -> None:
     """
     from rich.console import Console
 
-    from opcheck.cases.expand import expand
+    from opcheck.cases.expand.specs import expand
     from opcheck.report.model import Run
     from opcheck.runner.execute import Request, execute
     from opcheck.runner.progress import Progress
-    from opcheck.runner.site import LocalSite
+    from opcheck.runner.sites.local import LocalSite
     from opcheck.spec.load import load_specs
 
     names = ["cpu", *(f"{folder}/kernels_{n}.py" for n in range(1, int(backends)))]

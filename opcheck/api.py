@@ -8,17 +8,17 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from opcheck import dtypes as dtype_names
-from opcheck.cases.expand import expand
-from opcheck.cases.gradients import without_gradients
+from opcheck.cases.expand.gradients import without_gradients
+from opcheck.cases.expand.specs import expand
+from opcheck.core import dtypes as dtype_names
+from opcheck.core.settings import RULES, Settings
 from opcheck.errors import OpcheckError, UsageError, did_you_mean
-from opcheck.judge.settings import RULES, Settings
 from opcheck.report import text
 from opcheck.report.model import Environment, Result, Run
 from opcheck.report.selector import Selector
 from opcheck.report.summary import Summary
-from opcheck.runner.plan import assign
-from opcheck.runner.selection import may_call, nearest
+from opcheck.runner.plan.batches import assign
+from opcheck.runner.plan.selection import may_call, nearest
 from opcheck.runner.verdict_text import failure_text
 from opcheck.spec.load import load_specs, parse_spec
 from opcheck.spec.model import LEVELS, Spec
@@ -107,7 +107,7 @@ def _specs(
 
 
 def _name_of(function: Callable[..., Any], specs: Sequence[Spec]) -> str:
-    from opcheck.cases.operators import resolve
+    from opcheck.cases.operators.resolve import resolve
 
     for name in dict.fromkeys(spec.op for spec in specs):
         with contextlib.suppress(OpcheckError):

@@ -15,18 +15,18 @@ from typing import Any
 import msgspec
 import pytest
 
-from opcheck.cases.expand import expand
+from opcheck.cases.expand.specs import expand
+from opcheck.core.settings import Settings
 from opcheck.errors import OpcheckError
-from opcheck.judge.settings import Settings
 from opcheck.report import text
 from opcheck.report.known import KnownIssues
 from opcheck.report.model import Result, Run
 from opcheck.report.summary import Summary
-from opcheck.runner.protocol import OWN_FAULT
-from opcheck.runner.selection import check_kernel_names, check_operators
+from opcheck.runner.plan.selection import check_kernel_names, check_operators
+from opcheck.runner.plan.targets import check_options, parse_options
 from opcheck.runner.session import Session
-from opcheck.runner.targets import check_options, parse_options
 from opcheck.runner.verdict_text import failure_text
+from opcheck.runner.workers.protocol import OWN_FAULT
 from opcheck.spec.load import load_file
 from opcheck.spec.model import Spec
 

@@ -3,8 +3,8 @@
 import torch
 
 from opcheck.backends.base import Call
-from opcheck.cases.model import Case, Data, TensorSpec
-from opcheck.cases.tensors import make_cotangent, make_inputs
+from opcheck.cases.data.tensors import make_cotangent, make_inputs
+from opcheck.core.case import Case, Data, TensorSpec
 
 
 def tensor(*shape, dtype="float32", data=("normal",), **fields):

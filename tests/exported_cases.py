@@ -1,7 +1,7 @@
 """Cases from the spec language, for tests of the backends that trace and of `explain`."""
 
-from opcheck.cases.expand import expand
-from opcheck.judge.settings import Settings
+from opcheck.cases.expand.specs import expand
+from opcheck.core.settings import Settings
 from opcheck.judge.trial import Trial
 from opcheck.spec.load import parse_spec
 

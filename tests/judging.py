@@ -2,8 +2,8 @@
 
 from opcheck.backends.kernels import KernelBackend
 from opcheck.backends.registry import open_backend
-from opcheck.cases.expand import expand
-from opcheck.judge.settings import Settings
+from opcheck.cases.expand.specs import expand
+from opcheck.core.settings import Settings
 from opcheck.judge.trial import Trial
 from opcheck.spec.load import parse_spec
 

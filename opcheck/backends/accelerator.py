@@ -14,7 +14,7 @@ from torch import Tensor
 from opcheck.backends.base import Refusal
 from opcheck.backends.device import Device, Phase
 from opcheck.backends.options import Option, read_options
-from opcheck.cases.model import Case
+from opcheck.core.case import Case
 from opcheck.errors import BackendUnavailable, describe
 from opcheck.report.model import BackendInfo
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from opcheck.cases.model import Case
+from opcheck.core.case import Case
 from opcheck.report.model import BackendInfo
 
 if TYPE_CHECKING:
@@ -20,6 +20,11 @@ class Refusal(Exception):
     def __init__(self, status: Literal["unsupported", "fallback", "error", "skipped"], reason: str) -> None:
         super().__init__(status, reason)
         self.status, self.reason = status, reason
+
+    @property
+    def blames_arguments(self) -> bool:
+        """Whether this is how a backend declines an invalid call, and not a fault that the call set off."""
+        return self.status == "error"
 
     def __str__(self) -> str:
         return self.reason
@@ -49,6 +54,12 @@ class Outcome:
     returned_target: bool | None = None
     #: Labels of the inputs whose surrounding memory was written to.
     overrun: list[str] = field(default_factory=list)
+    #: For each output that shares memory with an input, by its position: that input's label.
+    views: dict[int, str] = field(default_factory=dict)
+    #: The positions of the outputs, and the labels of the gradients, that a later call wrote over.
+    reused: list[int | str] = field(default_factory=list)
+    #: Whether the function that ran is the user's own, on the host, and also the case's reference.
+    is_own_reference: bool = False
     #: What a reader should know about how it ran, such as "float16 ran as float32".
     notes: list[str] = field(default_factory=list)
     #: For gradients that went through a trace: runs that trace on torch's own kernels. If the judge
@@ -60,8 +71,8 @@ class Backend(ABC):
     """Runs calls inside a worker process. A constructor raises `BackendUnavailable` if it cannot."""
 
     info: BackendInfo
-    #: True for torch's own CPU kernels, whose error cannot serve as their own excuse.
-    is_baseline: bool = False
+    #: True for torch's own CPU kernels, whose answer cannot serve as their own excuse.
+    is_yardstick: bool = False
     #: False on hardware that saturates where IEEE arithmetic gives infinities and NaN.
     has_non_finite: bool = True
     #: Set once results from this process can no longer be trusted. The worker is then replaced.

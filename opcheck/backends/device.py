@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from opcheck.backends.base import Refusal
-from opcheck.cases.model import Case, TensorSpec
+from opcheck.core.case import Case, TensorSpec
 from opcheck.errors import describe
 from opcheck.report.model import BackendInfo
 

@@ -10,9 +10,8 @@ from torch import Tensor
 
 from opcheck.backends.base import Call, Outcome, Refusal
 from opcheck.backends.device import HOST, Device
-from opcheck.cases.backward import backward
-from opcheck.cases.calling import flatten, invoke
-from opcheck.cases.tensors import SENTINEL, lay_out, named, read_back
+from opcheck.cases.data.tensors import SENTINEL, lay_out, named, read_back
+from opcheck.core.call import flatten, invoke
 from opcheck.errors import CannotJudge
 
 
@@ -106,7 +105,7 @@ class _Run:
         found: Sequence[Tensor | None] = [None] * len(self.leaves)
         if roots and self.leaves:
             with device.running(self.case, "backward"):
-                found = backward(roots, seeds, list(self.leaves.values()))
+                found = torch.autograd.grad(roots, list(self.leaves.values()), seeds, allow_unused=True)
         if self.leaves and device.may_lack_derivative(self.case):
             # An in-place operator that autograd knows nothing of leaves its input's history as it was.
             untracked = all(any(root.grad_fn is node for node in history) for root in roots)

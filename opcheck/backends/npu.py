@@ -17,7 +17,7 @@ from opcheck.backends.device import Device, Phase
 from opcheck.backends.npu_fallback import refusing_fallback
 from opcheck.backends.options import Option
 from opcheck.backends.process import expose_npu_fallback
-from opcheck.cases.model import Case, Constant, TensorSpec
+from opcheck.core.case import Case, Constant, TensorSpec
 from opcheck.errors import BackendUnavailable, describe
 from opcheck.report.model import BackendInfo
 

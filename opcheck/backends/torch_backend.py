@@ -10,7 +10,7 @@ from opcheck.backends.device import HOST
 from opcheck.backends.devices import device_options, open_device
 from opcheck.backends.eager import run_eager
 from opcheck.backends.options import Option
-from opcheck.cases.operators import resolve
+from opcheck.cases.operators.resolve import resolve
 from opcheck.errors import OperatorMissing
 
 
@@ -22,7 +22,7 @@ class TorchBackend(Backend):
     def __init__(self, name: str, options: Mapping[str, str]) -> None:
         self._device = open_device(name, options)
         self.info = self._device.describe(name)
-        self.is_baseline = self._device is HOST
+        self.is_yardstick = self._device is HOST
         self.has_non_finite = self._device.has_non_finite
 
     def run(self, call: Call) -> Outcome:
@@ -33,7 +33,7 @@ class TorchBackend(Backend):
             raise Refusal("unsupported", str(error)) from error
         except Refusal as refusal:
             # A spec names a reference because the CPU cannot make this call.
-            if self.is_baseline and case.reference and not case.raises and refusal.status == "error":
+            if self.is_yardstick and case.reference and not case.raises and refusal.status == "error":
                 raise Refusal("unsupported", refusal.reason) from refusal
             raise
         finally:

@@ -14,9 +14,9 @@ import torch
 from torch import Tensor
 
 from opcheck.backends.base import Refusal
-from opcheck.cases.layouts import placement
-from opcheck.cases.model import Arg, Case, TensorSpec, map_leaves
-from opcheck.cases.operators import resolve
+from opcheck.cases.operators.resolve import resolve
+from opcheck.core.case import Arg, Case, TensorSpec, map_leaves
+from opcheck.core.layouts import placement
 from opcheck.errors import OperatorMissing
 
 

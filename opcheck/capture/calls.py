@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from opcheck import dtypes
 from opcheck.capture.journal import Event
+from opcheck.core import dtypes
 
 #: The keys of a journalled tensor that are not about its values.
 _FORM = ("shape", "dtype", "layout", "strides", "names", "npu_format", "grad")

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from opcheck import dtypes
+from opcheck.core import dtypes
 
 #: Up to this size a tensor's own values are journalled, in case drawn ones turn out to be invalid.
 _EXACT = 1024

@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from opcheck.capture import vocabulary
 from opcheck.capture.expectations import ExpectationRecorder
 from opcheck.capture.recorder import tensors_in
-from opcheck.cases.operators import resolve
+from opcheck.cases.operators.resolve import resolve
 
 #: What `torch.device("npu")` gives. No real program uses this index.
 NPU = torch.device("cpu", 101)

@@ -22,7 +22,7 @@ from opcheck.capture.expectations import ExpectationRecorder, NoStandIn
 from opcheck.capture.pretend_device import NPU, PretendDevice, copied, format_of, mark, on_npu
 from opcheck.capture.recorder import tensors_in
 from opcheck.capture.rehearsal import reference_of
-from opcheck.cases.operators import resolve
+from opcheck.cases.operators.resolve import resolve
 from opcheck.spec.tensors import NPU_FORMATS
 
 Format = IntEnum("Format", {name.upper(): code for name, code in NPU_FORMATS.items()})  # type: ignore[misc]

@@ -13,12 +13,12 @@ from opcheck.backends.base import Call, Refusal
 from opcheck.backends.eager import run_eager
 from opcheck.capture import journal, vocabulary
 from opcheck.capture.calls import Recorded
-from opcheck.cases import references
-from opcheck.cases.expand import expand, without_formats
-from opcheck.cases.model import Arg, Case, TensorSpec, map_leaves
-from opcheck.cases.operators import resolve
-from opcheck.cases.tensors import make_inputs
-from opcheck.dtypes import differentiable
+from opcheck.cases.data.tensors import make_inputs
+from opcheck.cases.expand.specs import expand, without_formats
+from opcheck.cases.operators import references
+from opcheck.cases.operators.resolve import resolve
+from opcheck.core.case import Arg, Case, TensorSpec, map_leaves
+from opcheck.core.dtypes import differentiable
 from opcheck.errors import CannotJudge, FileError, OpcheckError, describe
 from opcheck.spec.fields import Field
 from opcheck.spec.parse import read_spec

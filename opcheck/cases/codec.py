@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from opcheck import dtypes
-from opcheck.cases.model import Arg, Case, Constant, Data, TensorSpec
+from opcheck.core import dtypes
+from opcheck.core.case import Arg, Case, Constant, Data, TensorSpec
+from opcheck.core.traits import Tolerance, Traits
 from opcheck.errors import UsageError, describe
 from opcheck.spec.model import FORMS, LAYOUTS, TORCH_NAMES
-from opcheck.spec.traits import Tolerance, Traits
 
 _PLAIN = {"layout": "contiguous", "strides": None, "npu_format": None, "names": None, "grad": False}
 

@@ -11,7 +11,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from opcheck.cases.model import Arg, Case, Constant, TensorSpec
+from opcheck.core.case import Arg, Case, Constant, TensorSpec
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.,=+-]+")
 _MAX_SKETCH = 100

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from dataclasses import dataclass
 
-from opcheck.cases.model import Case
+from opcheck.core.case import Case
 
 
 @dataclass(frozen=True)

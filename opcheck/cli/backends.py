@@ -14,9 +14,9 @@ import msgspec
 from opcheck.backends import registry
 from opcheck.errors import ExitCode
 from opcheck.report.model import BackendInfo
-from opcheck.runner.process import Died
-from opcheck.runner.site import LocalSite
-from opcheck.runner.targets import parse_target
+from opcheck.runner.plan.targets import parse_target
+from opcheck.runner.sites.local import LocalSite
+from opcheck.runner.workers.process import Died
 
 
 @click.command()

@@ -22,8 +22,8 @@ from opcheck.capture.conversion import Isolate, convert
 from opcheck.capture.writing import check_destination, write_losses, write_specs
 from opcheck.errors import ExitCode, UsageError
 from opcheck.report.text import counted, plain, shell_word
-from opcheck.runner.forkserver import ForkServer
-from opcheck.runner.process import Cancelled, Died, ask
+from opcheck.runner.workers.forkserver import ForkServer
+from opcheck.runner.workers.process import Cancelled, Died, ask
 
 _SHOWN = 30
 

@@ -13,7 +13,7 @@ from opcheck.capture.writing import check_destination, write_specs
 from opcheck.cli.capture import isolation, report_losses
 from opcheck.errors import ExitCode, FileError
 from opcheck.report.text import counted, plain, shell_word
-from opcheck.runner import machine
+from opcheck.runner.workers import machine
 
 #: Cases with more elements than this are left to `--level full`.
 _LARGE = 5_000_000

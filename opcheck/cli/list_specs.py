@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from opcheck.cases.expand import expand
+from opcheck.cases.expand.specs import expand
 from opcheck.errors import UsageError, did_you_mean
 from opcheck.report import text
 from opcheck.report.selector import Selector

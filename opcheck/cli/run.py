@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING
 import click
 from rich.console import Console
 
-from opcheck import dtypes
+from opcheck.core import dtypes
+from opcheck.core.settings import RULES
 from opcheck.errors import ExitCode, UsageError, did_you_mean
-from opcheck.judge.settings import RULES
 from opcheck.report import terminal, text
 from opcheck.report.model import Run
 from opcheck.runner.execute import Ending, Request, execute
-from opcheck.runner.lane import DEFAULT_TIMEOUT
+from opcheck.runner.plan.targets import parse_options
 from opcheck.runner.progress import Progress
-from opcheck.runner.site import LocalSite, Site
-from opcheck.runner.targets import parse_options
+from opcheck.runner.sites.local import LocalSite, Site
+from opcheck.runner.workers.lane import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
     from opcheck.report.known import KnownIssues
@@ -148,7 +148,7 @@ def _known_issues(path: Path) -> KnownIssues:
 def _site(address: str | None, request: Request) -> Site:
     if address is None:
         return LocalSite()
-    from opcheck.runner.ray_site import RaySite
+    from opcheck.runner.sites.ray import RaySite
 
     return RaySite(address, request.backends)
 

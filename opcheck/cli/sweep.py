@@ -12,17 +12,17 @@ import click
 import yaml
 from rich.console import Console
 
-from opcheck import dtypes
+from opcheck.core import dtypes
+from opcheck.core.settings import Settings
 from opcheck.errors import ExitCode, UsageError
-from opcheck.judge.settings import Settings
 from opcheck.report import terminal, text
 from opcheck.report.io import check_writable, write_report
 from opcheck.report.model import Run
 from opcheck.report.summary import Summary
 from opcheck.runner.execute import REPORTS, Ending
+from opcheck.runner.plan.targets import parse_options
 from opcheck.runner.progress import Progress
 from opcheck.runner.session import Session
-from opcheck.runner.targets import parse_options
 from opcheck.sweep.blocks import BITS, CURVE, blocks_of, operator_named
 from opcheck.sweep.total import Total
 

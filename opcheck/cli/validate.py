@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from opcheck.cases.expand import expand
+from opcheck.cases.expand.specs import expand
 from opcheck.errors import ExitCode, FileError, NotAnOperator, OperatorMissing
 from opcheck.report import text
 from opcheck.spec.load import builtin_root, load_file, load_specs, spec_files
@@ -57,7 +57,7 @@ def _unresolved(names: Sequence[str], modules: Sequence[str]) -> dict[str, str]:
     from opcheck.backends.registry import prepare_process
 
     prepare_process()
-    from opcheck.cases.operators import allow_modules, resolve
+    from opcheck.cases.operators.resolve import allow_modules, resolve
 
     allow_modules(modules)
     causes = {}

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from opcheck.cases.model import TensorSpec, map_leaves
+from opcheck.core.case import TensorSpec, map_leaves
 from opcheck.explain.finding import number
 from opcheck.explain.sample import Array, Sample
 from opcheck.report.model import Worst

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from opcheck.cases.model import Case
+from opcheck.core.case import Case
+from opcheck.core.settings import Settings
 from opcheck.errors import CannotJudge, OperatorMissing, UsageError
 from opcheck.explain.sample import Array
-from opcheck.judge.settings import Settings
 from opcheck.report.model import Check
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Facts:
 
 
 def input_values(case: Case, seed: int) -> dict[str, Array]:
-    from opcheck.cases.tensors import make_inputs
+    from opcheck.cases.data.tensors import make_inputs
 
     try:
         tensors = make_inputs(case, seed)
@@ -49,7 +49,7 @@ def input_values(case: Case, seed: int) -> dict[str, Array]:
 
 def check_operators(case: Case, modules: Sequence[str]) -> None:
     """Raises `NotAnOperator`. A name goes into a script only once it is known to be an operator."""
-    from opcheck.cases.operators import allow_modules, resolve
+    from opcheck.cases.operators.resolve import allow_modules, resolve
 
     allow_modules(modules)
     for name in filter(None, (case.op, case.function, case.reference)):
@@ -61,8 +61,8 @@ def gather(case: Case, check: Check, settings: Settings, modules: Sequence[str])
     import numpy as np
     import torch
 
-    from opcheck.cases.calling import invoke
-    from opcheck.cases.operators import allow_modules, resolve
+    from opcheck.cases.operators.resolve import allow_modules, resolve
+    from opcheck.core.call import invoke
     from opcheck.judge.evaluate import InFloat64, with_wide_dtypes
     from opcheck.judge.trial import Trial
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opcheck.cases.codec import decode
-from opcheck.cases.model import Case
+from opcheck.core.case import Case
 from opcheck.errors import UsageError, did_you_mean
 from opcheck.report import text
 from opcheck.report.findings import RANK, checks_of

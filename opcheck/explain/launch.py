@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from opcheck.cases.codec import encode
-from opcheck.cases.layouts import placement, stored_shape
-from opcheck.cases.model import Data, TensorSpec, map_leaves
+from opcheck.core.case import Data, TensorSpec, map_leaves
+from opcheck.core.layouts import placement, stored_shape
 from opcheck.explain import literals
 from opcheck.explain.finding import is_kernel_file
 from opcheck.explain.literals import Code, arguments, literal

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from opcheck.cases.model import Constant
+from opcheck.core.case import Constant
 from opcheck.explain.sample import Array, is_constant, same_bits
 
 WIDTH = 110

@@ -9,19 +9,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from opcheck.cases.model import Case
+from opcheck.core.case import Case
+from opcheck.core.settings import Settings
 from opcheck.errors import ExitCode, OpcheckError
 from opcheck.explain import facts
 from opcheck.explain.finding import Symptom, trusted
 from opcheck.explain.scene import Scene
 from opcheck.explain.script import write_script
 from opcheck.explain.shrink import Shrinker
-from opcheck.judge.settings import Settings
 from opcheck.report import text
 from opcheck.report.findings import symptom
 from opcheck.report.model import FINDINGS, Check, Result, Run
-from opcheck.runner.process import Died
 from opcheck.runner.session import Session
+from opcheck.runner.workers.process import Died
 
 #: For a script to import torch and export or compile, on top of the time that its call may take.
 _START_UP = 240.0

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opcheck.cases.model import Case, Data, TensorSpec, map_leaves
+from opcheck.core.case import Case, Data, TensorSpec, map_leaves
 
 Array = np.ndarray[Any, Any]
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from opcheck.cases.model import Case
+from opcheck.core.case import Case
 from opcheck.explain.facts import Facts
 from opcheck.explain.literals import is_name
 from opcheck.explain.sample import Sample

@@ -7,7 +7,7 @@ import json
 import math
 import re
 
-from opcheck.cases.layouts import placement, stored_shape
+from opcheck.core.layouts import placement, stored_shape
 from opcheck.explain import literals
 from opcheck.explain.finding import number
 from opcheck.explain.launch import PADDING, Launch, launch

@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from opcheck.cases.model import Case
+from opcheck.core.case import Case
 from opcheck.errors import UsageError
 from opcheck.explain import edits
 from opcheck.explain.finding import Symptom, number

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,6 @@ from opcheck.judge.precision import BASELINE_FACTOR, HALVES, SPREAD_FACTOR, Prec
 from opcheck.judge.reference import Reference
 from opcheck.judge.shaking import TRIES, Shaker, shaken_results, spreads
 from opcheck.judge.twins import Twins, attempt, in_float32
-from opcheck.lazy import lazy
 
 _NEIGHBOURS = 24
 _NEARBY = 2.0**-5
@@ -126,13 +126,13 @@ class Elements:
                 intermediate = min(own.rtol, standard(torch.float32).rtol) * self._natural
                 yield np.maximum(error, np.minimum(4 * error, intermediate / BASELINE_FACTOR))
 
-    @lazy
+    @cached_property
     def _natural(self) -> Array | float:
         points = self._points
         beside = points.cotangents or () if is_grad(self._name) else points.tensors
         return natural_scale(self._name, [flat(tensor) for tensor in beside if tensor is not None])
 
-    @lazy
+    @cached_property
     def _nearby(self) -> Pointwise:
         points, shaker = self._points, Shaker()
         many = points.select(np.tile(np.arange(points.size), _NEIGHBOURS))
@@ -145,7 +145,7 @@ class Elements:
 
         return Pointwise(many.case, [moved(t) for t in many.tensors], many.cotangents, many.shape)
 
-    @lazy
+    @cached_property
     def _nearby_reference(self) -> Array:
         slots = attempt(self._nearby.reference)
         values = flat(slots[self._name]) if slots else np.full(self._nearby.size, np.nan)
@@ -165,7 +165,7 @@ class Whole:
         self._rooms: dict[str, Room] = {}
         self._baselines: dict[tuple[str, bool], Array] = {}
 
-    @lazy
+    @cached_property
     def spreads(self) -> dict[str, Array]:
         reference = self._reference
         traits = reference.case.traits
@@ -253,7 +253,7 @@ class Whole:
         cancelled = self.spreads[name] * (precision.eps / _shake_of(self._reference))
         return np.maximum(np.maximum(own, lent), np.minimum(cancelled, own.max(initial=0.0)))
 
-    @lazy
+    @cached_property
     def _redrawn(self) -> list[tuple[Slots, Slots]]:
         """torch's answer and the right one, on inputs a few last places away."""
         reference, shaker = self._reference, Shaker()

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from opcheck.cases.tensors import as_array
+from opcheck.cases.data.tensors import as_array
 from opcheck.judge.precision import Precision
 from opcheck.report.model import Element
 

@@ -68,7 +68,7 @@ def check_bias(evidence: Evidence, check: Check, got: Tensor) -> Check:
 def _other_readings(evidence: Evidence, name: str, count: int) -> Iterator[Array]:
     points = evidence.reference.aligned(name)
     if points is not None:
-        yield from readings(evidence.reference, points.select(np.arange(count)), name, is_baseline=False)
+        yield from readings(evidence.reference, points.select(np.arange(count)), name, is_yardstick=False)
 
 
 def _lean(got: Array, ref: Array, sign: Array | float, precision: Precision) -> tuple[float, Array]:

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from mpmath import mp
 
-from opcheck.cases.model import Arg, TensorSpec, map_leaves
+from opcheck.core.case import Arg, TensorSpec, map_leaves
 from opcheck.judge.arrays import Array, all_finite, flat
 from opcheck.judge.evaluate import Slots, grad_name, is_grad
 from opcheck.judge.formulas import AT_THE_EDGES, FORMULAS, formula_name

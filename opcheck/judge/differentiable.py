@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from opcheck.cases.model import Arg, Case, TensorSpec, map_leaves
+from opcheck.core.case import Arg, Case, TensorSpec, map_leaves
 from opcheck.errors import CannotJudge
 from opcheck.judge.reference import Reference
 

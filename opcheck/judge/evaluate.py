@@ -11,11 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from opcheck.cases.backward import backward
-from opcheck.cases.calling import flatten, invoke
-from opcheck.cases.model import Arg, Case, Constant, map_leaves
-from opcheck.cases.operators import resolve
-from opcheck.cases.tensors import named
+from opcheck.cases.data.tensors import named
+from opcheck.cases.operators.resolve import resolve
+from opcheck.core.call import flatten, invoke
+from opcheck.core.case import Arg, Case, Constant, map_leaves
 from opcheck.judge.arrays import wide_dtype
 
 #: Tensors by the name of their check: `output`, `output[1]`, `grad[0]`, `updated[running_mean]`.
@@ -119,7 +118,7 @@ class Evaluation:
                 seeds.append(cotangent.to(dtype=output.dtype))
         if not roots:
             return {}
-        grads = backward(roots, seeds, list(self._leaves.values()))
+        grads = torch.autograd.grad(roots, list(self._leaves.values()), seeds, allow_unused=True)
         return {
             name: torch.zeros_like(leaf) if grad is None else grad.to_dense()
             for (name, leaf), grad in zip(self._leaves.items(), grads, strict=True)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from torch import Tensor
 
+from opcheck.core.settings import Settings
 from opcheck.judge.allowance import Whole
 from opcheck.judge.arrays import element, take
 from opcheck.judge.open_elements import OpenElements
 from opcheck.judge.precision import Precision, chosen
 from opcheck.judge.reference import Reference
-from opcheck.judge.settings import Settings
 from opcheck.judge.tally import Tally
 from opcheck.judge.twins import Twins
-from opcheck.lazy import lazy
 from opcheck.report.model import Worst
 
 SHARED = "shares a defect of torch CPU; `--backend cpu` reports it"
@@ -23,15 +24,15 @@ class Evidence:
     def __init__(self, reference: Reference, settings: Settings) -> None:
         self.reference, self.settings = reference, settings
 
-    @lazy
+    @cached_property
     def twins(self) -> Twins:
         return Twins(self.reference)
 
-    @lazy
+    @cached_property
     def whole(self) -> Whole:
         return Whole(self.reference, self.twins)
 
-    @lazy
+    @cached_property
     def open(self) -> OpenElements:
         return OpenElements(self.reference)
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from opcheck.cases.tensors import digest
+from opcheck.cases.data.tensors import digest
 from opcheck.judge.arrays import Array, equal, figure, flat, magnitude, take, ulp
 from opcheck.judge.evaluate import evaluate_wide
 from opcheck.judge.evidence import SHARED, Evidence
 from opcheck.judge.precision import inexact, standard
 from opcheck.judge.twins import attempt
-from opcheck.lazy import lazy
 from opcheck.report.model import Check, Worst
 
 #: Stand-ins for -0.0 and 0.0 that are far below any input, and can be told apart in a result.
@@ -26,9 +27,9 @@ def _identical(a: Array, b: Array) -> Array:
 
 class ExactCheck:
     def __init__(
-        self, evidence: Evidence, name: str, got: Tensor, is_baseline: bool, notes: list[str]
+        self, evidence: Evidence, name: str, got: Tensor, is_yardstick: bool, notes: list[str]
     ) -> None:
-        self._evidence, self._name, self._is_baseline, self._notes = evidence, name, is_baseline, notes
+        self._evidence, self._name, self._is_yardstick, self._notes = evidence, name, is_yardstick, notes
         self._got, self._tally = got.reshape(-1), evidence.tally(got)
         self._failed, self._max_abs, self._max_ulp, self._heard = 0, 0.0, 0.0, False
         self._worst: tuple[float, Worst] | None = None
@@ -68,7 +69,7 @@ class ExactCheck:
         if computes and not selects and got.dtype.kind != "b":
             # An integer that is rounded from a computed float, as in quantisation, may fall either way.
             excused |= np.abs(got.astype(np.float64) - ref) <= self._may_round_either_way[index]
-        if not self._is_baseline and not excused.all():
+        if not self._is_yardstick and not excused.all():
             for answer in evidence.twins.answers(name):
                 same = _identical(got, take(answer, index)) & ~excused
                 if same.any():
@@ -76,11 +77,11 @@ class ExactCheck:
                     excused |= same
         return excused
 
-    @lazy
+    @cached_property
     def _may_round_either_way(self) -> Array:
         return self._evidence.whole.wobbles(self._name)
 
-    @lazy
+    @cached_property
     def _zeros_compete(self) -> Array | None:
         """Where the result is one of several zeros that compare equal, as in maximum(-0.0, 0.0).
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from opcheck.cases.model import Arg, Case, Constant
+from opcheck.core.case import Arg, Case, Constant
 from opcheck.judge.arrays import same_bits
 from opcheck.judge.evaluate import Evaluation, map_arguments, widened
 from opcheck.judge.precision import HALVES

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from itertools import permutations
 
 import numpy as np
@@ -14,7 +15,6 @@ from opcheck.judge.pointwise import Pointwise
 from opcheck.judge.precision import FLOAT32_MAX, inexact, standard
 from opcheck.judge.reference import Reference
 from opcheck.judge.twins import attempt
-from opcheck.lazy import lazy
 
 #: Beyond these, the square of a number leaves float32's range.
 _HUGE, _TINY = 1e18, 1e-18
@@ -120,7 +120,7 @@ class OpenElements:
         ]
         return np.asarray(np.logical_or.reduce(masks))
 
-    @lazy
+    @cached_property
     def _anything_non_finite(self) -> bool:
         reference = self._reference
         # An attention mask holds -inf in everyday use, so an input without a gradient does not count.
@@ -131,7 +131,7 @@ class OpenElements:
             self._overflows({name: flat(reference.values[name])}).any() for name in reference.outputs
         )
 
-    @lazy
+    @cached_property
     def _untouched(self) -> dict[str, Array]:
         """Outputs that no non-finite input bears on, such as those from which a mask hides it.
 
@@ -158,7 +158,7 @@ class OpenElements:
             and high[name].shape == low[name].shape == reference.expected[name].shape
         }
 
-    @lazy
+    @cached_property
     def _absolute_sums(self) -> Slots:
         """The operator on the inputs' magnitudes: what an accumulator may meet in the worst order."""
         reference = self._reference

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from opcheck.cases.model import Case
+from opcheck.core.case import Case
 from opcheck.judge.arrays import Array, flat, take
 from opcheck.judge.evaluate import Cotangents, Slots, evaluate_wide, is_grad, map_arguments
 from opcheck.judge.meaning import wide_inputs

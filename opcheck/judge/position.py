@@ -32,7 +32,7 @@ def constant_cotangents(reference: Reference) -> Cotangents | None:
 
 
 def check_positions(
-    evidence: Evidence, outcome: Outcome, cotangents: Cotangents, is_baseline: bool, notes: list[str]
+    evidence: Evidence, outcome: Outcome, cotangents: Cotangents, is_yardstick: bool, notes: list[str]
 ) -> Iterator[Check]:
     reference, points = evidence.reference, evidence.reference.pointwise
     assert points is not None
@@ -52,7 +52,7 @@ def check_positions(
             return ~close(values, values[first][group], precision)  # noqa: B023
 
         differs = strays(got)
-        if differs.any() and not is_baseline:
+        if differs.any() and not is_yardstick:
             for answer in _torch_answers(reference, cotangents, name):
                 differs &= ~np.isin(group, group[strays(answer)])
             if not differs.any():

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from opcheck.judge.settings import Settings
-from opcheck.spec.traits import Tolerance
+from opcheck.core.settings import Settings
+from opcheck.core.traits import Tolerance
 
 SPREAD_FACTOR = 32
 BASELINE_FACTOR = 4

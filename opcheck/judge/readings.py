@@ -19,15 +19,15 @@ from opcheck.judge.reference import Reference
 from opcheck.judge.twins import attempt
 
 
-def readings(reference: Reference, points: Pointwise, name: str, is_baseline: bool) -> Iterator[Array]:
+def readings(reference: Reference, points: Pointwise, name: str, is_yardstick: bool) -> Iterator[Array]:
     """The float64 answer for these elements under each other reading of the call."""
-    for reading in _variants(reference, points, is_baseline):
+    for reading in _variants(reference, points, is_yardstick):
         slots = attempt(reading.reference)
         if name in slots:
             yield flat(slots[name])
 
 
-def _variants(reference: Reference, points: Pointwise, is_baseline: bool) -> Iterator[Pointwise]:
+def _variants(reference: Reference, points: Pointwise, is_yardstick: bool) -> Iterator[Pointwise]:
     case, tensors = points.case, points.tensors
     dtypes = {torch.float32, *(tensor.dtype for tensor in tensors if tensor.is_floating_point())}
     unrounded = reference.written if case.traits.rounds_scalars and points.reduction is None else case
@@ -42,7 +42,7 @@ def _variants(reference: Reference, points: Pointwise, is_baseline: bool) -> Ite
 
     # A threshold on a rounded product, such as beta * x, may fall on either side. For other backends
     # torch's own answer settles that.
-    if is_baseline and not case.traits.steps:
+    if is_yardstick and not case.traits.steps:
         for position, tensor in enumerate(tensors):
             eps = torch.finfo(tensor.dtype).eps if tensor.is_floating_point() else 0.0
             for by in (-4 * eps, -eps, eps, 4 * eps) if eps else ():

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from opcheck.cases.model import Arg, Case, TensorSpec, map_leaves
-from opcheck.cases.tensors import make_cotangent
+from opcheck.cases.data.tensors import make_cotangent
+from opcheck.core.case import Arg, Case, TensorSpec, map_leaves
 from opcheck.errors import CannotJudge, describe
 from opcheck.judge import definition
 from opcheck.judge.arrays import CHUNK, Array, Bits, all_finite, flat, is_finite, same_bits, wide_dtype
@@ -25,7 +26,6 @@ from opcheck.judge.evaluate import (
 )
 from opcheck.judge.meaning import common_dtype, pinned, wide_inputs
 from opcheck.judge.pointwise import Pointwise
-from opcheck.lazy import lazy
 
 #: Above this many elements an elementwise reference is never held whole.
 STREAMED = 1 << 21
@@ -76,7 +76,7 @@ class Reference:
         except Exception as error:
             raise CannotJudge(f"the reference raised {describe(error)}") from error
 
-    @lazy
+    @cached_property
     def pointwise(self) -> Pointwise | None:
         """The case as separate elements, if it is elementwise."""
         if not self.case.traits.elementwise or not self.outputs:
@@ -87,11 +87,11 @@ class Reference:
             return None
         return points if points.reproduces(self.values) else None
 
-    @lazy
+    @cached_property
     def finite_inputs(self) -> bool:
         return all(map(all_finite, self.tensors))
 
-    @lazy
+    @cached_property
     def input_bits(self) -> list[Bits]:
         return list(map(Bits, self.tensors))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from opcheck.cases.codec import encode
-from opcheck.cases.model import Case
+from opcheck.core.case import Case
 from opcheck.report.model import FINDINGS, Check, Result, Status, worst_status
 
 _CAUSES = {"crash": "signal", "timeout": "hang", "error": "raised"}

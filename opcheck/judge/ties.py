@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 from torch.fx.operator_schemas import normalize_function
 
-from opcheck.cases.calling import bind
-from opcheck.cases.operators import resolve
+from opcheck.cases.operators.resolve import resolve
+from opcheck.core.call import bind
 from opcheck.judge.arrays import equal, flat
 from opcheck.judge.evaluate import Slots, grad_name
 from opcheck.judge.precision import standard

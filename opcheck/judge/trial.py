@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from opcheck.backends.base import Backend, Call, Outcome, Refusal
-from opcheck.cases.model import Case
-from opcheck.cases.tensors import digest, make_inputs
+from opcheck.cases.data.tensors import digest, make_inputs
+from opcheck.cases.unfit import Unfit
+from opcheck.core.case import Case
+from opcheck.core.settings import Settings
 from opcheck.errors import CannotJudge, OperatorMissing, describe
 from opcheck.judge import legacy
 from opcheck.judge.arrays import same_bits
-from opcheck.judge.differentiable import lacks_derivative, reference_for
+from opcheck.judge.differentiable import reference_for
 from opcheck.judge.effects import check_effects
 from opcheck.judge.evaluate import Cotangents, Slots
 from opcheck.judge.evidence import Evidence
@@ -22,10 +25,8 @@ from opcheck.judge.position import check_positions, constant_cotangents
 from opcheck.judge.precision import inexact, standard
 from opcheck.judge.reference import Reference
 from opcheck.judge.results import assemble, not_compared, unjudged
-from opcheck.judge.settings import Settings
 from opcheck.judge.twins import run_on_cpu
 from opcheck.judge.verdict import check_tensors, shared_refusal, without_faults_of_the_trace
-from opcheck.lazy import lazy
 from opcheck.report.model import FINDINGS, Check, Result
 
 _RUN_TWICE_UP_TO = 1 << 22
@@ -37,9 +38,7 @@ class Trial:
     def __init__(self, case: Case, settings: Settings, enter: Callable[[str], None] | None = None) -> None:
         self.case, self.settings = case, settings
         self._enter = enter or (lambda phase: None)
-        self._hopeless: str | None = None
-        #: Whether `steps` made its reference, some time before a backend's turn.
-        self.has_waited = False
+        self._hopeless = case.reason if isinstance(case, Unfit) else None
 
     def judge(self, backend: Backend) -> Result:
         name = backend.info.name
@@ -56,29 +55,11 @@ class Trial:
                 self._hopeless = "the reference ran out of memory"
         return unjudged(self.case, name, "skipped", self._hopeless)
 
-    def steps(self, most: int) -> Iterator[None]:
-        """The work that needs no backend, in small steps.
-
-        It gives up on a reference that is costly to keep (over `most` elements), or to compute again.
-        """
-        tensors = self.tensors
-        yield
-        _ = self._digest
-        reference = Reference(self.case, tensors, self._cotangent_seed, stepwise=True)
-        _ = reference.finite_inputs, reference.input_bits
-        yield
-        for _ in reference.steps():
-            if reference.in_doubt or sum(map(Tensor.numel, reference.values.values())) > most:
-                return
-            yield
-        if not lacks_derivative(reference):
-            self.evidence, self.has_waited = Evidence(reference, self.settings), True
-
-    @lazy
+    @cached_property
     def tensors(self) -> list[Tensor]:
         return make_inputs(self.case, self.settings.seed)
 
-    @lazy
+    @cached_property
     def evidence(self) -> Evidence:
         return Evidence(reference_for(self.case, self.tensors, self._cotangent_seed), self.settings)
 
@@ -87,11 +68,11 @@ class Trial:
         # In a sweep the error must depend on the input alone, so the cotangent is 1 and not random.
         return None if self.settings.sweep_bins else self.settings.seed
 
-    @lazy
+    @cached_property
     def _digest(self) -> str:
         return digest(self.tensors)
 
-    @lazy
+    @cached_property
     def _usual(self) -> Slots | None:
         rule = self.settings.rule
         return None if rule == "opcheck" else legacy.expected_values(self.evidence.reference, rule)
@@ -105,7 +86,7 @@ class Trial:
         if isinstance(outcome, Refusal):
             if (
                 outcome.status == "error"
-                and not backend.is_baseline
+                and not backend.is_yardstick
                 and shared_refusal(evidence.twins.native, outcome)
             ):
                 return unjudged(self.case, name, "skipped", f"torch CPU raises the same: {outcome.reason}")
@@ -113,7 +94,7 @@ class Trial:
                 unjudged(self.case, name, outcome.status, outcome.reason), backend, outcome
             )
         notes = list(outcome.notes)
-        checks = check_tensors(evidence, outcome, backend.is_baseline, usual, notes)
+        checks = check_tensors(evidence, outcome, backend.is_yardstick, usual, notes)
         if usual is None and isinstance(outcome.grads, list) and not backend.spent:
             checks = self._with_positions(checks, backend, notes)
         if usual is None and outcome.traced_grads is not None:
@@ -128,7 +109,7 @@ class Trial:
 
     def _judge_invalid(self, backend: Backend) -> Result:
         name, tensors = backend.info.name, self.tensors
-        if not backend.is_baseline and isinstance(run_on_cpu(self.case, tensors, None), Outcome):
+        if not backend.is_yardstick and isinstance(run_on_cpu(self.case, tensors, None), Outcome):
             return unjudged(self.case, name, "skipped", "torch CPU accepts this call too")
         outcome = self._run(backend, None)
         if isinstance(outcome, Outcome):
@@ -164,7 +145,7 @@ class Trial:
         second = None if ones is None else self._run(backend, ones)
         if ones is None or not isinstance(second, Outcome):
             return checks
-        found = {c.name: c for c in check_positions(self.evidence, second, ones, backend.is_baseline, notes)}
+        found = {c.name: c for c in check_positions(self.evidence, second, ones, backend.is_yardstick, notes)}
         for check in checks:
             if check.name in found:
                 found[check.name].sweep = check.sweep
@@ -184,7 +165,7 @@ class Trial:
             found = [effects] if effects else []
             same = len(outcome.outputs) == len(training.outputs)
             if not (same and all(map(same_bits, outcome.outputs, training.outputs))):
-                found += check_tensors(self.evidence, outcome, backend.is_baseline, self._usual, notes)
+                found += check_tensors(self.evidence, outcome, backend.is_yardstick, self._usual, notes)
         worse = {check.name: check for check in found if check.status in FINDINGS}
         if not worse:
             return checks

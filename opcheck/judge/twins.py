@@ -10,8 +10,8 @@ from torch import Tensor
 
 from opcheck.backends.base import Call, Outcome, Refusal
 from opcheck.backends.eager import run_eager
-from opcheck.cases.model import Case
-from opcheck.cases.operators import resolve
+from opcheck.cases.operators.resolve import resolve
+from opcheck.core.case import Case
 from opcheck.judge.evaluate import Cotangents, Slots, evaluate, grad_name
 from opcheck.judge.precision import HALVES
 from opcheck.judge.reference import Reference

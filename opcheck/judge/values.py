@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from opcheck.cases.tensors import digest
+from opcheck.cases.data.tensors import digest
 from opcheck.judge import definition
 from opcheck.judge.allowance import Elements, Room, natural_scale
 from opcheck.judge.arrays import (
@@ -60,9 +60,9 @@ class ValueCheck:
     """Fed the reference chunk by chunk, so that memory stays flat at any size."""
 
     def __init__(
-        self, evidence: Evidence, name: str, got: Tensor, is_baseline: bool, notes: list[str]
+        self, evidence: Evidence, name: str, got: Tensor, is_yardstick: bool, notes: list[str]
     ) -> None:
-        self._evidence, self._name, self._is_baseline, self._notes = evidence, name, is_baseline, notes
+        self._evidence, self._name, self._is_yardstick, self._notes = evidence, name, is_yardstick, notes
         #: Flat if it is fed in parts.
         self._got = got if got.numel() <= CHUNK else got.reshape(-1)
         self._precision = evidence.precision(name)
@@ -95,7 +95,7 @@ class ValueCheck:
         (where,) = (error > bound).nonzero()
         if where.size:
             self._unsettled = True
-            if self._is_baseline:
+            if self._is_yardstick:
                 where = where[~self._is_rounding(where + start, plain_error[where], size[where])]
         if where.size:
             self._pending.append(_Suspects(where + start, got[where], ref[where], bound[where]))
@@ -155,7 +155,7 @@ class ValueCheck:
 
     def _hear(self, suspects: _Suspects) -> None:
         evidence, name = self._evidence, self._name
-        left = suspects if self._is_baseline else self._without_shared(suspects)
+        left = suspects if self._is_yardstick else self._without_shared(suspects)
         if left.index.size:
             is_open = evidence.open.among(name, left.index, left.got, left.ref)
             if is_open.any():
@@ -221,10 +221,10 @@ class ValueCheck:
     def _without_other_readings(self, points: Pointwise, suspects: _Suspects) -> _Suspects:
         chosen, name = points.select(suspects.index), self._name
         cleared = np.zeros(suspects.index.size, dtype=bool)
-        if not self._is_baseline:
+        if not self._is_yardstick:
             # torch's float64 kernel may be wrong and mpmath have overruled it. To share that is no fault.
             cleared = close(suspects.got, flat(chosen.reference()[name]), self._precision)
-        for other in readings(self._evidence.reference, chosen, name, self._is_baseline):
+        for other in readings(self._evidence.reference, chosen, name, self._is_yardstick):
             cleared |= close(suspects.got, other, self._precision) & np.isfinite(other)
         return suspects.without(cleared)
 
@@ -241,7 +241,7 @@ class ValueCheck:
         error = distance(suspects.got, suspects.ref, precision)
         fixed = suspects.bound = suspects.bound + room.spread
         minor = np.zeros(index.size, dtype=bool)
-        if self._is_baseline:
+        if self._is_yardstick:
             rounding = (error > fixed) & (error <= room.ordinary)
             if points is not None and not is_grad(name) and inexact(points.tensors[0].dtype):
                 # Small against the scale, but with no digit right: worth knowing, not a mismatch.

@@ -23,7 +23,7 @@ _DECLINED = re.compile("support|implemented|differentiable|defined|inplace|memor
 
 
 def check_tensors(
-    evidence: Evidence, outcome: Outcome, is_baseline: bool, usual: Slots | None, notes: list[str]
+    evidence: Evidence, outcome: Outcome, is_yardstick: bool, usual: Slots | None, notes: list[str]
 ) -> list[Check]:
     """`usual` holds what a legacy rule compares with, if one was asked for."""
     reference = evidence.reference
@@ -36,7 +36,7 @@ def check_tensors(
     for name, (shape, dtype) in reference.expected.items():
         tensor = got.get(name)
         if tensor is None:
-            absent = _absent(evidence, outcome, name, is_baseline)
+            absent = _absent(evidence, outcome, name, is_yardstick)
             if absent is None:
                 got[name] = torch.zeros(shape, dtype=dtype)
             else:
@@ -51,13 +51,13 @@ def check_tensors(
     if usual is not None:
         checks |= {name: legacy.compare(evidence, name, tensor, usual[name]) for name, tensor in got.items()}
     else:
-        checks |= _compare(evidence, got, is_baseline, notes)
+        checks |= _compare(evidence, got, is_yardstick, notes)
     listed = [checks[name] for name in reference.expected]
     if reference.no_gradient is not None:
         labels = (label for label, spec in reference.case.inputs if spec.grad)
         # The reference's backward is the CPU's own. To decline a derivative is no fault; to break is one.
         declined = reference.case.form == "inplace" or _DECLINED.search(reference.no_gradient)
-        status: Status = "error" if is_baseline and not declined else "skipped"
+        status: Status = "error" if is_yardstick and not declined else "skipped"
         listed += [not_compared(grad_name(label), status, reference.no_gradient) for label in labels]
     return listed
 
@@ -88,31 +88,31 @@ def shared_refusal(mine: Outcome | Refusal | object, theirs: Refusal) -> bool:
     return isinstance(mine, Refusal) and theirs.status == "error" and mine.reason == theirs.reason
 
 
-def _compare(evidence: Evidence, got: Slots, is_baseline: bool, notes: list[str]) -> dict[str, Check]:
+def _compare(evidence: Evidence, got: Slots, is_yardstick: bool, notes: list[str]) -> dict[str, Check]:
     reference = evidence.reference
     if reference.case.traits.ties and all(name in got for name in reference.outputs):
         got = ties.settle(reference, got)
     judges: dict[str, ValueCheck | ExactCheck] = {}
     for name, tensor in got.items():
         kind = ValueCheck if is_judged_by_bound(evidence, name) else ExactCheck
-        judges[name] = kind(evidence, name, tensor, is_baseline, notes)
+        judges[name] = kind(evidence, name, tensor, is_yardstick, notes)
     for name, start, values in reference.chunks(list(got)):
         judges[name].feed(start, values)
     checks = {}
     for name, judge in judges.items():
         check = checks[name] = judge.verdict()
-        if check.status == "pass" and not is_baseline:
+        if check.status == "pass" and not is_yardstick:
             check_bias(evidence, check, got[name])
     return checks
 
 
-def _absent(evidence: Evidence, outcome: Outcome, name: str, is_baseline: bool) -> Check | None:
+def _absent(evidence: Evidence, outcome: Outcome, name: str, is_yardstick: bool) -> Check | None:
     """Why a tensor did not come. None for a gradient that autograd left out, which stands for zeros."""
     grads = outcome.grads
     if not is_grad(name):
         return not_compared(name, "unsupported", "the backend does not update its inputs")
     if isinstance(grads, Refusal):
-        if not is_baseline and grads.status == "error":
+        if not is_yardstick and grads.status == "error":
             native = evidence.twins.native
             if shared_refusal(native.grads if isinstance(native, Outcome) else None, grads):
                 return not_compared(name, "skipped", f"torch CPU raises the same: {grads.reason}")

@@ -11,7 +11,7 @@ from typing import Any
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from opcheck import dtypes
+from opcheck.core import dtypes
 from opcheck.errors import FileError, did_you_mean
 from opcheck.report import text
 from opcheck.report.findings import FAILING, FAILING_IF_STRICT

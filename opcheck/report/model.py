@@ -53,6 +53,20 @@ class Sweep(msgspec.Struct, omit_defaults=True):
     curve: Sequence[tuple[float, float | None]] = []
 
 
+class Detail(msgspec.Struct, omit_defaults=True, gc=False):
+    """What a check's `reason` says, as data."""
+
+    #: count: too few or too many outputs. input: an input changed. padding: the memory around one did.
+    #: target: an in-place or `out=` call did not return, or not write to, its target. view: an output shares
+    #: an input's memory. reused: a later call wrote over an output, or over the gradient of an input.
+    #: position: the same input gave another gradient at `index`.
+    kind: Literal["count", "input", "padding", "target", "view", "reused", "position"]
+    #: The label of the input, and the position of the output, that it is about.
+    input: str | None = None
+    output: int | None = None
+    index: list[int] | None = None
+
+
 class Check(msgspec.Struct, omit_defaults=True, gc=False):
     """One comparison: `output`, `output[1]`, `grad[0]`, `grad[weight]`, `inputs`, `refusal`."""
 
@@ -62,12 +76,18 @@ class Check(msgspec.Struct, omit_defaults=True, gc=False):
     max_abs: float | None = None
     max_ulp: float | None = None
     #: The kind of fault, one word, by which findings are grouped: value, non-finite, zero-sign, bias,
-    #: position, indices, shape, dtype, overwritten, aliasing, accepted, missing, raised, signal, hang.
+    #: position, indices, shape, dtype, overwritten, aliasing, view, reused, accepted, missing, raised,
+    #: signal, hang.
     cause: str | None = None
     reason: str | None = None
-    #: How many elements are outside the bound, and how many there are. Set on findings.
+    detail: Detail | None = None
+    #: How many elements are outside the bound, how many there are, and how many were not compared because
+    #: they have no one right answer. `failed` and `open` are left out when zero.
     failed: int | None = None
     total: int | None = None
+    open: int | None = None
+    #: By the name of a rule: the elements that it left open, or that passed with a value that it adds.
+    excused: dict[str, int] = {}
     worst: Worst | None = None
     #: A digest of what the backend returned, set when the first two terms of the bound did not settle it.
     #: The same digest under another verdict means that the bound moved, not the backend.

@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from opcheck import dtypes
+from opcheck.core import dtypes
 from opcheck.report.model import Element
 
 #: Control characters, what XML forbids, and the marks that reorder or break a line.

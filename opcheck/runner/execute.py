@@ -17,20 +17,20 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from opcheck.core.settings import Settings
 from opcheck.errors import ExitCode, OpcheckError
-from opcheck.judge.settings import Settings
 from opcheck.report import text
 from opcheck.report.io import check_writable, write_report
 from opcheck.report.model import FINDINGS, Result, Run
 from opcheck.report.summary import Summary
-from opcheck.runner.journal import Journal, journal_of, unfinished_report
-from opcheck.runner.plan import Plan
+from opcheck.runner.plan.batches import Plan
+from opcheck.runner.plan.selection import Selection
+from opcheck.runner.plan.targets import Backends, check_options, find_backends
 from opcheck.runner.pool import Pool
 from opcheck.runner.progress import Progress
-from opcheck.runner.protocol import OWN_FAULT, STRAY_CRASH, Setup
-from opcheck.runner.selection import Selection
-from opcheck.runner.site import Site
-from opcheck.runner.targets import Backends, check_options, find_backends
+from opcheck.runner.sites.local import Site
+from opcheck.runner.workers.journal import Journal, journal_of, unfinished_report
+from opcheck.runner.workers.protocol import OWN_FAULT, STRAY_CRASH, Setup
 
 if TYPE_CHECKING:
     from opcheck.report.known import KnownIssues

@@ -10,9 +10,9 @@ import threading
 from collections.abc import Sequence
 from typing import TypeVar
 
-from opcheck.runner.lane import Lane
-from opcheck.runner.plan import Batch, Plan
-from opcheck.runner.protocol import Job, Target, Task, Verdict, decode_result
+from opcheck.runner.plan.batches import Batch, Plan
+from opcheck.runner.workers.lane import Lane
+from opcheck.runner.workers.protocol import Job, Target, Task, Verdict, decode_result
 
 T = TypeVar("T")
 

@@ -10,12 +10,12 @@ from collections.abc import Callable, Container, Generator, Sequence
 
 from opcheck.judge.results import unjudged
 from opcheck.report.io import encode
-from opcheck.runner import machine
 from opcheck.runner.health import Health
-from opcheck.runner.lane import Lane, TargetLost
-from opcheck.runner.plan import Batch, Plan
-from opcheck.runner.process import Cancelled
-from opcheck.runner.protocol import Target, Task, Verdict
+from opcheck.runner.plan.batches import Batch, Plan
+from opcheck.runner.workers import machine
+from opcheck.runner.workers.lane import Lane, TargetLost
+from opcheck.runner.workers.process import Cancelled
+from opcheck.runner.workers.protocol import Target, Task, Verdict
 
 #: A generous guess at a worker's peak memory for each input element of its case.
 _ELEMENT_BYTES = 64

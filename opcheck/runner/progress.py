@@ -11,7 +11,7 @@ from rich.progress import Progress as Bar
 
 from opcheck.report import text
 from opcheck.report.model import FINDINGS, Status
-from opcheck.runner.protocol import Verdict
+from opcheck.runner.workers.protocol import Verdict
 
 _REDRAW = 0.2
 #: Seconds between lines in a log. CI systems end a job that is silent for some minutes.

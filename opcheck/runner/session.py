@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from opcheck.cases.model import Case
-from opcheck.judge.settings import Settings
+from opcheck.core.case import Case
+from opcheck.core.settings import Settings
 from opcheck.report.model import Result
 from opcheck.report.selector import Selector
-from opcheck.runner.plan import make_plan
-from opcheck.runner.protocol import Job, Setup, Task, decode_result, pack
-from opcheck.runner.site import LocalSite
-from opcheck.runner.targets import find_backends
+from opcheck.runner.plan.batches import make_plan
+from opcheck.runner.plan.targets import find_backends
+from opcheck.runner.sites.local import LocalSite
+from opcheck.runner.workers.protocol import Job, Setup, Task, decode_result, pack
 
 
 class Session:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from opcheck import dtypes
+from opcheck.core import dtypes
 from opcheck.errors import did_you_mean
 from opcheck.spec.fields import Field
 from opcheck.spec.model import TORCH_NAMES, Arguments, Bindings, Tensor, TorchName

@@ -6,7 +6,7 @@ import reprlib
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from opcheck import dtypes
+from opcheck.core import dtypes
 from opcheck.errors import FileError, did_you_mean
 from opcheck.userfiles import line_of
 

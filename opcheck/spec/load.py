@@ -11,12 +11,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from opcheck.core.traits import Traits
 from opcheck.errors import FileError, UsageError, did_you_mean
 from opcheck.spec.fields import Field
 from opcheck.spec.model import Spec
 from opcheck.spec.parse import read_spec, short_name
 from opcheck.spec.templates import check_template
-from opcheck.spec.traits import Traits
 from opcheck.userfiles import line_of, load_yaml
 
 _SUFFIXES = (".yaml", ".yml")

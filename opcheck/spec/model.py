@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from opcheck.core.traits import Tolerance, Traits
 from opcheck.spec.fields import Field
-from opcheck.spec.traits import Tolerance, Traits
 
 LEVELS = ("smoke", "standard", "full")
 LAYOUTS = ("contiguous", "transposed", "sliced", "offset", "expanded", "channels_last")
 FORMS = ("plain", "inplace", "out")
 #: What an argument can name in torch besides dtypes.
 TORCH_NAMES = ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d", "strided")
-#: The names that a spec's `data` may list. `opcheck.cases.recipes` says what each one draws.
+#: The names that a spec's `data` may list. `opcheck.cases.expand.recipes` says what each one draws.
 RECIPES = (
     *("normal", "ladder", "moderate", "special", "points", "halves", "whole", "ties", "distinct"),
     *(

@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from opcheck.core.traits import Tolerance, Traits
 from opcheck.errors import NotAnOperator
 from opcheck.spec.arguments import CALL_KEYS, read_arguments
 from opcheck.spec.fields import Field
@@ -19,7 +20,6 @@ from opcheck.spec.model import FORMS, LEVELS, MAX_CASES, Spec, WrittenCase
 from opcheck.spec.names import check_operator_name
 from opcheck.spec.templates import TEMPLATE_KEYS, read_axes, read_template
 from opcheck.spec.tensors import read_number
-from opcheck.spec.traits import Tolerance, Traits
 from opcheck.userfiles import YamlMap, load_yaml
 
 SPEC_KEYS = (

@@ -7,12 +7,12 @@ from typing import Any
 
 import msgspec
 
-from opcheck import dtypes
+from opcheck.core import dtypes
+from opcheck.core.traits import Traits
 from opcheck.spec.fields import DTYPE_GROUPS
 from opcheck.spec.model import FORMS, LAYOUTS, LEVELS, RECIPES
 from opcheck.spec.parse import CASE_KEYS, SPEC_KEYS, TOLERANCE_KEYS, families
 from opcheck.spec.tensors import DATA_KINDS, TENSOR_KEYS
-from opcheck.spec.traits import Traits
 
 _TEXT, _FLAG, _NUMBER = {"type": "string"}, {"type": "boolean"}, {"type": ["number", "string"]}
 

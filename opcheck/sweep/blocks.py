@@ -8,11 +8,11 @@ from typing import Any
 
 import msgspec
 
-from opcheck.cases.expand import expand
+from opcheck.cases.expand.specs import expand
 from opcheck.cases.ids import identified
-from opcheck.cases.model import Case, Data
+from opcheck.core.case import Case, Data
 from opcheck.errors import UsageError
-from opcheck.runner.selection import nearest
+from opcheck.runner.plan.selection import nearest
 from opcheck.spec.load import builtin_traits, load_specs, parse_spec
 
 BITS = {"float16": 16, "bfloat16": 16, "float32": 32}

@@ -5,7 +5,7 @@ from device_cases import call_of, tensor
 from opcheck.backends.base import Refusal
 from opcheck.backends.eager import run_eager
 from opcheck.backends.registry import open_backend
-from opcheck.cases.tensors import SENTINEL, digest
+from opcheck.cases.data.tensors import SENTINEL, digest
 
 LAYOUTS = ["contiguous", "transposed", "sliced", "offset", "channels_last"]
 
@@ -22,7 +22,7 @@ def test_output_and_gradient_in_every_layout(cpu, layout):
     outcome = cpu.run(call)
     assert torch.equal(outcome.outputs[0], x * y) and not outcome.outputs[0].requires_grad
     assert torch.equal(outcome.grads[0], call.cotangents[0] * y) and outcome.grads[1] is None
-    assert torch.equal(outcome.inputs[0], x) and not outcome.overrun and cpu.is_baseline
+    assert torch.equal(outcome.inputs[0], x) and not outcome.overrun and cpu.is_yardstick
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -37,7 +37,7 @@ def test_the_file_runs_its_own_kernels_and_no_others(kernel_file):
     outcome = backend.run(call)
     assert torch.equal(outcome.outputs[0], 3 * call.tensors[0])
     assert torch.equal(outcome.grads[0], 3 * call.cotangents[0])
-    assert backend.info.operators == ["torch.exp"] and not backend.is_baseline
+    assert backend.info.operators == ["torch.exp"] and not backend.is_yardstick
     assert torch.get_default_dtype() is torch.float32
     with pytest.raises(Refusal, match="no kernel for"):
         backend.run(call_of("torch.log", tensor(4)))

@@ -11,8 +11,8 @@ from on_npu_double import on_double
 from opcheck.backends.base import Refusal
 from opcheck.backends.kernels import KernelBackend
 from opcheck.backends.registry import open_backend, probe
-from opcheck.cases.model import Constant
-from opcheck.cases.tensors import digest
+from opcheck.cases.data.tensors import digest
+from opcheck.core.case import Constant
 
 
 def npu(**options):

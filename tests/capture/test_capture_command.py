@@ -7,7 +7,7 @@ import sys
 import pytest
 import torch
 
-from opcheck.cases.expand import expand
+from opcheck.cases.expand.specs import expand
 from opcheck.spec.load import load_specs
 
 F = "torch.nn.functional"

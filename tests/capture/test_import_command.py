@@ -9,7 +9,7 @@ import pytest
 
 from opcheck.capture.conversion import Conversion
 from opcheck.capture.writing import write_specs
-from opcheck.cases.expand import expand
+from opcheck.cases.expand.specs import expand
 from opcheck.spec.load import load_specs
 
 F = "torch.nn.functional"

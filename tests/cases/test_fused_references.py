@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 from torch.testing import assert_close
 
-from opcheck.cases import references as ref
+from opcheck.cases.operators import references as ref
 
 
 def same(got, expected):

@@ -1,8 +1,9 @@
 import pytest
 import torch
 
-from opcheck.cases import operators, references
-from opcheck.cases.operators import allow_modules, resolve
+from opcheck.cases.operators import references
+from opcheck.cases.operators import resolve as operators
+from opcheck.cases.operators.resolve import allow_modules, resolve
 from opcheck.errors import NotAnOperator, OperatorMissing, UsageError
 
 OPERATORS = """

@@ -8,10 +8,10 @@ import pytest
 import torch
 from device_cases import case_of, tensor
 
-from opcheck import dtypes
-from opcheck.cases import values as kinds
-from opcheck.cases.tensors import arrange, digest, make_cotangent, make_inputs
-from opcheck.cases.values_formats import FORMATS
+from opcheck.cases.data import kinds
+from opcheck.cases.data.tensors import arrange, digest, make_cotangent, make_inputs
+from opcheck.core import dtypes
+from opcheck.core.formats import FORMATS
 from opcheck.errors import CannotJudge
 
 pytestmark = pytest.mark.filterwarnings("error")

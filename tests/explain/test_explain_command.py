@@ -10,10 +10,10 @@ from judging import case_of
 
 from opcheck.backends.registry import open_backend
 from opcheck.cli.explain import command
+from opcheck.core.settings import Settings
 from opcheck.errors import NotAnOperator, UsageError
 from opcheck.explain.finding import choose
 from opcheck.judge.results import unjudged
-from opcheck.judge.settings import Settings
 from opcheck.judge.trial import Trial
 from opcheck.report.io import read_report, write_report
 from opcheck.report.model import Environment, Run

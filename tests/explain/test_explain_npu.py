@@ -5,11 +5,11 @@ from exported_cases import F, judged, noise, written
 from on_npu_double import on_double
 
 from opcheck.backends.registry import open_backend
+from opcheck.core.settings import Settings
 from opcheck.explain import facts
 from opcheck.explain.scene import Scene
 from opcheck.explain.script import write_script
 from opcheck.explain.shrink import Shrinker
-from opcheck.judge.settings import Settings
 
 
 @on_double(faults={"silu": "format"})

@@ -15,14 +15,14 @@ from hypothesis import strategies as st
 
 from opcheck.backends import registry
 from opcheck.backends.registry import open_backend
-from opcheck.cases import operators
+from opcheck.cases.operators import resolve as operators
+from opcheck.core.settings import Settings
 from opcheck.explain import facts, launch, literals
 from opcheck.explain.finding import Symptom
 from opcheck.explain.sample import Sample, same_bits
 from opcheck.explain.scene import Scene
 from opcheck.explain.script import write_script
 from opcheck.explain.shrink import Shrinker
-from opcheck.judge.settings import Settings
 from opcheck.report.model import BackendInfo, Check, Worst
 
 INDEX = {"shape": [9], "dtype": "int64", "integers": [0, 12]}

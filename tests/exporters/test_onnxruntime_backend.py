@@ -14,9 +14,9 @@ from opcheck.backends.onnx import backward, export, graphs
 from opcheck.backends.onnx.graphs import Graph, GraphStore, Request
 from opcheck.backends.registry import open_backend, probe
 from opcheck.backends.tracing import placeholders, signature
-from opcheck.cases.calling import invoke
-from opcheck.cases.operators import resolve
-from opcheck.cases.tensors import make_inputs
+from opcheck.cases.data.tensors import make_inputs
+from opcheck.cases.operators.resolve import resolve
+from opcheck.core.call import invoke
 from opcheck.errors import UsageError
 
 NAN = float("nan")

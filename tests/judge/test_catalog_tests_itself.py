@@ -8,10 +8,10 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from opcheck.backends.base import Backend
 from opcheck.backends.eager import run_eager
-from opcheck.cases.calling import flatten, invoke
-from opcheck.cases.expand import expand
-from opcheck.cases.operators import resolve
-from opcheck.judge.settings import Settings
+from opcheck.cases.expand.specs import expand
+from opcheck.cases.operators.resolve import resolve
+from opcheck.core.call import flatten, invoke
+from opcheck.core.settings import Settings
 from opcheck.judge.trial import Trial
 from opcheck.report.model import FINDINGS, BackendInfo
 from opcheck.spec.load import load_specs

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from judging import INF, NAN, case_of, check, judge, values
 
-from opcheck.cases.tensors import make_inputs
+from opcheck.cases.data.tensors import make_inputs
 from opcheck.judge.arrays import flat
 from opcheck.judge.differentiable import reference_for
 from opcheck.judge.evidence import SHARED

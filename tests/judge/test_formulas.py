@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from opcheck.cases.expand import expand
-from opcheck.cases.tensors import make_inputs
+from opcheck.cases.data.tensors import make_inputs
+from opcheck.cases.expand.specs import expand
 from opcheck.judge import definition
 from opcheck.judge.arrays import flat
 from opcheck.judge.differentiable import reference_for

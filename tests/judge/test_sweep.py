@@ -5,7 +5,7 @@ import sys
 import pytest
 import torch
 
-from opcheck.cases.tensors import make_inputs
+from opcheck.cases.data.tensors import make_inputs
 from opcheck.errors import UsageError
 from opcheck.report.model import Check, Result, Sweep
 from opcheck.sweep.blocks import blocks_of, operator_named

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from report.samples import HOSTILE, check, hostile_report, opcheck, report, result, save
 from rich.console import Console
 
-from opcheck import dtypes
+from opcheck.core import dtypes
 from opcheck.report import terminal, text
 from opcheck.report.findings import describe, rerun_command
 from opcheck.report.model import BackendInfo, Environment, Run, Sweep

@@ -6,7 +6,7 @@ import pytest
 from runner.runner_harness import Done
 
 from opcheck import cli
-from opcheck.runner.site import LocalSite
+from opcheck.runner.sites.local import LocalSite
 
 
 class _SharedSite(LocalSite):

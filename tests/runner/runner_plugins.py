@@ -7,7 +7,7 @@ import torch
 
 from opcheck.backends.base import Backend
 from opcheck.backends.eager import run_eager
-from opcheck.cases.operators import resolve
+from opcheck.cases.operators.resolve import resolve
 from opcheck.errors import BackendUnavailable
 from opcheck.report.model import BackendInfo
 

@@ -5,13 +5,13 @@ import torch
 
 from opcheck.backends.registry import open_backend
 from opcheck.cases import codec
-from opcheck.cases.tensors import make_inputs
+from opcheck.cases.data.tensors import make_inputs
 from opcheck.cases.unfit import Unfit
-from opcheck.judge.settings import Settings
+from opcheck.core.settings import Settings
 from opcheck.judge.trial import Trial
 
 pytest.importorskip("expecttest")
-from opcheck.cases.opinfo import entry_cases
+from opcheck.cases.opinfo.entries import entry_cases
 
 
 def cases(name, level="smoke", dtypes=()):

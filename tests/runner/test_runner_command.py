@@ -10,7 +10,7 @@ from rich.console import Console
 from runner.runner_harness import write_kernels, write_spec
 
 from opcheck.runner.progress import Progress
-from opcheck.runner.protocol import Job, Verdict
+from opcheck.runner.workers.protocol import Job, Verdict
 
 
 @pytest.fixture

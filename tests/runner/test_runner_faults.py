@@ -6,7 +6,7 @@ import sys
 import pytest
 from runner.runner_harness import is_running, spawn, wait_for, write_kernels, write_spec
 
-from opcheck.runner import machine
+from opcheck.runner.workers import machine
 
 
 def test_each_way_of_dying_costs_exactly_its_case(run, tmp_path):
@@ -54,7 +54,7 @@ def test_hangs_and_floods(run, tmp_path):
 
 
 def test_a_large_case_gets_more_time(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("opcheck.runner.lane._ELEMENTS_PER_TIMEOUT", 100)
+    monkeypatch.setattr("opcheck.runner.workers.lane._ELEMENTS_PER_TIMEOUT", 100)
     kernels = write_kernels(tmp_path, "time.sleep(0.6)")
     done = run(write_spec(tmp_path, [1, 5000]), "--backend", kernels, "--timeout", 0.2)
     assert done.statuses() == {1: "timeout", 5000: "pass"}
@@ -84,7 +84,7 @@ def test_a_crash_after_the_kernel_has_returned_is_still_the_kernels(run, tmp_pat
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads a process's size from /proc")
 def test_a_kernel_that_eats_memory_is_ended_before_the_machine_runs_out(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("opcheck.runner.process._LARGE", 1 << 20)
+    monkeypatch.setattr("opcheck.runner.workers.process._LARGE", 1 << 20)
 
     def free_memory():
         return 0 if any(is_running(int(eater.stem)) for eater in tmp_path.glob("*.eats")) else 1 << 34
@@ -100,7 +100,7 @@ def test_a_kernel_that_eats_memory_is_ended_before_the_machine_runs_out(run, tmp
 def test_a_call_that_takes_far_more_memory_than_it_can_need_is_ended_and_not_tried_again(
     run, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("opcheck.runner.lane._GROWTH", 1 << 20)
+    monkeypatch.setattr("opcheck.runner.workers.lane._GROWTH", 1 << 20)
     kernels = write_kernels(
         tmp_path,
         """

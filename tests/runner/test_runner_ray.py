@@ -11,7 +11,7 @@ import pytest
 from runner import runner_ray_cluster
 from runner.runner_harness import is_running, spawn, wait_for, write_kernels, write_spec
 
-from opcheck.runner.ray_site import resources_for
+from opcheck.runner.sites.ray import resources_for
 
 ENVIRONMENT = {**os.environ, **runner_ray_cluster.ENVIRONMENT}
 

@@ -6,15 +6,15 @@ import threading
 import pytest
 from runner.runner_harness import write_kernels, write_spec
 
-from opcheck.cases.expand import expand
-from opcheck.judge.settings import Settings
+from opcheck.cases.expand.specs import expand
+from opcheck.core.settings import Settings
 from opcheck.report.model import BackendInfo, Run
 from opcheck.report.selector import Selector
-from opcheck.runner.plan import make_plan
+from opcheck.runner.plan.batches import make_plan
+from opcheck.runner.plan.selection import Selection
 from opcheck.runner.pool import Pool
-from opcheck.runner.protocol import Target, Verdict
-from opcheck.runner.selection import Selection
 from opcheck.runner.session import Session
+from opcheck.runner.workers.protocol import Target, Verdict
 from opcheck.spec.load import parse_spec
 
 

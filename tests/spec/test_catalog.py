@@ -12,11 +12,11 @@ from functools import cache
 import pytest
 import torch
 
-from opcheck.cases.calling import bind, flatten, invoke
-from opcheck.cases.expand import expand, without_formats
-from opcheck.cases.model import Case
-from opcheck.cases.operators import resolve
-from opcheck.cases.tensors import make_inputs
+from opcheck.cases.data.tensors import make_inputs
+from opcheck.cases.expand.specs import expand, without_formats
+from opcheck.cases.operators.resolve import resolve
+from opcheck.core.call import bind, flatten, invoke
+from opcheck.core.case import Case
 from opcheck.spec.load import builtin_suites, builtin_traits, load_specs
 from opcheck.spec.model import Spec
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opcheck import userfiles
-from opcheck.cases.expand import expand
+from opcheck.cases.expand.specs import expand
 from opcheck.cli import list_specs, schema, validate
 from opcheck.errors import ExitCode, FileError, UsageError
 from opcheck.spec.load import builtin_root, load_specs

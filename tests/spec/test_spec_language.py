@@ -14,10 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opcheck.cases.codec import decode, encode
-from opcheck.cases.covering import cover_pairs
-from opcheck.cases.expand import expand
+from opcheck.cases.expand.covering import cover_pairs
+from opcheck.cases.expand.specs import expand
 from opcheck.cases.ids import identified
-from opcheck.cases.model import Case, Constant, Data, TensorSpec
+from opcheck.core.case import Case, Constant, Data, TensorSpec
 from opcheck.errors import FileError, UsageError
 from opcheck.spec.load import load_specs, parse_spec
 from opcheck.spec.parse import CASE_KEYS, SPEC_KEYS, families

@@ -22,8 +22,8 @@ from opcheck.backends.device import Device, processor
 from opcheck.backends.eager import run_eager
 from opcheck.backends.inductor.kernels import KernelBuilder
 from opcheck.backends.tracing import placeholders, quietly, signature, traceable
-from opcheck.cases.calling import flatten, invoke
-from opcheck.cases.model import Case, Constant, map_leaves
+from opcheck.core.call import flatten, invoke
+from opcheck.core.case import Case, Constant, map_leaves
 from opcheck.errors import BackendUnavailable, UsageError, describe
 from opcheck.report.model import BackendInfo
 

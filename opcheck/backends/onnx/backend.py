@@ -16,7 +16,7 @@ from opcheck.backends.onnx.backward import replay_backward
 from opcheck.backends.onnx.graphs import Graph, GraphStore, NoGraph, Request, exporter_versions
 from opcheck.backends.options import read_options
 from opcheck.backends.tracing import traceable
-from opcheck.cases.model import Case
+from opcheck.core.case import Case
 from opcheck.errors import BackendUnavailable, OpcheckError, UsageError, describe, did_you_mean
 from opcheck.report.model import BackendInfo
 

@@ -16,8 +16,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from opcheck.backends.tracing import placeholders, traceable
-from opcheck.cases.calling import flatten, invoke
-from opcheck.cases.model import Case
+from opcheck.core.call import flatten, invoke
+from opcheck.core.case import Case
 
 
 def call_functionally(case: Case, tensors: Sequence[Tensor]) -> list[Tensor]:

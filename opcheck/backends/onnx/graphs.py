@@ -14,7 +14,7 @@ import torch
 
 from opcheck.backends.cache import DiskCache, digest
 from opcheck.backends.tracing import signature
-from opcheck.cases.model import Case
+from opcheck.core.case import Case
 
 #: What a graph depends on besides torch. ONNX Runtime is not among them, so its releases share a cache.
 EXPORTER_PACKAGES = ("onnx", "onnxscript", "onnx-ir")
@@ -68,7 +68,7 @@ class GraphStore:
         self._decoder: msgspec.msgpack.Decoder[Graph | NoGraph] = msgspec.msgpack.Decoder(Graph | NoGraph)
         here = Path(__file__).parent
         sources = [here / f"{name}.py" for name in ("graphs", "export", "shortcuts", "slicing", "backward")]
-        sources += [here.parent / "tracing.py", here.parents[1] / "cases" / "calling.py"]
+        sources += [here.parent / "tracing.py", here.parents[1] / "core" / "call.py"]
         versions = repr((torch.__version__, torch.version.git_version, exporter_versions(), opset))
         self._disk = DiskCache("onnx", digest(versions, *(path.read_bytes() for path in sources))[:16])
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import torch
 
-from opcheck.cases import references
+from opcheck.cases.operators import references
 from torch_npu import npu
 from torch_npu.state import chip, warn_once
 

@@ -1,0 +1,59 @@
+"""Turns a `Data` recipe into numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from opcheck.cases.data import distributions as spread
+from opcheck.cases.data import planted, structured
+from opcheck.cases.data.consecutive import consecutive
+from opcheck.cases.data.draw import Draw
+from opcheck.core.case import Data
+from opcheck.core.formats import FORMATS, PARTS, Array
+from opcheck.errors import CannotJudge, did_you_mean
+
+KINDS: dict[str, Callable[..., Array]] = {
+    "values": spread.values,
+    "fill": spread.fill,
+    "uniform": spread.uniform,
+    "normal": spread.normal,
+    "integers": spread.integers,
+    "choice": spread.choice,
+    "nonzero": spread.nonzero,
+    "ladder": spread.ladder,
+    "moderate": spread.moderate,
+    "halves": spread.halves,
+    "ties": spread.ties,
+    "cotangent": spread.cotangent,
+    "consecutive": consecutive,
+    "special": planted.special,
+    "sparse": planted.sparse,
+    "points": planted.points,
+    "permutation": structured.permutation,
+    "distinct": structured.distinct,
+    "sorted": structured.ascending,
+    "probabilities": structured.probabilities,
+    "log_probabilities": structured.log_probabilities,
+    "mask": structured.mask,
+    "well_conditioned": structured.well_conditioned,
+    "positive_definite": structured.positive_definite,
+}
+
+
+def generate(data: Data, shape: tuple[int, ...], dtype: str, key: str, turn: int = 0) -> Array:
+    """An array that depends on these arguments alone. bfloat16 comes as its bits, in int16."""
+    if data.kind not in KINDS:
+        raise CannotJudge(f"no kind of data is called {data.kind!r}{did_you_mean(data.kind, KINDS)}")
+    draw = Draw(key, shape, PARTS.get(dtype) or FORMATS[dtype], turn)
+    if not draw.size:
+        return np.empty(shape, dtype if dtype in PARTS else draw.form.storage)
+    try:
+        flat = KINDS[data.kind](draw, *data.params)
+        if dtype in PARTS:
+            draw.imaginary = True
+            flat = np.stack((flat, KINDS[data.kind](draw, *data.params)), axis=-1).view(dtype)
+        return flat.reshape(shape)
+    except (ValueError, OverflowError) as error:
+        raise CannotJudge(f"cannot make {data.kind} data of {dtype} {list(shape)}: {error}") from error

@@ -1,0 +1,150 @@
+"""A case and a seed give tensors; a tensor and a layout give memory on a device."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from opcheck.cases.data.kinds import generate
+from opcheck.core.case import Case, Data, TensorSpec
+from opcheck.core.formats import FORMATS, PARTS, Array
+from opcheck.core.layouts import Placement, placement, stored_shape
+from opcheck.errors import CannotJudge
+
+#: Fills padding and `out=` tensors. It is finite, since an honest kernel may load padding and multiply it
+#: by zero, and every dtype holds it exactly (bool as True).
+SENTINEL = 77
+_COTANGENT = Data("cotangent")
+_dtype_text = cache(str)
+
+
+def make_inputs(case: Case, seed: int) -> list[Tensor]:
+    """Contiguous host tensors in the order of `case.inputs`, without dimension names."""
+    tensors = []
+    turns: dict[str, int] = {}
+    for position, (_, spec) in enumerate(case.inputs):
+        _check_names(spec)
+        turn = turns[spec.data.kind] = turns.get(spec.data.kind, -1) + 1
+        place = placement(spec)
+        shape = spec.shape if place is None or spec.data.kind == "values" else stored_shape(spec)
+        array = generate(spec.data, shape, spec.dtype, f"{seed} {position} {case.id}", turn)
+        if place is not None:
+            array = _as_memory_allows(array, spec, place)
+        tensors.append(_to_tensor(array, spec.dtype))
+    return tensors
+
+
+def make_cotangent(
+    case: Case, seed: int, index: int, shape: Sequence[int], dtype: torch.dtype | str
+) -> Tensor:
+    """The gradient that flows into output `index`: random, of both signs, and from 0.25 to 1.25 in size.
+
+    One near zero would hide a wrong derivative at its element.
+    """
+    name = _dtype_text(dtype).removeprefix("torch.")
+    if name not in FORMATS and name not in PARTS:
+        raise CannotJudge(f"opcheck cannot make a {name} gradient")
+    key = f"{seed} cotangent {index} {case.id}"
+    return _to_tensor(generate(_COTANGENT, tuple(shape), name, key), name)
+
+
+def digest(tensors: Iterable[Tensor]) -> str:
+    """Eight hex digits that change with any dtype, shape or bit. They tell runs apart, not forgeries."""
+    state = 0
+    for tensor in tensors:
+        state = zlib.crc32(f"{_dtype_text(tensor.dtype)}{tuple(tensor.shape)}".encode(), state)
+        if tensor.numel():
+            state = zlib.crc32(_memory(tensor), state)  # type: ignore[arg-type]
+    return f"{state:08x}"
+
+
+def arrange(tensor: Tensor, spec: TensorSpec, to_device: Callable[[Tensor], Tensor] = torch.clone) -> Tensor:
+    """A fresh copy of a host tensor, in the layout and with the dimension names that `spec` gives."""
+    return named(lay_out(tensor, spec, to_device)[0], spec)
+
+
+def lay_out(
+    tensor: Tensor, spec: TensorSpec, to_device: Callable[[Tensor], Tensor]
+) -> tuple[Tensor, Tensor | None]:
+    """The copy, and the flat storage that it is a view of, if it is not simply contiguous.
+
+    A transfer may make a strided tensor contiguous, so the storage travels and the view is taken there.
+    """
+    place = placement(spec)
+    if place is None:
+        return to_device(tensor), None
+    storage = torch.full((place.size,), SENTINEL, dtype=tensor.dtype)
+    shape = stored_shape(spec)
+    source = tensor if shape == spec.shape else tensor[tuple(map(slice, shape))]
+    storage.as_strided(shape, place.strides, place.offset).copy_(source)
+    if to_device is not torch.clone:
+        storage = to_device(storage)
+    return storage.as_strided(spec.shape, place.strides, place.offset).detach(), storage
+
+
+def read_back(storage: Tensor, spec: TensorSpec) -> tuple[Tensor, bool]:
+    """The tensor inside a host copy of `lay_out`'s storage, and whether the padding was written to."""
+    place = placement(spec)
+    assert place is not None
+    tensor = storage.as_strided(spec.shape, place.strides, place.offset)
+    if spec.layout in ("transposed", "channels_last", "expanded"):
+        return tensor, False
+    padding = storage.clone()
+    padding.as_strided(stored_shape(spec), place.strides, place.offset).fill_(SENTINEL)
+    return tensor, not torch.equal(padding, torch.full_like(padding, SENTINEL))
+
+
+def named(tensor: Tensor, spec: TensorSpec) -> Tensor:
+    if spec.names is None:
+        return tensor
+    _check_names(spec)
+    return getattr(tensor, "refine_names")(*spec.names)  # noqa: B009 (newer torch lacks it)
+
+
+def _check_names(spec: TensorSpec) -> None:
+    if spec.names is not None and not hasattr(Tensor, "refine_names"):
+        raise CannotJudge(f"torch {torch.__version__} has no named tensors")
+
+
+def _as_memory_allows(array: Array, spec: TensorSpec, place: Placement) -> Array:
+    """The full shape, with elements that share an address made equal."""
+    if array.ndim:
+        array = array[tuple(map(slice, stored_shape(spec)))]
+    if spec.layout == "strided":
+        reach = 0
+        for stride, size in sorted(zip(place.strides, array.shape, strict=True)):
+            if size > 1 and stride <= reach:
+                addresses = np.tensordot(place.strides, np.indices(array.shape), axes=1).reshape(-1)
+                _, first, inverse = np.unique(addresses, return_index=True, return_inverse=True)
+                array = array.reshape(-1)[first][inverse].reshape(array.shape)
+                break
+            reach += stride * (size - 1)
+    return array if array.shape == spec.shape else np.broadcast_to(array, spec.shape).copy()
+
+
+def _to_tensor(array: Array, dtype: str) -> Tensor:
+    if not array.size:
+        # numpy gives an empty array other strides than torch does.
+        return torch.empty(array.shape, dtype=getattr(torch, dtype))
+    tensor = torch.from_numpy(array)
+    return tensor.view(torch.bfloat16) if dtype == "bfloat16" else tensor
+
+
+def as_array(tensor: Tensor) -> Array:
+    """A host tensor as numpy sees it, sharing its memory where that is possible."""
+    try:
+        return tensor.numpy()
+    except RuntimeError:
+        # `force` costs four torch calls, more than comparing a small tensor does.
+        return tensor.numpy(force=True)
+
+
+def _memory(tensor: Tensor) -> Array:
+    if tensor.dtype is torch.bfloat16:
+        tensor = tensor.detach().resolve_neg().view(torch.int16)
+    return np.ascontiguousarray(as_array(tensor))

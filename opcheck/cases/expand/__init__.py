@@ -1,0 +1,1 @@
+"""A spec's cases."""

@@ -1,0 +1,49 @@
+"""Spec -> cases. The result depends on the spec and the level alone: not on the seed, nor on torch."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from opcheck.cases.expand.building import build
+from opcheck.cases.expand.generate import generate
+from opcheck.cases.ids import identified
+from opcheck.core.case import Arg, Case, TensorSpec, map_leaves
+from opcheck.errors import FileError
+from opcheck.spec.model import LEVELS, MAX_CASES, Spec
+
+
+def expand(spec: Spec, level: str = "standard", dtypes: Sequence[str] = ()) -> Iterator[Case]:
+    """The spec's cases, each once. Every level holds all cases of the levels below it."""
+    seen = set()
+    for case in _cases(spec, LEVELS.index(level), dtypes):
+        if case.id not in seen:
+            seen.add(case.id)
+            if len(seen) > MAX_CASES:
+                raise FileError(
+                    spec.path, spec.line, f"this spec has more than the limit of {MAX_CASES:,} cases"
+                )
+            yield case
+
+
+def without_formats(case: Case) -> Case:
+    """The case as it runs off the NPU. Cases that differ only in format get the same id."""
+    if all(tensor.npu_format is None for _, tensor in case.inputs):
+        return case
+
+    def plain(leaf: Arg) -> Arg:
+        return dataclasses.replace(leaf, npu_format=None) if isinstance(leaf, TensorSpec) else leaf
+
+    kwargs = {name: map_leaves(arg, plain) for name, arg in case.kwargs.items()}
+    state = {name: plain(tensor) for name, tensor in case.state.items()}
+    return identified(
+        dataclasses.replace(case, args=map_leaves(case.args, plain), kwargs=kwargs, state=state)
+    )
+
+
+def _cases(spec: Spec, level: int, dtypes: Sequence[str]) -> Iterator[Case]:
+    for written in spec.cases:
+        if LEVELS.index(written.level) <= level and (not dtypes or written.dtype in dtypes):
+            yield build(spec, written)
+    if spec.template:
+        yield from generate(spec, spec.template, level, dtypes)

@@ -1,0 +1,1 @@
+"""What every other package shares: the Case, number formats, and the one way to make a call."""

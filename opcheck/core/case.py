@@ -1,0 +1,124 @@
+"""A Case: one call of one operator, as plain data that any process can turn into tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from opcheck.core.traits import Tolerance, Traits
+
+Layout = Literal["contiguous", "transposed", "sliced", "offset", "expanded", "channels_last", "strided"]
+#: "inplace" changes and returns its first argument; "out" is given `out=`.
+Form = Literal["plain", "inplace", "out"]
+
+
+@dataclass(frozen=True)
+class Data:
+    """A recipe for a tensor's values, such as `Data("uniform", (-2, 100))`.
+
+    `Data("values", flat)` holds the elements themselves in row-major order, and
+    `Data("fill", (x,))` one value for all.
+    """
+
+    kind: str
+    params: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    shape: tuple[int, ...]
+    dtype: str
+    data: Data
+    layout: Layout = "contiguous"
+    #: Element strides, for the "strided" layout alone.
+    strides: tuple[int, ...] | None = None
+    npu_format: int | None = None
+    names: tuple[str, ...] | None = None
+    #: Whether this input's gradient is checked.
+    grad: bool = False
+
+    @property
+    def numel(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A dtype or memory format as an argument: `Constant("float32")` is `torch.float32`."""
+
+    name: str
+
+
+#: None, bool, int, float, complex, str, TensorSpec, Constant, or a tuple of these.
+Arg = Any
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    #: The operator under test, as reports name it.
+    op: str
+    #: The dotted name that is called: `op` itself, or its in-place twin.
+    function: str
+    dtype: str
+    args: tuple[Arg, ...] = ()
+    kwargs: dict[str, Arg] = field(default_factory=dict)
+    form: Form = "plain"
+    #: Set if `function` is a `torch.nn.Module` class: its constructor's keyword arguments.
+    init: dict[str, Arg] | None = None
+    #: The module's parameters and buffers by name. They are inputs like any other.
+    state: dict[str, TensorSpec] = field(default_factory=dict)
+    #: A dotted name, with the same arguments, that stands in for `function` on the CPU.
+    reference: str | None = None
+    #: Set if the call is invalid and must be refused: says what is wrong with it.
+    raises: str | None = None
+    traits: Traits = field(default_factory=Traits)
+    tolerance: Tolerance | None = None
+    #: The name of the spec that made it.
+    spec: str = ""
+
+    def called(self, name: str) -> Case:
+        """The same case under another id. `dataclasses.replace` would forget what was worked out about it."""
+        case = object.__new__(type(self))
+        vars(case).update(vars(self), id=name)
+        return case
+
+    @cached_property
+    def inputs(self) -> tuple[tuple[str, TensorSpec], ...]:
+        """Every tensor with its label (`0`, `1.2`, `weight`), in the order that all lists of tensors keep."""
+        named = (*enumerate(self.args), *self.kwargs.items(), *self.state.items())
+        return tuple(found for label, arg in named for found in _tensors(str(label), arg))
+
+    @cached_property
+    def targets(self) -> range:
+        """The positions in `inputs` that an in-place call overwrites: all of its first argument."""
+        if self.form != "inplace" or not self.inputs:
+            return range(0)
+        arguments = [label.partition(".")[0] for label, _ in self.inputs]
+        return range(arguments.count(arguments[0]))
+
+    @cached_property
+    def grad(self) -> bool:
+        return any(tensor.grad for _, tensor in self.inputs)
+
+    @cached_property
+    def numel(self) -> int:
+        return sum(tensor.numel for _, tensor in self.inputs)
+
+
+def _tensors(label: str, arg: Arg) -> Iterator[tuple[str, TensorSpec]]:
+    if isinstance(arg, TensorSpec):
+        yield label, arg
+    elif isinstance(arg, tuple):
+        for position, item in enumerate(arg):
+            yield from _tensors(f"{label}.{position}", item)
+
+
+def map_leaves(arg: Arg, change: Callable[[Arg], Any]) -> Any:
+    """Apply `change` to every value inside `arg`, in the order of `Case.inputs`."""
+    if not isinstance(arg, tuple):
+        return change(arg)
+    return tuple([map_leaves(item, change) if isinstance(item, tuple) else change(item) for item in arg])

@@ -1,0 +1,57 @@
+"""Where a tensor's elements lie in memory. Plain arithmetic, so that any device can rebuild it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from opcheck.core.case import TensorSpec
+
+
+class Placement(NamedTuple):
+    strides: tuple[int, ...]
+    offset: int
+    #: Elements in the flat storage. What the tensor does not cover is padding that must stay as it is.
+    size: int
+
+
+def placement(tensor: TensorSpec) -> Placement | None:
+    """Strides, offset and storage size; None for an ordinary contiguous tensor."""
+    if tensor.layout == "contiguous":
+        return None
+    shape, rank, layout = tensor.shape, len(tensor.shape), tensor.layout
+    if tensor.numel == 0 or (rank == 0 and layout != "offset"):
+        return None
+    axes, offset, padding = list(range(rank)), 0, 0
+    if layout == "transposed":
+        strides = _dense(shape, axes[::-1])
+    elif layout == "channels_last":
+        strides = _dense(shape, [0, *axes[2:], 1] if rank > 2 else axes)
+    elif layout == "sliced":
+        strides, offset, padding = tuple(2 * s for s in _dense(shape, axes)), 1, 1
+    elif layout == "offset":
+        # Three elements in, the data is aligned to no vector width.
+        strides, offset, padding = _dense(shape, axes), 3, 5
+    elif layout == "expanded":
+        strides = (0, *_dense(shape[1:], axes[:-1]))
+    else:
+        assert tensor.strides is not None
+        strides = tensor.strides
+    last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    return Placement(strides, offset, offset + last + 1 + padding)
+
+
+def stored_shape(tensor: TensorSpec) -> tuple[int, ...]:
+    """The shape with 1 for each axis that repeats one element, so values are drawn only once."""
+    place = placement(tensor)
+    if place is None:
+        return tensor.shape
+    return tuple(size if stride else 1 for size, stride in zip(tensor.shape, place.strides, strict=True))
+
+
+def _dense(shape: Sequence[int], outermost_first: Sequence[int]) -> tuple[int, ...]:
+    strides, step = [0] * len(shape), 1
+    for axis in reversed(outermost_first):
+        strides[axis] = step
+        step *= shape[axis]
+    return tuple(strides)

@@ -1,0 +1,1 @@
+"""What runs: the selected cases, in batches, on the backends that are there."""

@@ -1,0 +1,233 @@
+"""The parent's handle on one worker process: sends a request, and watches until it is answered or dead."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import math
+import os
+import re
+import select
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import opcheck
+from opcheck.runner.workers import machine
+from opcheck.runner.workers.forkserver import ForkServer
+from opcheck.runner.workers.protocol import Mark, Step, scratch_file
+from opcheck.runner.workers.worker import Ask, Judge, Raised
+
+T = TypeVar("T")
+#: "killed" is from outside, mostly for want of memory; "greed" is for a step that took too much of it.
+Kind = Literal["crash", "timeout", "killed", "greed"]
+
+#: Results are collected this often. Waking for each would cost more than a small case does.
+_TICK = 0.05
+_LOG_KEPT = 1 << 15
+_LOG_REPORTED = 2000
+#: A worker that holds more than the first is ended when the machine has less than the second left.
+_LARGE, _RESERVE = 1 << 30, 1 << 29
+#: What `faulthandler` prints. Frames from opcheck's own outwards, and the list of modules, tell nothing.
+_DUMP = re.compile(
+    r"^(Stack|Current thread).*\n(?P<frames>(  .*\n)*)(\nExtension modules: .*\n?)?", re.MULTILINE
+)
+_OWN_FRAME = f'  File "{os.path.dirname(opcheck.__file__)}{os.sep}'
+
+
+class Died(Exception):
+    """The worker is gone, by its own doing or because it had to be ended."""
+
+    def __init__(self, kind: Kind, reason: str, log: str, step: Step) -> None:
+        super().__init__(kind, reason, log, step)
+        self.kind, self.reason, self.log, self.step = kind, reason, log, step
+
+    def __str__(self) -> str:
+        """With the last line of its output, for where there is no room for the log."""
+        said = [
+            line for line in self.log.splitlines() if line.strip() and not line.startswith(("  ", "Fatal Py"))
+        ]
+        return f"{self.reason} (its last output: {said[-1][-200:]})" if said else self.reason
+
+
+class Cancelled(Exception):
+    """The run was told to stop."""
+
+
+class Limits(NamedTuple):
+    """What one step may take."""
+
+    seconds: float
+    #: Bytes by which the process may grow, besides twice what it held when the step began.
+    growth: float = math.inf
+
+
+@dataclass
+class _Clock:
+    step: Step
+    spent: float = 0.0
+    held: int = 0
+
+
+class Process:
+    def __init__(self, server: ForkServer, cancel: threading.Event | None = None) -> None:
+        self._server, self._cancel = server, cancel or threading.Event()
+        ours, theirs = socket.socketpair()
+        self._requests = Connection(ours.detach())
+        self._results, results = os.pipe()
+        self._output, output = os.pipe()
+        mark = scratch_file()
+        self._mark = Mark(mark)
+        #: Where a backend that reads its own standard error keeps it during a call.
+        self._spool = scratch_file()
+        self._log, self._partial = b"", b""
+        self._pid: int | None = None
+        self._code = 0
+        for descriptor in (self._results, self._output):
+            os.set_blocking(descriptor, False)
+        with contextlib.suppress(AttributeError, OSError):
+            fcntl.fcntl(self._results, fcntl.F_SETPIPE_SZ, 1 << 18)
+        passed = [theirs.detach(), results, output, mark, os.dup(self._spool)]
+        try:
+            self._pid = server.fork(passed)
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            for descriptor in passed:
+                os.close(descriptor)
+
+    @property
+    def step(self) -> Step:
+        return self._mark.read()
+
+    def exchange(
+        self, request: Judge | Ask, limit: Callable[[Step], Limits]
+    ) -> Generator[list[bytes], None, Any]:
+        """Yield lines of results as they come, then return the reply, or raise `Died`."""
+        self._log = b""
+        with contextlib.suppress(OSError):  # A dead worker is noticed below.
+            self._requests.send(request)
+        poller = select.poll()
+        for descriptor in (self._requests.fileno(), self._output):
+            poller.register(descriptor, select.POLLIN)
+        clock, last = _Clock(self.step), time.monotonic()
+        while True:
+            ready = dict(poller.poll(_TICK * 1000))
+            if self._output in ready and self._read_log() == b"":
+                poller.unregister(self._output)
+            if lines := self._read_results():
+                yield lines
+            if self._cancel.is_set():
+                raise Cancelled
+            if self._requests.fileno() in ready:
+                try:
+                    return self._requests.recv()
+                except Exception:  # The end of the stream, or what a damaged worker wrote into it.
+                    raise self.died() from None
+            now = time.monotonic()
+            if now - last >= _TICK:
+                # A long gap means that the parent was suspended, or the machine was: not the kernel's time.
+                trouble, last = self._watch(clock, min(now - last, 1.0), limit), now
+                if trouble is not None:
+                    if lines := self._read_results():
+                        yield lines
+                    raise trouble
+
+    def died(self, kind: Kind = "crash", reason: str | None = None) -> Died:
+        """End the worker, if it has not ended, and say how it went."""
+        self._end()
+        for _ in range(64):
+            if not self._read_log():
+                break
+        spooled = os.pread(self._spool, _LOG_REPORTED, max(os.fstat(self._spool).st_size - _LOG_REPORTED, 0))
+        if kind == "crash" and reason is None and self._code == -signal.SIGKILL:
+            kind = "killed"
+        return Died(kind, reason or _describe_exit(self._code), _tidy(self._log + spooled), self.step)
+
+    def close(self) -> None:
+        if not self._requests.closed:
+            self._end()
+            self._requests.close()
+            self._mark.close()
+            for descriptor in (self._results, self._output, self._spool):
+                os.close(descriptor)
+
+    def _watch(self, clock: _Clock, elapsed: float, limit: Callable[[Step], Limits]) -> Died | None:
+        assert self._pid is not None
+        step, held = self.step, machine.resident_memory(self._pid)
+        if step != clock.step:
+            clock.step, clock.spent, clock.held = step, 0.0, held
+            return None
+        clock.spent += elapsed
+        # The socket does not tell if a process that the kernel forked still holds it open.
+        if self._server.has_ended(self._pid):
+            return self.died()
+        seconds, growth = limit(step)
+        if clock.spent > seconds:
+            return self.died("timeout", f"no answer within {seconds:.3g} s")
+        # What it held includes the reference, and so allows for an output far larger than the inputs.
+        if held - clock.held > growth + 2 * clock.held:
+            return self.died("greed", f"the call took over {growth / (1 << 30):.3g} GB of memory")
+        # Left to the system, a container may be killed whole, parent and all.
+        if held > _LARGE and machine.free_memory() < _RESERVE:
+            return self.died("killed", "the process ran the machine out of memory")
+        return None
+
+    def _end(self) -> None:
+        if self._pid is not None:
+            self._code, self._pid = self._server.end(self._pid), None
+
+    def _read_log(self) -> bytes | None:
+        """What was read: empty at the end of the stream, None if nothing is waiting."""
+        try:
+            chunk = os.read(self._output, 1 << 16)
+        except BlockingIOError:
+            return None
+        self._log = (self._log + chunk)[-_LOG_KEPT:]
+        return chunk
+
+    def _read_results(self) -> list[bytes]:
+        with contextlib.suppress(BlockingIOError):
+            while chunk := os.read(self._results, 1 << 18):
+                self._partial += chunk
+        *lines, self._partial = self._partial.split(b"\n")
+        return lines
+
+
+def ask(server: ForkServer, function: Callable[..., T], *args: Any, seconds: float = 600.0) -> T:
+    """Call `function` in a worker of its own. Raises `Died`, or the `OpcheckError` that it raised."""
+    with contextlib.closing(Process(server)) as process:
+        exchange = process.exchange(Ask(function, args), lambda _: Limits(seconds))
+        try:
+            while True:
+                next(exchange)
+        except StopIteration as end:
+            reply = end.value
+    if isinstance(reply, Raised):
+        raise RuntimeError(f"in a worker:\n{reply.error}") if isinstance(reply.error, str) else reply.error
+    return reply
+
+
+def _describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"the process exited with status {code}"
+    try:
+        name = signal.Signals(-code).name
+    except ValueError:
+        name = f"signal {-code}"
+    meaning = "as when memory runs out" if -code == signal.SIGKILL else signal.strsignal(-code)
+    return f"the process was killed by {name} ({meaning})"
+
+
+def _tidy(log: bytes) -> str:
+    def kernel_frames(dump: re.Match[str]) -> str:
+        frames = dump["frames"].partition(_OWN_FRAME)[0]
+        return "".join(frames.splitlines(keepends=True)[:5])
+
+    return _DUMP.sub(kernel_frames, log.decode(errors="replace")).strip()[-_LOG_REPORTED:]

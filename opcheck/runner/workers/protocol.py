@@ -1,0 +1,138 @@
+"""What passes between the parent and a worker."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import pickle
+import struct
+import tempfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+import msgspec
+
+from opcheck.core.case import Case
+from opcheck.core.settings import Settings
+from opcheck.report.model import Result, Status
+
+
+@dataclass(frozen=True)
+class Target:
+    """A backend of the run."""
+
+    #: The name that results carry.
+    name: str
+    #: The names that a worker may open for it: one, or one for each device of `npu:0,1`.
+    devices: tuple[str, ...]
+    compiles: bool = False
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What every worker of a run has in common."""
+
+    targets: tuple[Target, ...] = ()
+    options: dict[str, str] = field(default_factory=dict)
+    settings: Settings = field(default_factory=Settings)
+    modules: tuple[str, ...] = ()
+    timeout: float | None = None
+
+
+class Job(NamedTuple):
+    """One case on one backend."""
+
+    #: The result's place in the report.
+    slot: int
+    #: The case's place in its `Task`.
+    position: int
+    #: The backend's place in `Setup.targets`.
+    target: int
+    numel: int
+
+
+class Task(NamedTuple):
+    """Jobs, with their cases packed: the parent holds a million of them, and opens one only if it crashed."""
+
+    packed: bytes
+    jobs: Sequence[Job]
+
+    def cases(self) -> list[Case]:
+        return unpack(self.packed)
+
+
+def pack(cases: Sequence[Case]) -> bytes:
+    return zlib.compress(pickle.dumps(list(cases), pickle.HIGHEST_PROTOCOL), 1)
+
+
+def unpack(packed: bytes) -> list[Case]:
+    return pickle.loads(zlib.decompress(packed))
+
+
+class Verdict(NamedTuple):
+    job: Job
+    status: Status
+    #: The `Result` as one line of JSON, which goes to the journal as it is.
+    line: bytes
+    #: Something that the user must be told besides.
+    warning: str | None = None
+    #: False if its backend had been given up, in which case `--resume` tries it.
+
+
+#: Starts the reason of a case that was skipped because opcheck itself raised.
+OWN_FAULT = "opcheck's own fault: "
+#: Starts the note on a case whose crash did not happen again in a new process.
+STRAY_CRASH = "crashed after other cases, but not alone in a new process: "
+
+decode_result = msgspec.json.Decoder(Result).decode
+
+
+class Phase(IntEnum):
+    IDLE = 0
+    OPEN = 1
+    PREPARE = 2
+    REFERENCE = 3
+    BACKEND = 4
+    #: opcheck's own work after the backend has run, which may have left damage behind.
+    COMPARISON = 5
+
+
+class Mark:
+    """What a worker is doing, in shared memory: free to write, and still there after a crash."""
+
+    _LAYOUT = struct.Struct("qqq?")
+
+    def __init__(self, descriptor: int) -> None:
+        os.ftruncate(descriptor, self._LAYOUT.size)
+        self._memory = mmap.mmap(descriptor, self._LAYOUT.size)
+        self._step = 0
+
+    def write(self, phase: Phase, subject: int, baseline: bool = False) -> None:
+        """`subject` is a target while opening or preparing, and after that a job's place in its task."""
+        self._step += 1
+        self._LAYOUT.pack_into(self._memory, 0, self._step, phase, subject, baseline)
+
+    def read(self) -> Step:
+        return Step(*self._LAYOUT.unpack_from(self._memory))
+
+    def close(self) -> None:
+        self._memory.close()
+
+
+class Step(NamedTuple):
+    serial: int
+    phase: int
+    subject: int
+    #: Whether the job's backend is torch's own CPU kernels, which the reference also runs on.
+    baseline: bool
+
+
+def scratch_file() -> int:
+    """The descriptor of a nameless file; in memory if possible, so that a full disk stops no worker."""
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("opcheck")
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
