@@ -6,9 +6,9 @@ import click
 
 from opcheck.cli import output as out
 from opcheck.errors import UsageError, did_you_mean
-from opcheck.report.diff import formats
 from opcheck.report.diff.compare import Source, compare
 from opcheck.report.diff.model import CATEGORIES, DEFAULT_FAIL_ON
+from opcheck.report.formats.diff import show, to_json, to_markdown
 from opcheck.report.io import read_report
 
 _FORMATS = ("table", "json", "markdown", "html")
@@ -57,13 +57,13 @@ def command(
     )
     form = out.chosen_format(form, output, _FORMATS)
     if form == "table":
-        out.write_table(lambda console: formats.show(diff, console, everything), output)
+        out.write_table(lambda console: show(diff, console, everything), output)
     elif form == "html":
-        from opcheck.report.page import diff_page
+        from opcheck.report.formats.page import diff_page
 
         out.write(diff_page(diff), output)
     else:
-        out.write(formats.to_json(diff) if form == "json" else formats.to_markdown(diff), output)
+        out.write(to_json(diff) if form == "json" else to_markdown(diff), output)
     return diff.exit_code
 
 

@@ -9,8 +9,8 @@ import click
 from opcheck.cli import output as out
 from opcheck.errors import UsageError
 from opcheck.report import text
-from opcheck.report.draft import draft
 from opcheck.report.io import read_report
+from opcheck.report.known.draft import draft
 
 
 @click.command("known")

@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 from rich.console import Console
 
-from opcheck.report import terminal, text
+from opcheck.report import text
+from opcheck.report.formats import terminal
 from opcheck.report.io import check_writable, read_report, write_report
 from opcheck.report.merge import merge
 from opcheck.report.summary import Summary

@@ -10,12 +10,13 @@ import click
 
 from opcheck.cli import output as out
 from opcheck.errors import UsageError
-from opcheck.report import terminal, trend
+from opcheck.report import trend
+from opcheck.report.formats import terminal
+from opcheck.report.formats.junit import to_junit
+from opcheck.report.formats.markdown import to_markdown
+from opcheck.report.formats.spreadsheet import to_csv
 from opcheck.report.io import read_report
-from opcheck.report.junit import to_junit
-from opcheck.report.markdown import to_markdown
 from opcheck.report.model import Report
-from opcheck.report.spreadsheet import to_csv
 from opcheck.report.summary import Summary
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def command(
     elif form == "markdown":
         out.write(to_markdown(summary, history, leftovers), output)
     else:
-        from opcheck.report.page import report_page
+        from opcheck.report.formats.page import report_page
 
         out.write(report_page(report, summary, history, leftovers), output)
 

@@ -16,7 +16,8 @@ from rich.console import Console
 from opcheck.core import dtypes
 from opcheck.core.settings import RULES
 from opcheck.errors import ExitCode, UsageError, did_you_mean
-from opcheck.report import terminal, text
+from opcheck.report import text
+from opcheck.report.formats import terminal
 from opcheck.report.model import Run
 from opcheck.runner.execute import Ending, Request, execute
 from opcheck.runner.plan.targets import parse_options

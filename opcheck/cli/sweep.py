@@ -15,7 +15,8 @@ from rich.console import Console
 from opcheck.core import dtypes
 from opcheck.core.settings import Settings
 from opcheck.errors import ExitCode, UsageError
-from opcheck.report import terminal, text
+from opcheck.report import text
+from opcheck.report.formats import terminal
 from opcheck.report.io import check_writable, write_report
 from opcheck.report.model import Run
 from opcheck.report.summary import Summary

@@ -24,7 +24,7 @@ _ELEMENT_FIELDS = frozenset({"expected", "got", "inputs", "worst_input", "failin
 _encoder = msgspec.json.Encoder()
 
 
-class _Head(msgspec.Struct):
+class _Versioned(msgspec.Struct):
     schema_version: Any = None
 
 
@@ -63,7 +63,7 @@ def _diagnosis(path: str | Path, data: bytes, error: Exception) -> FileError:
     if not data.lstrip().startswith(b"{"):
         return FileError(path, None, "not an opcheck report: it is not a JSON object")
     try:
-        version = msgspec.json.decode(data, type=_Head).schema_version
+        version = msgspec.json.decode(data, type=_Versioned).schema_version
     except (msgspec.DecodeError, UnicodeError, RecursionError) as malformed:
         if "truncated" in str(malformed):
             return FileError(path, None, "the report is truncated: its JSON ends early")

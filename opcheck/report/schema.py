@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from opcheck.report.known_file import EXPECTABLE, KEYS, SELECTORS
+from opcheck.report.known.file import EXPECTABLE, KEYS, SELECTORS
 from opcheck.report.model import SCHEMA_VERSION, Report
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"

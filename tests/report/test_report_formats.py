@@ -11,8 +11,9 @@ from report.samples import HOSTILE, check, hostile_report, opcheck, report, resu
 from rich.console import Console
 
 from opcheck.core import dtypes
-from opcheck.report import terminal, text
+from opcheck.report import text
 from opcheck.report.findings import describe, rerun_command
+from opcheck.report.formats import terminal
 from opcheck.report.model import BackendInfo, Environment, Run, Sweep
 from opcheck.report.summary import Summary
 

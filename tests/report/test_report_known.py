@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from report.samples import HOSTILE, check, opcheck, report, result, save
 
 from opcheck.errors import FileError
-from opcheck.report.draft import draft
 from opcheck.report.known import KnownIssues
+from opcheck.report.known.draft import draft
 from opcheck.report.model import STATUSES
 from opcheck.report.schema import known_schema
 from opcheck.report.selector import escape, matches

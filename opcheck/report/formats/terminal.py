@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from opcheck.report import matrix, text, trend
-from opcheck.report.console import Printer
+from opcheck.report import text, trend
 from opcheck.report.findings import Group, failing_ranges, known_note, sweep_line, symptom
+from opcheck.report.formats import matrix
+from opcheck.report.formats.console import Printer
 from opcheck.report.summary import Summary
 
 if TYPE_CHECKING:

@@ -18,9 +18,9 @@ from markupsafe import Markup
 
 from opcheck.report import findings, text, trend
 from opcheck.report.diff import outline
-from opcheck.report.diff.formats import tolerance_title
 from opcheck.report.diff.model import Diff
 from opcheck.report.diff.settings import flattened
+from opcheck.report.formats.diff import tolerance_title
 from opcheck.report.model import FINDINGS, Report, Result
 from opcheck.report.summary import Summary, has_gap
 
@@ -185,7 +185,7 @@ def _script_json(data: object) -> Markup:
 
 
 def _render(name: str, scripts: Sequence[str], **values: object) -> str:
-    assets = resources.files("opcheck.report") / "assets"
+    assets = resources.files("opcheck.report.formats") / "assets"
 
     def read(file: str) -> str:
         return (assets / file).read_text(encoding="utf-8")

@@ -6,9 +6,10 @@ import html
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from opcheck.report import matrix, text, trend
+from opcheck.report import text, trend
 from opcheck.report.diff.settings import flattened
 from opcheck.report.findings import Group, failing_ranges, known_note, sweep_line
+from opcheck.report.formats import matrix
 from opcheck.report.summary import Summary
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ import msgspec
 from opcheck.errors import did_you_mean
 from opcheck.report import text
 from opcheck.report.findings import problems
-from opcheck.report.known_file import Entry, read_entries
+from opcheck.report.known.file import Entry, read_entries
 from opcheck.report.model import RAN, Check, Environment, Result
 
 

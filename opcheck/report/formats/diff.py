@@ -8,12 +8,12 @@ import msgspec
 from rich.console import Console
 
 from opcheck.report import text
-from opcheck.report.console import Printer
 from opcheck.report.diff import outline
 from opcheck.report.diff.model import Change, Diff, Side
 from opcheck.report.diff.outline import Section
+from opcheck.report.formats.console import Printer
+from opcheck.report.formats.markdown import Document, row, table_head
 from opcheck.report.io import encode
-from opcheck.report.markdown import Document, row, table_head
 
 #: GitHub refuses a comment of more than 65,536 characters.
 COMMENT_BYTES = 60_000
