@@ -28,7 +28,8 @@ def side(route: str, count: int) -> None:
     from opcheck.cases.expand.specs import expand
     from opcheck.cases.operators.resolve import resolve
     from opcheck.errors import CannotJudge
-    from opcheck.judge.reference import Reference
+    from opcheck.core.settings import Settings
+    from opcheck.oracle.oracle import Oracle
     from opcheck.spec.load import load_specs
 
     torch.set_num_threads(1)
@@ -43,7 +44,7 @@ def side(route: str, count: int) -> None:
         try:
             tensors = make_inputs(case, 0)
             if not case.reference and not case.raises:
-                calls.append(Call(case, tensors, Reference(case, tensors, 0).cotangents))
+                calls.append(Call(case, tensors, Oracle(case, tensors, Settings()).reference.cotangents))
         except CannotJudge:
             continue
     backend = open_backend("inductor", {})

@@ -26,7 +26,7 @@ class Traits(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     ties: Literal["dim", "window"] | None = None
     #: Keyword arguments whose default is a `torch.finfo` field of the input's dtype.
     dtype_defaults: dict[str, Literal["eps", "max", "min"]] = {}
-    #: The name of the operator's mpmath definition in `opcheck.judge.formulas`, if it is not
+    #: The name of the operator's mpmath definition in `oracle.definitions.formulas`, if it is not
     #: the last part of the operator's own name.
     formula: str | None = None
 

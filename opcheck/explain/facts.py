@@ -63,28 +63,29 @@ def gather(case: Case, check: Check, settings: Settings, modules: Sequence[str])
 
     from opcheck.cases.operators.resolve import allow_modules, resolve
     from opcheck.core.call import invoke
-    from opcheck.judge.evaluate import InFloat64, with_wide_dtypes
     from opcheck.judge.trial import Trial
+    from opcheck.oracle.evaluate import in_float64, with_wide_dtypes
 
     allow_modules(modules)
     try:
-        reference = Trial(case, settings).evidence.reference
+        oracle = Trial(case, settings).oracle
     except (CannotJudge, OperatorMissing):
         return Facts()
-    facts = Facts(slots={name: (tuple(e.shape), _name(e.dtype)) for name, e in reference.expected.items()})
-    pairs = zip(case.inputs, reference.written.inputs, strict=True)
+    reference = oracle.reference
+    facts = Facts(slots={name: (tuple(s.shape), _name(s.dtype)) for name, s in oracle.slots.items()})
+    pairs = zip(case.inputs, oracle.case.inputs, strict=True)
     facts.without_derivative = tuple(label for (label, asked), (_, had) in pairs if asked.grad > had.grad)
     if reference.cotangents is not None:
         given = enumerate(reference.cotangents)
         facts.cotangents = {at: (_array(c), _name(c.dtype)) for at, c in given if c is not None}
     name = check.name if check.name in facts.slots else next(iter(facts.slots), "")
     if name and (check.cause == "bias" or 0 < np.prod(facts.slots[name][0]) <= _SHOWN):
-        chunks = [values for _, _, values in reference.chunks([name])]
+        chunks = [part.expected for part in oracle.acceptances([name])]
         facts.expected = np.concatenate(chunks).reshape(facts.slots[name][0])
     # Both only make the script read better, and it is right without them.
     with contextlib.suppress(Exception):
         if case.reference is None:
-            with InFloat64(case):
+            with in_float64(case):
                 result = invoke(
                     with_wide_dtypes(reference.case), resolve(case.function), reference.wide_inputs()
                 )
@@ -93,8 +94,7 @@ def gather(case: Case, check: Check, settings: Settings, modules: Sequence[str])
             )
             facts.returns = "tensor" if isinstance(result, torch.Tensor) else "sequence" if flat else "other"
         if check.worst is not None and check.name in facts.slots:
-            slots = reference.again(reference.wide_inputs(), reference.cotangents)
-            facts.in_float64 = slots[check.name][tuple(check.worst.index)].item()
+            facts.in_float64 = reference.values[check.name][tuple(check.worst.index)].item()
     return facts
 
 

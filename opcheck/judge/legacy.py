@@ -11,38 +11,41 @@ import torch
 from torch import Tensor
 
 from opcheck.errors import CannotJudge, describe
-from opcheck.judge.arrays import CHUNK, Array, distance, equal, figure, flat, magnitude, ulp
-from opcheck.judge.evaluate import Slots, evaluate
-from opcheck.judge.evidence import Evidence
-from opcheck.judge.precision import HALVES, inexact, overrides, standard
-from opcheck.judge.reference import Reference
-from opcheck.judge.twins import in_float32
+from opcheck.judge.figures import figure, worst_at
+from opcheck.oracle.arrays import Array, distance, equal, flat, magnitude, ulp
+from opcheck.oracle.evaluate import Slots, evaluate
+from opcheck.oracle.oracle import Oracle
+from opcheck.oracle.precision import HALVES, inexact, overrides, standard
+from opcheck.oracle.torch_cpu import in_float32
 from opcheck.report.model import Check
 
+_CHUNK = 1 << 18
 
-def expected_values(reference: Reference, rule: str) -> Slots:
+
+def compare(oracle: Oracle, got: Slots) -> dict[str, Check]:
+    reference, rule = oracle.reference, oracle.settings.rule
     tensors = in_float32(reference.tensors) if rule == "torch_npu" else [t.clone() for t in reference.tensors]
     try:
-        slots = evaluate(reference.case, tensors, reference.cotangents, reference.updated)
+        usual = evaluate(reference.case, tensors, reference.cotangents, reference.updated)
     except Exception as error:
         raise CannotJudge(
             f"torch CPU, which --tolerance {rule} compares with, raised {describe(error)}"
         ) from error
-    return {name: slots[name].to(expected.dtype) for name, expected in reference.expected.items()}
+    return {name: _compare(oracle, name, t, usual[name].to(t.dtype)) for name, t in got.items()}
 
 
-def compare(evidence: Evidence, name: str, got: Tensor, expected: Tensor) -> Check:
-    settings, dtype, total = evidence.settings, expected.dtype, expected.numel()
-    rtol, atol = overrides(dtype, settings, evidence.reference.case.tolerance)
-    check = Check(name, "pass", 0.0, 0.0)
+def _compare(oracle: Oracle, name: str, got: Tensor, expected: Tensor) -> Check:
+    settings, dtype, total = oracle.settings, expected.dtype, expected.numel()
+    rtol, atol = overrides(dtype, settings, oracle.case.tolerance)
+    check = Check(name, "pass", 0.0, 0.0, total=total)
     if settings.rule == "torch_npu" and (dtype.is_complex or (not got.dim() and bool(got.isnan()))):
         reason = "assertRtolEqual fails every complex tensor, and a NaN of rank 0"
         return Check(name, "mismatch", cause="value", reason=reason)
     rule = _torch_npu if settings.rule == "torch_npu" else _assert_close
     counts, furthest, share = np.zeros(2, dtype=np.int64), -1.0, 0.0
     got, expected = got.reshape(-1), expected.reshape(-1)
-    for start in range(0, total, 8 * CHUNK):
-        mine, theirs = expected[start : start + 8 * CHUNK], got[start : start + 8 * CHUNK]
+    for start in range(0, total, _CHUNK):
+        mine, theirs = expected[start : start + _CHUNK], got[start : start + _CHUNK]
         absolute, relative, share = rule(theirs, mine, rtol, atol)
         counts += (absolute.sum(), relative.sum())
         ref, values = flat(mine), flat(theirs)
@@ -53,12 +56,12 @@ def compare(evidence: Evidence, name: str, got: Tensor, expected: Tensor) -> Che
         check.max_ulp = max(check.max_ulp or 0.0, figure(float(magnitude(in_ulps).max())) or 0.0)
         at = int(np.argmax(np.where(relative, in_ulps + 1, 0.0)))
         if relative[at] and in_ulps[at] > furthest:
-            furthest, check.worst = in_ulps[at], evidence.worst(name, start + at, ref[at], values[at])
+            furthest, check.worst = in_ulps[at], worst_at(oracle, name, start + at, ref[at], values[at])
             check.worst.ulp = figure(float(in_ulps[at]))
     if counts.min() <= total * share:
         check.worst = None
         return check
-    check.status, check.failed, check.total = "mismatch", min(int(counts.min()), total), total
+    check.status, check.failed = "mismatch", min(int(counts.min()), total)
     check.cause = "value" if furthest < np.inf else "non-finite"
     return check
 
@@ -68,7 +71,7 @@ def _errors(got: Array, ref: Array, dtype: torch.dtype) -> tuple[Array, Array]:
         error = np.abs(got.astype(np.float64) - ref.astype(np.float64))
         return error, error
     error = distance(got, ref, standard(dtype))
-    return error, error / ulp(magnitude(ref), standard(dtype))
+    return error, error / ulp(ref, standard(dtype))
 
 
 def _assert_close(

@@ -7,6 +7,7 @@ ordinary comparison can follow and every other fault still shows.
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,38 +17,42 @@ from torch.fx.operator_schemas import normalize_function
 
 from opcheck.cases.operators.resolve import resolve
 from opcheck.core.call import bind
-from opcheck.judge.arrays import equal, flat
-from opcheck.judge.evaluate import Slots, grad_name
-from opcheck.judge.precision import standard
-from opcheck.judge.reference import Reference
-from opcheck.judge.twins import attempt
+from opcheck.oracle.arrays import equal, flat
+from opcheck.oracle.evaluate import Slots, grad_name
+from opcheck.oracle.oracle import Oracle
+from opcheck.oracle.precision import standard
 
 
-def settle(reference: Reference, got: Slots) -> Slots:
+def settle(oracle: Oracle, got: Slots) -> Slots:
     """`got`, with every valid choice among ties replaced by the reference's."""
-    case, ref = reference.case, reference.values
-    if not ref or not reference.tensors or not reference.tensors[0].dim() or not reference.tensors[0].numel():
+    case, ref = oracle.case, oracle.values
+    if (
+        not ref
+        or not oracle.reference.tensors
+        or not oracle.reference.tensors[0].dim()
+        or not oracle.reference.tensors[0].numel()
+    ):
         return got
-    named = _arguments(reference)
+    named = _arguments(oracle)
     if named.get("stable"):
         return got
     got = dict(got)
-    picks = next((name for name in reversed(reference.outputs) if ref[name].dtype == torch.int64), None)
-    if picks == reference.outputs[0] and len(reference.outputs) == 1 and "descending" not in named:
+    picks = next((name for name in reversed(oracle.outputs) if ref[name].dtype == torch.int64), None)
+    if picks == oracle.outputs[0] and len(oracle.outputs) == 1 and "descending" not in named:
         picks = None  # The values of an integer input, not positions.
     gradient = grad_name(case.inputs[0][0])
     if picks is None or picks not in got:
         if gradient in got and gradient in ref:
-            got[gradient] = _pooled_over_ties(reference.tensors[0], got[gradient], ref[gradient])
+            got[gradient] = _pooled_over_ties(oracle.reference.tensors[0], got[gradient], ref[gradient])
         return got
     if torch.equal(got[picks], ref[picks]):
         return got
-    source, dim = reference.tensors[0], named.get("dim")
+    source, dim = oracle.reference.tensors[0], named.get("dim")
     dim = dim if isinstance(dim, int) else -1
     if case.traits.ties == "window":
-        if not _inside_windows(reference, got[picks]):
+        if not _inside_windows(oracle, got[picks]):
             return got
-        axes = _pooled_axes(source, ref[picks], flat(ref[reference.outputs[0]]))
+        axes = _pooled_axes(source, ref[picks], flat(ref[oracle.outputs[0]]))
         source, dim = source.flatten(-axes), -1
 
         def lined_up(tensor: Tensor) -> Tensor:
@@ -63,7 +68,7 @@ def settle(reference: Reference, got: Slots) -> Slots:
     arrival = theirs
     if named.get("sorted") is False:
         order = torch.empty_like(mine).scatter_(dim, _ranks(source, mine, dim), _ranks(source, theirs, dim))
-        got |= {name: got[name].gather(dim, order) for name in reference.outputs if name in got}
+        got |= {name: got[name].gather(dim, order) for name in oracle.outputs if name in got}
         theirs = got[picks]
     valid = torch.from_numpy(equal(flat(source.gather(dim, theirs)), flat(source.gather(dim, mine)))).view(
         mine.shape
@@ -71,16 +76,16 @@ def settle(reference: Reference, got: Slots) -> Slots:
     if case.traits.ties == "dim":
         is_scan = mine.shape == source.shape and not named.keys() & {"descending", "k"}
         valid &= _keeps_the_pattern(theirs, dim, is_scan)
-    if gradient in got and gradient in ref and bool(valid.all()) and reference.cotangents:
-        got[gradient] = _rerouted(reference, got[gradient], ref[gradient], lined_up, arrival, dim, source)
+    if gradient in got and gradient in ref and bool(valid.all()) and oracle.reference.cotangents:
+        got[gradient] = _rerouted(oracle, got[gradient], ref[gradient], lined_up, arrival, dim, source)
     got[picks] = torch.where(valid, mine, theirs).view(ref[picks].shape)
     return got
 
 
-def _arguments(reference: Reference) -> dict[str, Any]:
+def _arguments(oracle: Oracle) -> dict[str, Any]:
     """The call's arguments by name, as far as torch can tell them."""
-    case = reference.case
-    args, kwargs, _ = bind(case, reference.tensors)
+    case = oracle.case
+    args, kwargs, _ = bind(case, oracle.reference.tensors)
     name = (case.reference or case.function).replace("torch.Tensor.", "torch.")
     try:
         with warnings.catch_warnings():
@@ -115,22 +120,23 @@ def _pooled_axes(source: Tensor, picks: Tensor, values: np.ndarray[Any, Any]) ->
     return 1
 
 
-def _inside_windows(reference: Reference, picks: Tensor) -> bool:
+def _inside_windows(oracle: Oracle, picks: Tensor) -> bool:
     """Pooling a tensor that is 1 at the picks, and 0 elsewhere, must give 1 in every window."""
-    source, first = reference.tensors[0], reference.outputs[0]
-    axes = _pooled_axes(source, reference.values[reference.outputs[-1]], flat(reference.values[first]))
+    source, first = oracle.reference.tensors[0], oracle.outputs[0]
+    axes = _pooled_axes(source, oracle.values[oracle.outputs[-1]], flat(oracle.values[first]))
     marks = torch.zeros(source.shape, dtype=torch.float64).flatten(-axes)
     marks.scatter_(-1, picks.flatten(-axes).clamp(0, marks.shape[-1] - 1), 1.0)
-    slots = attempt(lambda: reference.again([marks.view(source.shape), *reference.wide_inputs()[1:]], None))
+    marked = replace(oracle.reference, tensors=[marks.view(source.shape), *oracle.reference.tensors[1:]])
+    slots = marked.varied("marks", cotangents=None)
     return bool(slots) and bool((slots[first] == 1).all())
 
 
 def _rerouted(
-    reference: Reference, got: Tensor, ref: Tensor, lined_up: Any, picks: Tensor, dim: int, source: Tensor
+    oracle: Oracle, got: Tensor, ref: Tensor, lined_up: Any, picks: Tensor, dim: int, source: Tensor
 ) -> Tensor:
     """The gradient must follow the backend's own picks. Where it does, it counts as the reference's."""
-    assert reference.cotangents is not None
-    cotangent = next(c for c in reference.cotangents if c is not None).double()
+    assert oracle.reference.cotangents is not None
+    cotangent = next(c for c in oracle.reference.cotangents if c is not None).double()
     zeros = torch.zeros(source.shape, dtype=torch.float64)
     owed = zeros.scatter_add(dim, picks, lined_up(cotangent)).view(ref.shape)
     scale = zeros.scatter_add(dim, picks, lined_up(cotangent).abs()).view(ref.shape)

@@ -1,7 +1,7 @@
 """Definitions of the elementwise operators in mpmath, written from the mathematics and not from torch.
 
 Each has its operator's signature and takes finite real numbers. Outside its domain it may raise or
-return a complex number. Derivatives are taken from these same definitions, in `definition`.
+return a complex number. Derivatives are taken from these same definitions, in `evaluate`.
 """
 
 from __future__ import annotations

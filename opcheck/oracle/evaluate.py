@@ -1,21 +1,22 @@
-"""Runs a case on the CPU for the judge's own use, and names what comes out."""
+"""Runs a case on the CPU for the oracle's own use, and names what comes out."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from operator import methodcaller
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from opcheck.backends.base import Outcome
 from opcheck.cases.data.tensors import named
 from opcheck.cases.operators.resolve import resolve
 from opcheck.core.call import flatten, invoke
 from opcheck.core.case import Arg, Case, Constant, map_leaves
-from opcheck.judge.arrays import wide_dtype
+from opcheck.oracle.arrays import wide_dtype
 
 #: Tensors by the name of their check: `output`, `output[1]`, `grad[0]`, `updated[running_mean]`.
 Slots = dict[str, Tensor]
@@ -61,24 +62,18 @@ def widened(tensors: Sequence[Tensor]) -> list[Tensor]:
     return [tensor.to(dtype=wide_dtype(tensor.dtype), copy=True) for tensor in tensors]
 
 
-class InFloat64:
+@contextmanager
+def in_float64(case: Case) -> Iterator[None]:
     """Makes float64 the type of whatever an operator creates or promotes integers to."""
-
-    def __init__(self, case: Case) -> None:
-        # Fused float64 attention turns a NaN input into 0. The switch is slow, hence the test.
-        self._may_attend = len(case.inputs) >= 3 and not case.traits.elementwise
-
-    def __enter__(self) -> None:
-        self._unfused = sdpa_kernel(SDPBackend.MATH) if self._may_attend else None
-        if self._unfused is not None:
-            self._unfused.__enter__()
-        self._before = torch.get_default_dtype()
-        torch.set_default_dtype(torch.float64)
-
-    def __exit__(self, *_: object) -> None:
-        torch.set_default_dtype(self._before)
-        if self._unfused is not None:
-            self._unfused.__exit__(None, None, None)
+    # Fused float64 attention turns a NaN input into 0, and hides its steps.
+    may_attend = len(case.inputs) >= 3 and not case.traits.elementwise
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with sdpa_kernel(SDPBackend.MATH) if may_attend else nullcontext():
+            yield
+    finally:
+        torch.set_default_dtype(before)
 
 
 class Evaluation:
@@ -89,22 +84,22 @@ class Evaluation:
 
     def __init__(self, case: Case, tensors: Sequence[Tensor], grad: bool) -> None:
         self.case, self.tensors = case, list(tensors)
-        self._leaves: dict[str, Tensor] = {}
-        has_names = False
-        for (label, spec), tensor in zip(case.inputs, tensors, strict=True):
-            has_names = has_names or bool(spec.names)
-            if grad and spec.grad:
-                self._leaves[grad_name(label)] = tensor.requires_grad_()
+        specs = [spec for _, spec in case.inputs]
+        self._leaves = {
+            grad_name(label): tensor.requires_grad_()
+            for (label, spec), tensor in zip(case.inputs, tensors, strict=True)
+            if grad and spec.grad
+        }
         for position in case.targets:
             if self.tensors[position].requires_grad:
                 self.tensors[position] = self.tensors[position].clone()
-        function: Any = resolve(case.reference or case.function)
-        if not has_names:
-            # `torch._foreach_add_` and its kin return nothing; their results are what they wrote to.
-            self.outputs = flatten(invoke(case, function, self.tensors)) or self.tensors[: len(case.targets)]
-            return
-        given = [named(tensor, spec) for tensor, (_, spec) in zip(self.tensors, case.inputs, strict=True)]
-        self.outputs = [methodcaller("rename", None)(t) for t in flatten(invoke(case, function, given))]
+        returned = invoke(
+            case, resolve(case.reference or case.function), list(map(named, self.tensors, specs))
+        )
+        # `torch._foreach_add_` and its kin return nothing; their results are what they wrote to.
+        self.outputs = flatten(returned) or self.tensors[: len(case.targets)]
+        if any(spec.names for spec in specs):
+            self.outputs = list(map(methodcaller("rename", None), self.outputs))
 
     def values(self) -> Slots:
         count = len(self.outputs)
@@ -142,5 +137,25 @@ def evaluate_wide(
     case: Case, tensors: Sequence[Tensor], cotangents: Cotangents | None, updated: Sequence[str] = ()
 ) -> Slots:
     """`evaluate` for tensors that are already float64."""
-    with InFloat64(case):
+    with in_float64(case):
         return evaluate(with_wide_dtypes(case), tensors, cotangents, updated)
+
+
+def attempt(run: Callable[[], Slots]) -> Slots:
+    """torch lacks some kernels at some dtypes, and refuses some changed inputs. Those runs tell nothing."""
+    try:
+        return run()
+    except (RuntimeError, ValueError, IndexError, TypeError, AssertionError):
+        return {}
+
+
+def named_results(case: Case, outcome: Outcome, outputs: int, updated: Sequence[str]) -> Slots:
+    """What a backend returned, under the names of the checks."""
+    slots = {output_name(index, outputs): tensor for index, tensor in enumerate(outcome.outputs[:outputs])}
+    labels = [label for label, _ in case.inputs]
+    if isinstance(outcome.grads, list):
+        slots |= {grad_name(a): g for a, g in zip(labels, outcome.grads, strict=True) if g is not None}
+    if updated and outcome.inputs is not None:
+        after = {f"updated[{label}]": t for label, t in zip(labels, outcome.inputs, strict=True)}
+        slots |= {name: after[name] for name in updated}
+    return slots

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from opcheck.core.case import Arg, Case, Constant
-from opcheck.judge.arrays import same_bits
-from opcheck.judge.evaluate import Evaluation, map_arguments, widened
-from opcheck.judge.precision import HALVES
+from opcheck.oracle.arrays import same_bits
+from opcheck.oracle.evaluate import Evaluation, map_arguments, widened
+from opcheck.oracle.precision import HALVES
 
 
 def pinned(case: Case, tensors: Sequence[Tensor]) -> Case:

@@ -16,78 +16,48 @@ import torch
 from mpmath import mp
 
 from opcheck.core.case import Arg, TensorSpec, map_leaves
-from opcheck.judge.arrays import Array, all_finite, flat
-from opcheck.judge.evaluate import Slots, grad_name, is_grad
-from opcheck.judge.formulas import AT_THE_EDGES, FORMULAS, formula_name
-from opcheck.judge.meaning import wide_inputs
-from opcheck.judge.pointwise import Pointwise
+from opcheck.oracle.arrays import Array, all_finite, equal, flat
+from opcheck.oracle.definitions.formulas import AT_THE_EDGES, FORMULAS, formula_name
+from opcheck.oracle.evaluate import Slots, grad_name, is_grad
+from opcheck.oracle.reference import Pointwise
 
 #: mpmath takes about 0.1 ms an element. A sample says whether float64 can be trusted with the rest.
-_SAMPLE = 24
-_MOST = 2048
+SAMPLE = 24
 _NOT_IN_FORMULAS = ("inplace", "reduction", "size_average", "reduce")
 
 
-def in_doubt(slots: Slots) -> bool:
-    return any(t.dtype == torch.float64 and not all_finite(t) for t in slots.values())
+def repaired(pointwise: Callable[[], Pointwise | None], slots: Slots) -> Slots:
+    """The results, with the definition's value wherever float64 is non-finite by mistake."""
+    doubted = [name for name, t in slots.items() if t.dtype == torch.float64 and not all_finite(t)]
+    if not doubted or (points := pointwise()) is None or _formula(points) is None:
+        return slots
+    slots = dict(slots)
+    for name in doubted:
+        shape = tuple(slots[name].shape)
+        values = flat(slots[name] if shape == points.shape else points.values[name]).copy()
+        index = np.flatnonzero(points.finite() & ~np.isfinite(values))
+        chosen = points.select(index)
+        # Spread the sample over the range of the first input: float64's faults lie in its far corners.
+        order = np.argsort(np.broadcast_to(flat(chosen.tensors[0]), index.shape), kind="stable")
+        sample = (
+            index[order[np.unique(np.linspace(0, order.size - 1, SAMPLE).astype(int))]]
+            if index.size
+            else index
+        )
+        if not equal(by_definition(points.select(sample), name, values[sample]), values[sample]).all():
+            values[index] = by_definition(chosen, name, values[index])
+            slots[name] = points.summed(values, shape) * (1.0 if is_grad(name) else points.reduction or 1.0)
+    return slots
 
 
-def repair(points: Pointwise, slots: Slots) -> dict[str, Array]:
-    """Replace what float64 made non-finite by mistake. Returns the elements that remain in doubt."""
-    if not in_doubt(slots) or _formula(points) is None or points.size > 1 << 22:
-        return {}
-    finite, unknown = points.finite(), dict[str, Array]()
-    separate: Slots | None = None
-    for name, tensor in slots.items():
-        if tensor.dtype != torch.float64 or all_finite(tensor):
-            continue
-        summed = tuple(tensor.shape) != points.shape
-        if summed and separate is None:
-            try:
-                separate = points.select(np.arange(points.size)).reference()
-            except (RuntimeError, TypeError, ValueError, IndexError):
-                return unknown
-        values = flat(separate[name] if summed and separate else tensor).copy()
-        index = np.flatnonzero(finite & ~np.isfinite(values))
-        if not index.size:
-            continue
-        better, unsure = second_opinion(points.select(index), name, values[index])
-        if np.array_equal(better, values[index], equal_nan=True) and not unsure.any():
-            continue
-        values[index] = better
-        doubt = np.zeros(points.size)
-        doubt[index] = unsure
-        factor = 1.0 if is_grad(name) or points.reduction is None else points.reduction
-        slots[name] = torch.from_numpy(values).view(points.shape).sum_to_size(tensor.shape) * factor
-        if unsure.any():
-            unknown[name] = flat(torch.from_numpy(doubt).view(points.shape).sum_to_size(tensor.shape)) > 0
-    return unknown
-
-
-def second_opinion(points: Pointwise, name: str, ref: Array) -> tuple[Array, Array]:
-    """Better values for these elements, and a mask of those that are in doubt but were not reached."""
-    ref, unsure = ref.copy(), np.zeros(ref.size, dtype=bool)
-    value_at = _evaluator(points, name)
-    if value_at is None:
-        return ref, unsure
-
-    def corrects(position: int) -> bool:
-        value = value_at(position)
-        if value is None or math.isclose(value, ref[position], rel_tol=1e-13, abs_tol=1e-308):
-            return False
-        ref[position] = value
-        return True
-
-    # Spread the sample over the range of the first input: float64's faults lie in its far corners.
-    order = np.argsort(np.broadcast_to(flat(points.tensors[0]), ref.shape), kind="stable")
-    sample = order[np.unique(np.linspace(0, order.size - 1, _SAMPLE).astype(int))]
-    before = ref[sample]
-    if sum(map(corrects, sample)) and not np.allclose(before, ref[sample], rtol=1e-10, atol=1e-300):
-        rest = np.setdiff1d(order, sample, assume_unique=True)
-        for position in rest[:_MOST]:
-            corrects(position)
-        unsure[rest[_MOST:]] = True
-    return ref, unsure
+def by_definition(points: Pointwise, name: str, values: Array) -> Array:
+    """`values`, corrected wherever the definition has another."""
+    values, value_at = values.copy(), _evaluator(points, name)
+    for position in range(values.size) if value_at else ():
+        value = value_at(position) if value_at else None
+        if value is not None and not math.isclose(value, values[position], rel_tol=1e-13, abs_tol=1e-308):
+            values[position] = value
+    return values
 
 
 def _formula(points: Pointwise) -> str | None:
@@ -102,7 +72,7 @@ def _evaluator(points: Pointwise, name: str) -> Callable[[int], float | None] | 
     formula, case = _formula(points), points.case
     if formula is None or not (name == "output" or is_grad(name)):
         return None
-    columns = [np.broadcast_to(flat(t), (points.size,)) for t in wide_inputs(case, points.tensors)]
+    columns = [np.broadcast_to(flat(t), (points.size,)) for t in points.wide_inputs()]
     wrt = next((i for i, (label, _) in enumerate(case.inputs) if grad_name(label) == name), None)
     seed = points.cotangents[0] if wrt is not None and points.cotangents else None
     cotangent = None if seed is None else np.broadcast_to(flat(seed), (points.size,))

@@ -1,0 +1,168 @@
+"""Holds one tensor to its acceptance.
+
+Invariant: no share of outliers is allowed. The costly rules are worked out only for elements that are still
+outside, and only until none is, which gives the verdict that working them all out would.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from torch import Tensor
+
+from opcheck.cases.data.tensors import digest
+from opcheck.judge.figures import figure, worst_at
+from opcheck.judge.sweep import SweepErrors
+from opcheck.oracle.acceptance import WRONG_SIGN, Acceptance, Rule
+from opcheck.oracle.arrays import Array, flat, magnitude, take, ulp
+from opcheck.oracle.definitions.evaluate import SAMPLE, by_definition
+from opcheck.oracle.oracle import Oracle
+from opcheck.oracle.reference import Pointwise
+from opcheck.report.model import Check, Worst
+
+#: Elements compared at a time: few enough to stay in the processor's cache.
+_CHUNK = 1 << 15
+
+
+class Comparison:
+    """Is given the acceptance part by part, so that memory stays flat at any size."""
+
+    def __init__(self, oracle: Oracle, name: str, got: Tensor, rules: Sequence[Rule]) -> None:
+        self._oracle, self._name, self._got, self._rules = oracle, name, got.reshape(-1), rules
+        bins = oracle.settings.sweep_bins
+        self._sweep = SweepErrors(oracle.reference.tensors[0], bins) if bins else None
+        self._max_abs = self._max_ulp = 0.0
+        self._failed = self._open = 0
+        self._excused = Counter[str]()
+        #: Whether any element was outside `rtol` and `floor`.
+        self._needed_rules = False
+        #: (is a mismatch, error over radius), the element, and its cause.
+        self._worst: tuple[tuple[bool, float], Worst, str] | None = None
+
+    def add(self, acceptance: Acceptance) -> None:
+        first, size = acceptance.positions[0] if acceptance.expected.size else 0, acceptance.expected.size
+        is_open, outside = self._opened(acceptance), []
+        for start in range(0, size, _CHUNK):
+            expected = acceptance.expected[start : start + _CHUNK]
+            got = flat(self._got[first + start : first + start + expected.size])
+            error = acceptance.error(got, expected)
+            if is_open is not None:
+                error[is_open[start : start + _CHUNK]] = 0.0
+            if self._sweep or error.any():
+                (where,) = (error > acceptance.radius(expected)).nonzero()
+                # Those are measured once it is known which value they are to be held to.
+                error[where] = 0.0
+                self._measure(acceptance, slice(first + start, first + start + got.size), error, expected)
+                outside += [where + start] if where.size else []
+        if outside:
+            self._needed_rules = True
+            index = np.concatenate(outside)
+            self._settle(acceptance, index, index + first)
+
+    def verdict(self) -> Check:
+        check = Check(self._name, "pass", total=self._got.numel(), open=self._open or None)
+        check.excused = dict(+self._excused)
+        if check.open == check.total:
+            check.status, check.reason = "skipped", f"every element is open ({', '.join(check.excused)})"
+            return check
+        check.max_abs, check.max_ulp = figure(self._max_abs), figure(self._max_ulp)
+        check.sweep = self._sweep.summary() if self._sweep else None
+        check.got_digest = digest([self._got]) if self._needed_rules else None
+        if self._worst is not None:
+            (severe, _), check.worst, check.cause = self._worst
+            check.status, check.failed = "mismatch" if severe else "imprecise", self._failed
+        return check
+
+    def _opened(self, acceptance: Acceptance) -> Array | None:
+        is_open, count = None, 0
+        for rule in self._rules:
+            for mask in rule.apply(acceptance) if rule.effect == "open" else ():
+                is_open = mask if is_open is None else is_open | mask
+                before, count = count, np.count_nonzero(is_open)
+                self._excused[rule.name] += int(count - before)
+        self._open += int(count)
+        return is_open
+
+    def _settle(self, acceptance: Acceptance, index: Array, positions: Array) -> None:
+        """Try the rules on the elements that are outside the first two terms of the bound."""
+        got, expected = flat(take(self._got, positions)), acceptance.expected[index]
+        error, base = acceptance.error(got, expected), acceptance.radius(expected)
+        radius, left, heard = base.copy(), np.ones(index.size, dtype=bool), index[:0]
+        for rule in self._rules:
+            if rule.effect == "open" or (rule.effect == "radius" and acceptance.is_exact):
+                continue
+            (wanted,) = (left & (error < np.inf) if rule.effect == "radius" else left).nonzero()
+            if not wanted.size:
+                continue
+            if not np.array_equal(wanted, heard):
+                heard, (part, within) = wanted, acceptance.narrowed(index[wanted])
+            for change in rule.apply(part):
+                if rule.effect == "radius":
+                    radius[heard] = np.maximum(radius[heard], base[heard] + change[within])
+                    left &= error > radius
+                else:
+                    near = heard[left[heard] & acceptance.is_near(got[heard], change[within])]
+                    left[near], error[near] = False, 0.0
+                    self._excused[rule.name] += near.size
+                if not left[heard].any():
+                    break
+        if left.any() and not acceptance.is_exact:
+            self._confirm(acceptance, index, got, expected, radius - base, error, radius, left)
+        self._measure(acceptance, positions, error, expected)
+        if left.any():
+            self._record(acceptance, *(column[left] for column in (positions, got, expected, error, radius)))
+
+    def _confirm(self, acceptance: Acceptance, index: Array, *columns: Array) -> None:
+        """A finding must not rest on float64 alone. Ask the definition, worst first, until it agrees."""
+        got, expected, added, error, radius, left = columns
+        order = np.flatnonzero(left)[np.argsort(-(error / radius)[left], kind="stable")]
+        for start in range(0, order.size, SAMPLE):
+            at = order[start : start + SAMPLE]
+            points = acceptance.narrowed(index[at])[0].reference
+            if not isinstance(points, Pointwise):
+                return
+            expected[at] = by_definition(points, self._name, expected[at])
+            error[at] = acceptance.error(got[at], expected[at])
+            radius[at] = acceptance.radius(expected[at]) + added[at]
+            left[at] = error[at] > radius[at]
+            if left[at].all():
+                return
+
+    def _measure(
+        self, acceptance: Acceptance, positions: Array | slice, error: Array, expected: Array
+    ) -> None:
+        units = _in_ulps(acceptance, error, expected)
+        if self._sweep:
+            self._sweep.ulps[positions] = units
+        finite = error < np.inf
+        self._max_abs = max(self._max_abs, float(error.max(initial=0.0, where=finite)))
+        self._max_ulp = max(self._max_ulp, min(float(units.max(initial=0.0, where=finite)), 1e308))
+
+    def _record(self, acceptance: Acceptance, *columns: Array) -> None:
+        positions, got, expected, error, radius = columns
+        self._failed += positions.size
+        if self._sweep:
+            self._sweep.failed[positions] = True
+        if acceptance.is_exact:
+            severe, excess = np.ones(error.size, dtype=bool), error
+        else:
+            rtol, atol = acceptance.precision.lenient
+            severe, excess = error > atol + rtol * magnitude(expected), error / radius
+        at = int(np.argmax(np.where(severe | ~severe.any(), excess, -1)))
+        rank = bool(severe[at]), float(excess[at])
+        if self._worst is None or rank > self._worst[0]:
+            right = acceptance.rounded(expected[at : at + 1])[0] if acceptance.is_exact else expected[at]
+            worst = worst_at(self._oracle, self._name, int(positions[at]), right, got[at])
+            cause = "value" if np.isfinite(got[at]) and np.isfinite(right) else "non-finite"
+            if cause == "value":
+                worst.ulp = figure(min(float(_in_ulps(acceptance, error, expected)[at]), 1e308))
+            worst.bound = figure(float(radius[at]))
+            self._worst = rank, worst, "zero-sign" if got[at] == right else cause
+
+
+def _in_ulps(acceptance: Acceptance, error: Array, expected: Array) -> Array:
+    if not acceptance.precision.eps:
+        return error
+    return np.where(error == WRONG_SIGN, 0.0, error) / ulp(expected, acceptance.precision)

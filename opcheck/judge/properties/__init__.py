@@ -1,0 +1,1 @@
+"""Checks that have to see the answer, or more than one call."""

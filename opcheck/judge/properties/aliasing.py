@@ -1,0 +1,46 @@
+"""What a call may do with memory: write to its target and nothing else, and return tensors of their own."""
+
+from __future__ import annotations
+
+from opcheck.backends.base import Outcome
+from opcheck.oracle.arrays import same_bits
+from opcheck.oracle.oracle import Oracle
+from opcheck.report.model import Check, Detail
+
+
+def check_aliasing(oracle: Oracle, outcome: Outcome) -> Check | None:
+    """None if the backend has no access to the inputs, as with an exported graph."""
+    case = oracle.case
+    for label in outcome.overrun:
+        return _fault(
+            "overwritten", f"the call wrote to memory around input {label}", Detail("padding", label)
+        )
+    if case.form != "plain" and outcome.returned_target is False:
+        target = "its input" if case.form == "inplace" else "the tensor given as out="
+        return _fault("aliasing", f"the call did not return {target}", Detail("target"))
+    if outcome.inputs is None:
+        return None
+    for position, (before, after) in enumerate(zip(oracle.reference.tensors, outcome.inputs, strict=True)):
+        label = case.inputs[position][0]
+        if position in case.targets:
+            if position < len(outcome.outputs) and not same_bits(after, outcome.outputs[position]):
+                reason = "the in-place call did not leave its result in its input"
+                return _fault("aliasing", reason, Detail("target"))
+        elif not same_bits(before, after) and f"updated[{label}]" not in oracle.slots:
+            return _fault("overwritten", f"the call changed input {label}", Detail("input", label))
+    for output, label in outcome.views.items():
+        own = oracle.torch_cpu.outcome
+        if isinstance(own, Outcome) and output < len(own.outputs) and own.views.get(output) != label:
+            reason = f"output {output} shares memory with input {label}, where torch returns a copy"
+            return _fault("view", reason, Detail("view", label, output))
+    for which in outcome.reused:
+        if isinstance(which, int):
+            return _fault("reused", f"a later call wrote over output {which}", Detail("reused", output=which))
+        return _fault(
+            "reused", f"a later call wrote over the gradient of input {which}", Detail("reused", which)
+        )
+    return Check("inputs", "pass")
+
+
+def _fault(cause: str, reason: str, detail: Detail) -> Check:
+    return Check("inputs", "mismatch", cause=cause, reason=reason, detail=detail)

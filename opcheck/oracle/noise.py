@@ -1,0 +1,119 @@
+"""Runs a float64 call with errors of the size that rounding makes, wherever an honest kernel rounds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from opcheck.oracle.precision import HALVES, computed_in, standard
+from opcheck.oracle.primitives import (
+    PRODUCTS,
+    Args,
+    Kwargs,
+    Primitives,
+    each,
+    is_float,
+    name_of_step,
+    terms_in,
+)
+
+#: IEEE 754 rounds these correctly. A library's other functions may be this many roundings off.
+_ARITHMETIC = frozenset(("add", "sub", "rsub", "mul", "div", "sqrt", "reciprocal"))
+LIBRARY = 6
+#: One accumulator may add this many terms in turn. A longer sum is expected to be split.
+_RUN = 2048
+_LONGEST = 1 << 14
+_SAMPLE = 256
+
+
+class Noise:
+    """Numbers between -1 and 1, the same for every case.
+
+    If `alike`, all elements of a tensor get one number, so that none depends on which others are there.
+    """
+
+    def __init__(self, seed: int, alike: bool) -> None:
+        self._random, self._alike = np.random.Generator(np.random.PCG64(seed)), alike
+
+    def like(self, tensor: Tensor) -> Any:
+        if self._alike:
+            return self._random.uniform(-1, 1)
+        return torch.from_numpy(self._random.uniform(-1, 1, tuple(tensor.shape)))
+
+    def scaled(self, tensor: Tensor, by: float) -> Tensor:
+        return tensor * (1 + by * self.like(tensor))
+
+
+class Rounding(Primitives):
+    """Primitives round in float32. The `stored` steps, and matrix products, round to a 16-bit `dtype` too."""
+
+    def __init__(self, noise: Noise, dtype: torch.dtype, stored: Collection[str], only_sums: bool) -> None:
+        super().__init__()
+        self._noise, self._dtype, self._stored, self._only_sums = noise, dtype, stored, only_sums
+        self._roundoff, self._tiny = standard(dtype).roundoff, computed_in(dtype).tiny
+        self._attends = False
+
+    def function(self, name: str, value: Tensor) -> Tensor:
+        if self._only_sums:
+            return value
+        error = self._roundoff * (1 if name in _ARITHMETIC else LIBRARY)
+        # A subnormal intermediate may be flushed to zero.
+        return value * (1 + torch.where(value.abs() < self._tiny, 1.0, error) * self._noise.like(value))
+
+    def sum(self, name: str, total: Tensor, size: Tensor, operands: list[Tensor]) -> Tensor:
+        # Each addition rounds the partial sum. Those errors cancel like a random walk, but lean one way
+        # between terms that are equal.
+        terms = terms_in(name, total, operands)
+        growth = math.sqrt(min(terms, _LONGEST)) / 2
+        if terms > 16:
+            growth += min(terms, _RUN) / 8 * math.sqrt(math.prod(map(_repetition, operands[:2])))
+        error = self._roundoff * (size + growth * total.abs().nan_to_num(0, 0))
+        return total + error * self._noise.like(total)
+
+    def step(self, func: Any, args: Args, kwargs: Kwargs) -> Any:
+        name = name_of_step(func)
+        if name == "convolution" and args[2] is not None:
+            # cuDNN leaves the bias to a second kernel.
+            bias = args[2].view(-1, *[1] * (args[1].dim() - 2))
+            return self.step(func, (*args[:2], None, *args[3:]), kwargs) + bias
+        if name in PRODUCTS:
+            return self._store(super().step(func, each(self._store, args), kwargs))
+        result = self._as_flash_attention(name, args, super().step(func, args, kwargs))
+        if self.depth or name not in self._stored or self._only_sums:
+            return result
+        # Statistics that a step returns beside its result are kept in float32.
+        return (self._store(result[0]), *result[1:]) if isinstance(result, tuple) else self._store(result)
+
+    def _store(self, value: Any) -> Any:
+        if self._dtype not in HALVES or not is_float(value):
+            return value
+        rounded = self._noise.scaled(value, standard(self._dtype).eps / 2)
+        return value.where(value.to(self._dtype) == value, rounded)
+
+    def _as_flash_attention(self, name: str, args: Args, result: Any) -> Any:
+        """Its backward pass starts from two rounded summaries of each row, and not from the probabilities."""
+        if name == "_safe_softmax" and result.numel():
+            self._attends = True
+            log_sum = args[0].logsumexp(args[1], keepdim=True).abs().nan_to_num(0, 0)
+            return result * (1 + self._roundoff * log_sum * self._noise.like(log_sum))
+        if name == "_softmax_backward_data" and self._attends:
+            grad, probabilities, dim = args[:3]
+            row = grad.square().nan_to_num(0, 0).mean(dim, keepdim=True).sqrt()
+            error = max(standard(self._dtype).eps, 2 * self._roundoff) * row
+            return result + probabilities * error * self._noise.like(row)
+        return result
+
+
+def _repetition(operand: Tensor) -> float:
+    """The chance that two elements are equal in their first 12 bits, which is all that a long sum sees."""
+    if operand.numel() < 2:
+        return 1.0
+    sample = operand.take(torch.linspace(0, operand.numel() - 1, min(operand.numel(), _SAMPLE)).long())
+    values = sample.abs().detach().numpy()
+    counts = np.unique(values[values != 0].view(np.int64) >> 40, return_counts=True)[1]
+    return float((counts * (counts - 1)).sum()) / (values.size * (values.size - 1))

@@ -1,0 +1,46 @@
+"""Rules that open elements: those with no right answer to compare with."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from opcheck.oracle.acceptance import Acceptance
+from opcheck.oracle.arrays import Array, flat
+from opcheck.oracle.evaluate import grad_name
+from opcheck.oracle.rules.non_finite import result_is_non_finite
+
+
+def random(tensor: Acceptance) -> Iterator[Array]:
+    """The reference drew random numbers, and a backend has a stream of its own."""
+    if tensor.context.is_random:
+        yield np.ones(tensor.expected.size, dtype=bool)
+
+
+def no_derivative(tensor: Acceptance) -> Iterator[Array]:
+    """A gradient that a non-finite input reaches, or that is NaN though the result is a number.
+
+    An input reaches the elements that change when it does. So a masked logit, whose size no longer matters,
+    opens nothing, and a NaN opens its own row at most.
+    """
+    if not tensor.is_grad:
+        return
+    reference, expected = tensor.reference, tensor.expected
+    if (undefined := np.isnan(expected)).any():
+        # Outside its domain an operator gives NaN, and so must its gradient.
+        yield undefined & ~result_is_non_finite(tensor, at_finite_inputs=True)
+    if reference.is_finite:
+        return
+    elementwise = reference.case.traits.elementwise
+    inputs = zip(reference.case.inputs, reference.tensors, strict=True)
+    own = next(flat(value) for (label, _), value in inputs if grad_name(label) == tensor.name)
+    yield ~np.isfinite(own) if elementwise else np.isnan(own)
+    if elementwise and len(reference.tensors) == 1:
+        return
+    for far in (1e30, -3e30):
+        moved = tensor.varied(("stand-ins", far), lambda _, x: x.nan_to_num(far, abs(far), -abs(far)))  # noqa: B023
+        if moved is None:
+            yield np.ones(expected.size, dtype=bool)
+        else:
+            yield ~(np.isfinite(expected) & (np.abs(moved - expected) <= 1e-9 * np.abs(expected)))
