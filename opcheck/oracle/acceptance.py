@@ -123,7 +123,7 @@ class Acceptance:
         return flat(self.reference.values[self.name])
 
     def varied(self, key: Hashable, *args: Any, **kwargs: Any) -> Array | None:
-        """These elements in a variation of the call, as `Reference.varied` takes it. None if there is none."""
+        """These elements in a variation of the call, as for `Reference.varied`. None if refused."""
         values = self.reference.varied(key, *args, **kwargs).get(self.name)
         return flat(values) if values is not None and values.numel() == self.expected.size else None
 

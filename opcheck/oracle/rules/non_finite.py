@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from opcheck.oracle.acceptance import Acceptance
-from opcheck.oracle.arrays import Array, equal, flat
+from opcheck.oracle.arrays import Array, equal, flat, magnitude
 from opcheck.oracle.evaluate import grad_name, is_grad
 from opcheck.oracle.precision import computed_in, standard
 from opcheck.oracle.primitives import Args, Kwargs, Primitives, name_of_step
@@ -44,13 +45,17 @@ class _Overflowing(Primitives):
 
 
 def overflow(tensor: Acceptance) -> Iterator[Array]:
-    """Any non-finite value, where a sum or a product of finite terms overflows in one order and not another."""
+    """Any non-finite value, where a sum or product of finite terms overflows in some order."""
     if tensor.is_exact:
         return
     largest = computed_in(tensor.dtype).max
     values = tensor.varied(("overflow", largest), mode=_Overflowing(largest))
     if values is not None:
         yield from _any_non_finite(tensor, np.isnan(values) & ~np.isnan(tensor.plain))
+    if tensor.is_separate and len(tensor.reference.tensors) > 2 and not tensor.reference.case.traits.steps:
+        # A weight above 1 may meet a number at the top of the range before one below 1 does.
+        sizes = [magnitude(flat(source)) for source in tensor.reference.tensors]
+        yield from _any_non_finite(tensor, reduce(np.maximum, sizes) > largest / 16)
     if tensor.is_grad and tensor.is_separate:
         # The cotangent may be multiplied in first or last.
         largest, reference = standard(tensor.slot.dtype).max, tensor.reference
