@@ -1,7 +1,8 @@
 """Scores opcheck's rule, and the two that people use today, on kernels whose truth is known.
 
-All three rules see the same cases: the built-in catalog at the default level. A fault counts as caught
-if its operator is flagged for wrong numbers while torch's own kernel, under the same rule, is not.
+All three rules see the same cases: the built-in catalog at the default level. A fault counts as caught if
+some case is flagged for wrong numbers in which torch's own kernel, under the same rule, is not. An honest
+kernel counts as flagged if any of its cases is a finding, or if none passes.
 """
 
 import argparse
@@ -13,54 +14,78 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).parent
-FAULTY = [HERE / "faulty_elementwise.py", HERE / "faulty_structured.py"]
-HONEST = HERE / "honest.py"
+RULES = ("opcheck", "torch", "torch_npu")
+#: Each set's column heading and files.
+SETS = {
+    "faulty": ("Faults caught", ["faulty_elementwise.py", "faulty_structured.py"]),
+    "honest": ("Honest kernels flagged", ["honest.py"]),
+    "accelerator": ("Accelerator-style kernels flagged", ["accelerator.py"]),
+}
 WRONG = {"mismatch", "imprecise"}
 BROKEN = {"error", "crash", "timeout"}
 
 
-def statuses(kernels, rule, scratch):
-    """The statuses seen for each operator."""
+def results(kernels, flags, scratch):
     report = scratch / "report.json"
-    command = [sys.executable, "-m", "opcheck", "run", "--backend", kernels, "--tolerance", rule]
+    command = [sys.executable, "-m", "opcheck", "run", "--backend", kernels, *flags]
     done = subprocess.run([*command, "--json", report, "--exit-zero"], capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
-    seen = {}
-    for result in json.loads(report.read_text())["results"]:
-        seen.setdefault(result["op"], set()).add(result["status"])
-    return seen
+    return json.loads(report.read_text())["results"]
 
 
-def score(rule, scratch):
-    """Operators missed, of how many; and honest ones flagged, of how many."""
-    missed, faults = [], 0
-    for path in FAULTY:
-        names = list(runpy.run_path(str(path))["KERNELS"])
-        control = scratch / "control.py"
-        control.write_text(
-            "import torch\nKERNELS = {" + ", ".join(f"{name!r}: {name}" for name in names) + "}\n"
-        )
-        own, faulty = statuses(control, rule, scratch), statuses(path, rule, scratch)
-        missed += [name for name in names if not faulty[name] & WRONG or own[name] & WRONG]
-        faults += len(names)
-    honest = statuses(HONEST, rule, scratch)
-    alarms = [name for name, seen in honest.items() if seen & (WRONG | BROKEN) or "pass" not in seen]
-    return missed, faults, alarms, len(honest)
+def missed(path, names, flags, scratch):
+    control = scratch / "control.py"
+    control.write_text("import torch\nKERNELS = {" + ", ".join(f"{name!r}: {name}" for name in names) + "}\n")
+    excluded = {result["case"] for result in results(control, flags, scratch) if result["status"] in WRONG}
+    caught = {
+        result["op"]
+        for result in results(path, flags, scratch)
+        if result["status"] in WRONG and result["case"] not in excluded
+    }
+    return [name for name in names if name not in caught]
+
+
+def flagged(path, names, flags, scratch):
+    seen = {name: set() for name in names}
+    for result in results(path, flags, scratch):
+        seen[result["op"]].add(result["status"])
+    return [name for name in names if seen[name] & (WRONG | BROKEN) or "pass" not in seen[name]]
+
+
+def score(name, flags, scratch):
+    """A set's cell of the table, and the operators that the rule got wrong."""
+    wrong, total = [], 0
+    for file in SETS[name][1]:
+        operators = list(runpy.run_path(str(HERE / file))["KERNELS"])
+        wrong += (missed if name == "faulty" else flagged)(HERE / file, operators, flags, scratch)
+        total += len(operators)
+    return f"{total - len(wrong) if name == 'faulty' else len(wrong)} of {total}", wrong
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rules", nargs="*", default=["opcheck", "torch", "torch_npu"])
-    print("| Rule | Faults caught | Honest kernels flagged |\n|---|---|---|")
+    parser.add_argument("rules", nargs="*", metavar="RULE", help=f"of {', '.join(RULES)}; by default all")
+    parser.add_argument("--set", action="append", choices=SETS, help="only this set; can be repeated")
+    parser.add_argument("--level", default="standard", help="as for opcheck run")
+    parser.add_argument("--jobs", help="as for opcheck run")
+    options = parser.parse_args()
+    if unknown := [rule for rule in options.rules if rule not in RULES]:
+        parser.error(f"no rule {unknown[0]!r}; the rules are {', '.join(RULES)}")
+    sets = options.set or list(SETS)
+    flags = ["--level", options.level, *(["--jobs", options.jobs] if options.jobs else [])]
+
+    print("| Rule |", " | ".join(SETS[name][0] for name in sets), "|")
+    print("|---" * (len(sets) + 1) + "|", flush=True)
     details = []
     with tempfile.TemporaryDirectory() as scratch:
-        for rule in parser.parse_args().rules:
-            missed, faults, alarms, honest = score(rule, Path(scratch))
-            print(
-                f"| `{rule}` | {faults - len(missed)} of {faults} | {len(alarms)} of {honest} |", flush=True
-            )
-            details += [f"{rule} missed: {' '.join(missed)}", f"{rule} flagged: {' '.join(alarms)}"]
+        for rule in options.rules or RULES:
+            scores = {name: score(name, [*flags, "--tolerance", rule], Path(scratch)) for name in sets}
+            print(f"| `{rule}` |", " | ".join(cell for cell, _ in scores.values()), "|", flush=True)
+            for name, (_, wrong) in scores.items():
+                details.append(
+                    f"{rule}, {name}, {'missed' if name == 'faulty' else 'flagged'}: {' '.join(wrong)}"
+                )
     print("", *details, sep="\n")
 
 
