@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
+from opcheck.backends.faults import is_fault
 from opcheck.core.case import Case
 from opcheck.report.model import BackendInfo
 
@@ -24,7 +25,7 @@ class Refusal(Exception):
     @property
     def blames_arguments(self) -> bool:
         """Whether this is how a backend declines an invalid call, and not a fault that the call set off."""
-        return self.status == "error"
+        return self.status == "error" and not is_fault(self.reason)
 
     def __str__(self) -> str:
         return self.reason

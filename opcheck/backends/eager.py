@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from opcheck.backends.base import Call, Outcome, Refusal
-from opcheck.backends.device import HOST, Device
+from opcheck.backends.devices.host import HOST, Device
+from opcheck.backends.memory import Ownership, Slot, find_reused, find_views
 from opcheck.cases.data.tensors import SENTINEL, lay_out, named, read_back
 from opcheck.core.call import flatten, invoke
 from opcheck.errors import CannotJudge
@@ -17,14 +21,66 @@ from opcheck.errors import CannotJudge
 
 def run_eager(call: Call, function: Callable[..., Any], device: Device = HOST) -> Outcome:
     """Run `function` on fresh copies of the call's tensors, or raise `Refusal`."""
+    with _refusing(call, device):
+        return _Run(call, device).outcome(function)
+
+
+def run_watched(call: Call, function: Callable[..., Any], device: Device = HOST) -> Outcome:
+    """`run_eager` for code that may keep state. It fills in `Outcome.reused`, and undoes global switches.
+
+    Only a kernel that may have kept the memory of a result is called more than once.
+    """
+    with _refusing(call, device), restoring_switches():
+        run = _Run(call, device, copies=True)
+        outcome = run.outcome(function)
+        ownership = Ownership(run.results.values())
+        size = sum(t.numel() * t.element_size() for t in (*run.tensors, *run.results.values()))
+        del run
+        if ownership.may_be_kept() and not device.spent:
+            again = call if isinstance(outcome.grads, list) else replace(call, cotangents=None)
+
+            def results() -> dict[Slot, Tensor]:
+                try:
+                    run = _Run(again, device)
+                    run.outcome(function)
+                except Exception as error:
+                    # An arena or a device may run out of room for so many results, which is no fault.
+                    refusal = device.refusal(error)
+                    if device.spent:
+                        raise refusal from error
+                    return {}
+                return run.results
+
+            outcome.reused = find_reused(results, device.download, size)
+        return outcome
+
+
+@contextmanager
+def restoring_switches() -> Iterator[None]:
+    """What a kernel leaves switched would otherwise decide the verdicts of the cases after it."""
+    dtype, grad, flushing = torch.get_default_dtype(), torch.is_grad_enabled(), _flushes_subnormals()
+    try:
+        yield
+    finally:
+        torch.set_grad_enabled(grad)
+        if torch.get_default_dtype() is not dtype:
+            torch.set_default_dtype(dtype)
+        if _flushes_subnormals() != flushing:
+            torch.set_flush_denormal(flushing)
+
+
+def _flushes_subnormals() -> bool:
+    return sys.float_info.min / 2 == 0
+
+
+@contextmanager
+def _refusing(call: Call, device: Device) -> Iterator[None]:
     if device.spent:
         raise Refusal("skipped", "an earlier failure left the device unusable in this process")
     device.admit(call.case)
     try:
-        if call.cotangents is None or torch.is_grad_enabled():
-            return _Run(call, device).outcome(function)
         with torch.enable_grad():
-            return _Run(call, device).outcome(function)
+            yield
     except (Refusal, CannotJudge):
         raise
     except Exception as error:
@@ -32,8 +88,12 @@ def run_eager(call: Call, function: Callable[..., Any], device: Device = HOST) -
 
 
 class _Run:
-    def __init__(self, call: Call, device: Device) -> None:
+    def __init__(self, call: Call, device: Device, copies: bool = False) -> None:
         self.call, self.case, self.device = call, call.case, device
+        #: Whether the outcome gets copies of results that are on the host already.
+        self.copies = copies
+        #: The outputs and gradients as the kernel gave them, but for those in memory that it was given.
+        self.results: dict[Slot, Tensor] = {}
         self.notes: list[str] = []
         #: What the operator is given, and the storage around each, if there is more than the tensor.
         self.tensors: list[Tensor] = []
@@ -75,8 +135,17 @@ class _Run:
             outcome.returned_target = len(results) >= len(targets) and all(map(_same, results, targets))
         if case.form == "out" or not results:
             results = targets
+        fresh = {
+            at: result
+            for at, result in enumerate(results)
+            if at >= len(targets) or not _same(result, targets[at])
+        }
+        outcome.views = find_views(fresh, zip((label for label, _ in case.inputs), self.tensors, strict=True))
         # Before the backward pass: a device that fails there may return nothing afterwards.
-        outcome.outputs = list(map(device.download, results))
+        outcome.outputs = [
+            self._take(at, result) if at in fresh and at not in outcome.views else device.download(result)
+            for at, result in enumerate(results)
+        ]
         if self.call.cotangents is not None:
             try:
                 outcome.grads = self._backward(results, self.call.cotangents, history)
@@ -87,6 +156,11 @@ class _Run:
         if not device.spent:
             self._read_inputs(outcome)
         return outcome
+
+    def _take(self, slot: Slot, result: Tensor) -> Tensor:
+        self.results[slot] = result
+        host = self.device.download(result)
+        return host.clone() if self.copies and result.is_cpu else host
 
     def _backward(
         self, results: list[Tensor], cotangents: Sequence[Tensor | None], history: list[Any]
@@ -113,7 +187,7 @@ class _Run:
                 raise Refusal("unsupported", f"{self.case.function} has no derivative on this device")
         grads: list[Tensor | None] = [None] * len(self.tensors)
         for position, grad in zip(self.leaves, found, strict=True):
-            grads[position] = None if grad is None else device.download(grad)
+            grads[position] = None if grad is None else self._take(self.case.inputs[position][0], grad)
         return grads
 
     def _read_inputs(self, outcome: Outcome) -> None:

@@ -15,11 +15,13 @@ from typing import Any, ClassVar
 
 import torch
 
-from opcheck.backends.accelerator import UnknownDevice
 from opcheck.backends.base import Backend, Call, Outcome, Refusal
-from opcheck.backends.devices import device_options, open_device
-from opcheck.backends.eager import run_eager
+from opcheck.backends.devices.accelerator import UnknownDevice
+from opcheck.backends.devices.host import HOST
+from opcheck.backends.devices.lookup import device_options, open_device
+from opcheck.backends.eager import run_watched
 from opcheck.backends.options import Option
+from opcheck.cases.operators.resolve import is_own_reference
 from opcheck.errors import FileError, describe, did_you_mean
 
 _EXAMPLE = 'KERNELS = {"torch.exp": my_exp}'
@@ -45,12 +47,12 @@ class KernelBackend(Backend):
         kernel = self._kernels.get(call.case.function)
         if kernel is None:
             raise Refusal("unsupported", f"there is no kernel for {call.case.function}")
-        default = torch.get_default_dtype()
         try:
-            return run_eager(call, kernel, self._device)
+            outcome = run_watched(call, kernel, self._device)
         finally:
             self.spent = self._device.spent
-            _restore(default)
+        outcome.is_own_reference = self._device is HOST and is_own_reference(call.case, kernel)
+        return outcome
 
 
 class KernelFileBackend(KernelBackend):
@@ -100,14 +102,8 @@ def _execute(path: Path) -> tuple[ModuleType, bytes]:
         ]
         raise FileError(path, lines[-1] if lines else None, describe(error)) from error
     finally:
-        _restore(default)
-    return module, source
-
-
-def _restore(default: torch.dtype) -> None:
-    """The reference runs in the same process, and must not inherit what a kernel has switched."""
-    if torch.get_default_dtype() is not default:
         torch.set_default_dtype(default)
+    return module, source
 
 
 def _kernels_of(module: ModuleType, path: Path, source: bytes) -> Mapping[str, Callable[..., Any]]:

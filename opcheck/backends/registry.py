@@ -43,7 +43,7 @@ def known_names() -> list[str]:
 
 def open_backend(name: str, options: Mapping[str, str]) -> Backend:
     """Raise `BackendUnavailable` if it cannot run here, `UsageError` if the name or an option is wrong."""
-    from opcheck.backends.accelerator import UnknownDevice
+    from opcheck.backends.devices.accelerator import UnknownDevice
 
     try:
         backend = _class_of(name)(name, options)
@@ -75,7 +75,7 @@ def unknown_options(names: Iterable[str], options: Mapping[str, str]) -> list[st
     """The keys that none of these backends takes."""
     if not options:
         return []
-    from opcheck.backends.devices import device_options
+    from opcheck.backends.devices.lookup import device_options
 
     known: set[str] = set()
     for name in names:
@@ -90,7 +90,7 @@ def describe_environment(infos: Iterable[BackendInfo]) -> Environment:
     import numpy
     import torch
 
-    from opcheck.backends.device import processor
+    from opcheck.backends.devices.host import processor
 
     backends = list(infos)
     versions = {

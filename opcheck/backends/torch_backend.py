@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from opcheck.backends.base import Backend, Call, Outcome, Refusal
-from opcheck.backends.device import HOST
-from opcheck.backends.devices import device_options, open_device
-from opcheck.backends.eager import run_eager
+from opcheck.backends.devices.host import HOST
+from opcheck.backends.devices.lookup import device_options, open_device
+from opcheck.backends.eager import run_eager, run_watched
 from opcheck.backends.options import Option
-from opcheck.cases.operators.resolve import resolve
+from opcheck.cases.operators.resolve import is_own_reference, resolve
 from opcheck.errors import OperatorMissing
+from opcheck.spec.names import is_users_own
 
 
 class TorchBackend(Backend):
@@ -28,7 +29,12 @@ class TorchBackend(Backend):
     def run(self, call: Call) -> Outcome:
         case = call.case
         try:
-            return run_eager(call, resolve(case.function), self._device)
+            function = resolve(case.function)
+            if self._device is HOST and not is_users_own(case.function):
+                return run_eager(call, function)
+            outcome = run_watched(call, function, self._device)
+            outcome.is_own_reference = self._device is HOST and is_own_reference(case, function)
+            return outcome
         except OperatorMissing as error:
             raise Refusal("unsupported", str(error)) from error
         except Refusal as refusal:

@@ -37,6 +37,15 @@ _OPERATOR_DUNDER = re.compile(
 _NOT_OPERATOR_LIBRARIES = ("prim", "profiler", "c10d", "_c10d_functional", "higher_order", "debugprims")
 
 
+def is_users_own(name: str) -> bool:
+    """Whether a name is the user's own code: in a `--module`, or in a library of operators."""
+    if registered := _REGISTERED.fullmatch(name):
+        return registered[1] not in ("aten", "prims", "npu")
+    return name.partition(".")[0] not in ("torch", "torch_npu", "opinfo") and not name.startswith(
+        "opcheck.references."
+    )
+
+
 def check_operator_name(name: str, modules: Iterable[str] = ()) -> None:
     """Raise `NotAnOperator` unless `name` may be an operator, or lies in a module that the user named."""
     parts = name.split(".")

@@ -10,7 +10,7 @@ import pytest
 import torch
 from device_cases import call_of, tensor
 
-from opcheck.backends.accelerator import Accelerator
+from opcheck.backends.devices.accelerator import Accelerator
 from opcheck.backends.registry import describe_environment, open_backend, probe, unknown_options
 from opcheck.errors import UsageError
 

@@ -68,7 +68,7 @@ def test_layouts_and_forms_reach_the_device():
         assert agrees_with_cpu(
             backend, call_of("torch.neg", tensor(2, 3, layout=layout, grad=True), backward=(2, 3))
         )
-    assert seen == [("npu:1", (1, 2)), ("npu:1", (6, 2)), ("npu:1", (0, 1))]
+    assert list(dict.fromkeys(seen)) == [("npu:1", (1, 2)), ("npu:1", (6, 2)), ("npu:1", (0, 1))]
     target = tensor(2, 3, layout="sliced", grad=True)
     for call in (
         call_of("torch.exp", tensor(5), form="out", out=[(5,)]),

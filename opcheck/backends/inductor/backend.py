@@ -18,8 +18,8 @@ from unittest import mock
 import torch
 
 from opcheck.backends.base import Backend, Call, Outcome, Refusal
-from opcheck.backends.device import Device, processor
-from opcheck.backends.eager import run_eager
+from opcheck.backends.devices.host import Device, processor
+from opcheck.backends.eager import run_watched
 from opcheck.backends.inductor.kernels import KernelBuilder
 from opcheck.backends.tracing import placeholders, quietly, signature, traceable
 from opcheck.core.call import flatten, invoke
@@ -107,7 +107,7 @@ class InductorBackend(Backend):
         entered, calls = self._entered, self._kernels.calls
         try:
             with self._compiling():
-                outcome = run_eager(call, compiled, self._host)
+                outcome = run_watched(call, compiled, self._host)
         except Refusal as refusal:
             # A rehearsal only guesses the `out=` tensors, so its failure settles nothing.
             if self._entered == entered and not (self._preparing and call.out):

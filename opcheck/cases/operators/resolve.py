@@ -11,7 +11,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -19,8 +19,9 @@ import torch
 
 from opcheck.cases.operators import opinfo as opinfo_database
 from opcheck.cases.operators import references
+from opcheck.core.case import Case
 from opcheck.errors import NotAnOperator, OperatorMissing, UsageError, describe, did_you_mean
-from opcheck.spec.names import check_operator_name
+from opcheck.spec.names import check_operator_name, is_users_own
 
 _REFERENCES = "opcheck.references."
 #: Where torch keeps operators that are written in Python.
@@ -87,6 +88,32 @@ def resolve(name: str) -> Callable[..., Any]:
     if not _is_operator(found, owner, name.rpartition(".")[2]):
         raise NotAnOperator(f"{name} is not an operator")
     return found
+
+
+def is_own_reference(case: Case, function: Callable[..., Any]) -> bool:
+    """Whether `function` is the user's own code that the case's reference also is, under whatever name."""
+    name = case.reference or case.function
+    if not is_users_own(name):
+        return False
+    try:
+        reference = resolve(name)
+    except (NotAnOperator, OperatorMissing):
+        return False
+    ours, theirs = _underlying(function), _underlying(reference)
+    if ours == theirs:
+        return True
+    # A packet picks one of its overloads, so it may be any of them.
+    return ours == getattr(theirs, "overloadpacket", None) or theirs == getattr(ours, "overloadpacket", None)
+
+
+def _underlying(function: Any) -> Any:
+    """What a callable only forwards to. For a `custom_op`, that is the function that it was made from."""
+    while isinstance(function, partial) and not function.args and not function.keywords:
+        function = function.func
+    if isinstance(function, (torch._ops.OpOverload, torch._ops.OpOverloadPacket)):
+        name = "::".join(str(function).split(".")[:2])
+        function = torch._library.custom_ops.OPDEFS.get(name, function)
+    return function._init_fn if isinstance(function, torch.library.CustomOpDef) else function
 
 
 def _walk(name: str, module: str) -> tuple[Any, Any]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from opcheck.backends.accelerator import Accelerator
-from opcheck.backends.device import HOST, Device
-from opcheck.backends.npu import Npu
+from opcheck.backends.devices.accelerator import Accelerator
+from opcheck.backends.devices.host import HOST, Device
+from opcheck.backends.devices.npu import Npu
 from opcheck.backends.options import Option
 from opcheck.errors import UsageError
 

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from opcheck.backends.base import Refusal
-from opcheck.backends.device import Device, Phase
+from opcheck.backends.devices.host import Device, Phase
+from opcheck.backends.faults import LEFT_UNUSABLE
 from opcheck.backends.options import Option, read_options
 from opcheck.core.case import Case
 from opcheck.errors import BackendUnavailable, describe
@@ -125,7 +126,7 @@ class Accelerator(Device):
         if hasattr(self.module, "set_device"):
             # A kernel that allocates on the current device must find this one, whatever ran before it.
             self.module.set_device(self.index)
-        # The switch is global, and must not reach the reference or the other backends of this process.
+        # The switch is global, and must not reach the transfers and the health check.
         switch = self.options["deterministic"] and not torch.are_deterministic_algorithms_enabled()
         if switch:
             torch.use_deterministic_algorithms(True)
@@ -148,7 +149,13 @@ class Accelerator(Device):
             self.module.synchronize()
 
     def refusal(self, error: Exception) -> Refusal:
+        refusal = self._interpret(error)
         self._check_health()
+        if self.spent and refusal.blames_arguments:
+            return Refusal("error", refusal.reason + LEFT_UNUSABLE)
+        return refusal
+
+    def _interpret(self, error: Exception) -> Refusal:
         return super().refusal(error)
 
     def _check_health(self) -> None:

@@ -11,10 +11,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from opcheck.backends.accelerator import Accelerator
 from opcheck.backends.base import Refusal
-from opcheck.backends.device import Device, Phase
-from opcheck.backends.npu_fallback import refusing_fallback
+from opcheck.backends.devices.accelerator import Accelerator
+from opcheck.backends.devices.host import Phase
+from opcheck.backends.devices.npu_fallback import refusing_fallback
+from opcheck.backends.faults import CANN_BAD_ARGUMENT, CANN_FAULT
 from opcheck.backends.options import Option
 from opcheck.backends.process import expose_npu_fallback
 from opcheck.core.case import Case, Constant, TensorSpec
@@ -29,8 +30,6 @@ _FIRST_A2 = 220
 _FALLBACK = re.compile("TORCH_NPU_FALLBACK_CPU_DISABLE")
 _MEMORY = re.compile(r"NPU out of memory|EL0004|\b207001\b")
 _UNSUPPORTED = re.compile(r"not implemented for DT_|EZ3002|ERR0[01]007|not in libopapi\.so|unsupported cast")
-_BAD_ARGUMENT = re.compile(r"EZ1001|\b161002\b")
-_FAULT = re.compile(r"\b5070(11|14|15|18|34|35)\b|UCE ERROR|ECC ERROR|FORCE STOP")
 _QUEUED = re.compile("The Inner error is reported as above")
 
 
@@ -132,12 +131,11 @@ class Npu(Accelerator):
     def may_lack_derivative(self, case: Case) -> bool:
         return case.function.startswith(("torch_npu.", "torch.ops.npu."))
 
-    def refusal(self, error: Exception) -> Refusal:
+    def _interpret(self, error: Exception) -> Refusal:
         """The order matters: one message may carry the markers of several classes."""
         text = str(error)
         # After a queued failure the queue drops work without raising, so later outputs are garbage.
-        self.spent = self.spent or bool(_QUEUED.search(text) or _FAULT.search(text))
-        self._check_health()
+        self.spent = self.spent or bool(_QUEUED.search(text) or CANN_FAULT.search(text))
         reason = _summary(error)
         if _FALLBACK.search(text):
             return Refusal("fallback", reason)
@@ -146,13 +144,13 @@ class Npu(Accelerator):
         if _UNSUPPORTED.search(text):
             return Refusal("unsupported", reason)
         for meaning, marker in (
-            ("bad argument", _BAD_ARGUMENT),
-            ("device fault", _FAULT),
+            ("bad argument", CANN_BAD_ARGUMENT),
+            ("device fault", CANN_FAULT),
             ("queued", _QUEUED),
         ):
             if marker.search(text):
                 return Refusal("error", f"{meaning}: {reason}")
-        return Refusal(Device.refusal(self, error).status, reason)
+        return Refusal(super()._interpret(error).status, reason)
 
 
 def _summary(error: Exception) -> str:

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from opcheck.backends.base import Refusal
+from opcheck.backends.faults import reason_of
 from opcheck.core.case import Case, TensorSpec
-from opcheck.errors import describe
 from opcheck.report.model import BackendInfo
 
 Phase = Literal["forward", "backward"]
@@ -69,7 +69,7 @@ class Device:
     def refusal(self, error: Exception) -> Refusal:
         """What an exception from this device means."""
         lacking = isinstance(error, NotImplementedError) or _NO_KERNEL.search(str(error))
-        return Refusal("unsupported" if lacking else "error", describe(error))
+        return Refusal("unsupported" if lacking else "error", reason_of(error))
 
 
 HOST = Device()
