@@ -9,6 +9,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from opcheck.report import text
+from opcheck.report.elements import Elements
 from opcheck.report.model import FINDINGS, STATUSES, Check, Element, Environment, Result, Run, Status, Sweep
 
 #: Statuses that fail any run, and those that fail only a strict one.
@@ -106,6 +107,7 @@ def facts(result: Result) -> list[tuple[str, str]]:
     first, *others = problems(result) or checks_of(result)[:1]
     rows += _check_facts(first, result)
     rows += [("and", f"{check.name}: {symptom(check, result)}") for check in others[:3]]
+    rows += waived_facts(result)
     if result.varies:
         rows.append(("varies", "a second run gave other numbers: suspect a race or uninitialised memory"))
     rows += [("note", note) for note in result.notes]
@@ -116,6 +118,15 @@ def facts(result: Result) -> list[tuple[str, str]]:
     if result.known is not None:
         rows.append(("known", known_note(result)))
     return [(label, text.plain(value)) for label, value in rows]
+
+
+def waived_facts(result: Result) -> list[tuple[str, str]]:
+    """A line for each check that has open or excused elements. Not yet safe to print."""
+    return [
+        ("rules", f"{check.name}: {Elements.of([check]).line()}")
+        for check in result.checks
+        if check.open or check.excused
+    ]
 
 
 def known_note(result: Result) -> str:
@@ -310,6 +321,8 @@ def _kind(check: Check) -> str:
     phrases = {
         "overwritten": "an input overwritten",
         "aliasing": "not written in place",
+        "view": "an output that shares an input's memory",
+        "reused": "a result that a later call overwrites",
         "accepted": "an invalid call accepted",
     }
     side = "gradient" if backward else "output"

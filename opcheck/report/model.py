@@ -77,7 +77,7 @@ class Check(msgspec.Struct, omit_defaults=True, gc=False):
     max_ulp: float | None = None
     #: The kind of fault, one word, by which findings are grouped: value, non-finite, zero-sign, bias,
     #: position, indices, shape, dtype, overwritten, aliasing, view, reused, accepted, missing, raised,
-    #: signal, hang.
+    #: signal, hang. On a skipped check, reference: torch or the spec's reference raised.
     cause: str | None = None
     reason: str | None = None
     detail: Detail | None = None

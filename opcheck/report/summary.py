@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from opcheck.report import text
+from opcheck.report.elements import Elements
 from opcheck.report.findings import FAILING, RANK, Groups, problems
 from opcheck.report.model import FINDINGS, NOT_RUN, RAN, Check, Environment, Report, Result, Run, Status
 
@@ -21,6 +22,7 @@ class Tally:
     known: int = 0
     #: Passing results with a check that did not run, such as a gradient that the backend lacks.
     partial: int = 0
+    elements: Elements = field(default_factory=Elements)
 
     @property
     def total(self) -> int:
@@ -41,6 +43,7 @@ class Tally:
         return "unsupported" if self.counts["unsupported"] else "skipped"
 
     def add(self, result: Result, partial: bool) -> None:
+        self.elements.add(result.checks)
         if result.known is not None and result.status in FINDINGS:
             self.known += 1
         else:
@@ -113,6 +116,14 @@ class Summary:
         if key not in self.gaps and len(self.gaps) >= _MOST_REASONS:
             key = (backend, status, "other reasons")
         self.gaps[key] += 1
+
+    def waivers(self) -> list[tuple[str, str, Elements]]:
+        """Each operator and backend that has open or excused elements, the largest share first."""
+        sums: dict[tuple[str, str], Elements] = defaultdict(Elements)
+        for (op, backend, _), tally in self.cells.items():
+            sums[op, backend].join(tally.elements)
+        found = [(op, backend, elements) for (op, backend), elements in sums.items() if elements.waived]
+        return sorted(found, key=lambda entry: (-entry[2].share, entry[:2]))
 
     def verdict(self) -> str:
         """The run's outcome in a sentence or two."""

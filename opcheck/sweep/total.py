@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from opcheck.report.elements import Elements
 from opcheck.report.model import STATUSES, Check, Element, Result, Sweep, worst_status
 from opcheck.sweep.blocks import CURVE
 
@@ -33,7 +34,6 @@ class Total:
         result.checks = list(self._checks.values())
         for check in result.checks:
             if check.sweep is not None:
-                check.total = check.failed and check.sweep.inputs
                 check.sweep.curve = _thinned(list(check.sweep.curve))
                 if len(check.sweep.failing) > MOST_RANGES:
                     result.notes.append(f"{check.name}: near ranges are joined, so some inputs in them pass")
@@ -49,7 +49,10 @@ def _joined(a: Check, b: Check) -> Check:
     failed = (a.failed or 0) + (b.failed or 0)
     largest = [max((v for v in pair if v is not None), default=None) for pair in _errors(a, b)]
     sweep = _joined_sweeps(a.sweep, b.sweep) if a.sweep and b.sweep else a.sweep or b.sweep
+    elements = Elements.of((a, b))
     check = max(a, b, key=gravity)
+    check.total, check.open = elements.total or None, elements.open or None
+    check.excused = dict(elements.by_rule)
     check.max_abs, check.max_ulp = largest
     check.failed, check.sweep, check.got_digest = failed or None, sweep, None
     return check

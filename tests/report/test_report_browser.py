@@ -55,6 +55,12 @@ async function tour() {
   seen.results = texts("#view .item").length;
   await click("[href='#accuracy']");
   seen.bars = texts("#view rect title");
+  seen.card = texts(".card .counts a");
+  await click("[href='#open']");
+  seen.waived = texts(".waived tr:not(:first-child) > *, .waived tbody tr > *");
+  await click(".waived .link");
+  seen.waivedCases = texts("#panel summary small");
+  await click(".close");
   await click("[href='#sweeps']");
   seen.points = texts("#view circle title");
   await click("[href='#trend']");
@@ -82,6 +88,8 @@ def seen(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
     sweep = Sweep(4, 0.5, 3.0, 2.0, [(2.0, "inf")], [(-1e-30, 0.0), (0.0, 0.5), (2.0, 3.0), (9.0, None)])
     clean = [result(case=f"c{n}", op=f"torch.op{n}") for n in range(300)]
+    clean[7].checks = [check(total=200, open=10, excused={"pole": 10, HOSTILE[0]: 3})]
+    clean[8].checks = [check(total=736)]
     bad = result(check("output", "mismatch", 900, sweep=sweep), op="torch.wrong", dtype="float16")
     old = save(folder / "old.json", report(*clean, result(op="torch.wrong"), started="2026-01-01"))
     new = save(folder / "new.json", report(*clean, bad, started="2026-01-02"))
@@ -111,13 +119,20 @@ def seen(tmp_path_factory):
 # One test, so that a parallel run starts one browser.
 def test_a_reader_can_find_a_bug_in_the_pages(seen):
     assert seen["errors"] == []
-    assert seen["operators"][0] == "torch.wrong" and seen["cells"] == ["", "1!"]
+    assert seen["operators"][0] == "torch.wrong" and seen["cells"] == ["", "1!", ""]
     assert len(seen["operators"]) < 301, "rows out of view are drawn later"
     assert "1.75" in seen["panel"] and seen["panel"][-1].startswith("opcheck run --op torch.wrong")
     assert seen["searched"] == ["torch.op77"]
     assert seen["filtered"] == seen["findings"] == ["torch.wrong"]
     assert seen["results"] == 200
     assert seen["bars"] == ["300 passing results: ≤0.5 ULP", "1 finding: ≤1e3 ULP"]
+    assert seen["card"] == ["10 open and 3 excused of 1,000 elements (1.3%)"]
+    rules = f"pole 10, {HOSTILE[0]} 3"
+    assert seen["waived"] == [
+        *("All", "cpu", "10", "3", "1,000", "1.3%", rules),
+        *("torch.op7", "cpu", "10", "3", "200", "6.5%", rules),
+    ]
+    assert seen["waivedCases"] == ["cpu · 0.5 ULP · 10 open and 3 excused of 200 elements"]
     assert seen["points"][2:] == ["near 2: 3 ULP", "near 9: not finite"]
     assert seen["trend"] == ["old.json: 0", "new.json: 1"] and seen["movers"] == ["torch.wrong cpu0.51!"]
 

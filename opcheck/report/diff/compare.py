@@ -230,6 +230,9 @@ def _credit(
     category: str, before: Check, after: Check, context: _Context, old: Result, new: Result, widened: bool
 ) -> str:
     """Give a new verdict to the tolerance or the bound, where it is not the backend's doing."""
+    # Reports without `total` on a pass come from before open elements were counted, and called these a pass.
+    if before.status == "pass" and before.total is None and after.open and after.open == after.total:
+        return "bound"
     if not {before.status, after.status} <= _JUDGED or not {before.cause, after.cause} <= _OF_VALUES:
         return category
     if category != "regressed" and (widened or new.dtype in context.loosened_dtypes):

@@ -118,6 +118,8 @@ def detail(change: Change) -> str:
     if old and new:
         if old.cause and new.cause and old.cause != new.cause:
             parts.append(f"{old.cause} -> {new.cause}")
+        if old.total and new.total and old.open != new.open:
+            parts.append(f"open elements {old.open or 0:,} -> {new.open or 0:,}")
         told = new.worst is not None and old.status != new.status
         if old.max_ulp is not None and new.max_ulp is not None and old.max_ulp != new.max_ulp and not told:
             parts.append(f"largest error {text.amount(old.max_ulp)} -> {text.amount(new.max_ulp)} ULP")

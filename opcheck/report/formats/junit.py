@@ -7,7 +7,8 @@ from xml.etree import ElementTree as ET
 
 from opcheck.report import text
 from opcheck.report.diff.settings import flattened
-from opcheck.report.findings import describe, known_note, problems, symptom
+from opcheck.report.elements import Elements
+from opcheck.report.findings import describe, known_note, problems, symptom, waived_facts
 from opcheck.report.model import NOT_RUN, RAN, Report, Result
 from opcheck.report.summary import fails_run
 
@@ -16,7 +17,9 @@ _COUNTED = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 
 def to_junit(report: Report) -> str:
     cases: dict[str, list[ET.Element]] = defaultdict(list)
+    elements: dict[str, Elements] = defaultdict(Elements)
     for result in report.results:
+        elements[result.backend].add(result.checks)
         cases[result.backend].append(_test_case(result, report))
     # Without this, a run that was cut short or tested nothing would show as all green.
     if not report.run.finished:
@@ -33,7 +36,7 @@ def to_junit(report: Report) -> str:
         suite = ET.SubElement(root, "testsuite", {key: str(count) for key, count in counts.items()})
         suite.set("name", text.plain(backend))
         properties = ET.SubElement(suite, "properties")
-        for name, value in flattened(report.environment, backend).items():
+        for name, value in (flattened(report.environment, backend) | _counts(elements[backend])).items():
             ET.SubElement(properties, "property", name=text.plain(name), value=text.plain(value))
         suite.extend(members)
     root.attrib.update({key: str(totals[key]) for key in ("tests", "failures", "errors")})
@@ -61,7 +64,19 @@ def _test_case(result: Result, report: Report) -> ET.Element:
         ET.SubElement(case, "skipped", message=text.plain(f"{result.status}: {reason}".rstrip(": ")))
     elif found:
         ET.SubElement(case, "system-out").text = describe(result, report.run, report.environment)
+    elif waived := waived_facts(result):
+        ET.SubElement(case, "system-out").text = "\n".join(text.plain(line) for _, line in waived)
     return case
+
+
+def _counts(elements: Elements) -> dict[str, str]:
+    counts = {
+        "elements": elements.total,
+        "elements.open": elements.open,
+        "elements.excused": elements.excused,
+    }
+    counts |= {f"elements.rule.{name}": count for name, count in elements.rules()}
+    return {name: str(count) for name, count in counts.items()} if elements.waived else {}
 
 
 def _run_error(name: str, message: str) -> ET.Element:

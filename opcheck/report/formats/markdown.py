@@ -6,7 +6,7 @@ import html
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from opcheck.report import text, trend
+from opcheck.report import elements, text, trend
 from opcheck.report.diff.settings import flattened
 from opcheck.report.findings import Group, failing_ranges, known_note, sweep_line
 from opcheck.report.formats import matrix
@@ -80,6 +80,12 @@ def to_markdown(
         _matrix(page, summary, backend)
     gaps = [row([backend, status, f"{n:,}", why]) for (backend, status, why), n in summary.gaps.most_common()]
     _folded(page, "Not tested", ["backend", "status", "cases", "reason"], gaps)
+    waivers = [
+        row([op, backend, *(f"{n:,}" for n in (e.open, e.excused, e.total)), e.rules_line()])
+        for op, backend, e in summary.waivers()
+    ]
+    head = ["operator", "backend", "open", "excused", "elements", "by rule"]
+    _folded(page, "Open and excused elements", head, waivers)
     _folded(page, "Environment", ["name", "value"], list(map(row, flattened(summary.environment).items())))
     return page.text()
 
@@ -89,6 +95,12 @@ def _totals(page: Document, summary: Summary) -> None:
     states = [state for state in matrix.STATES if any(state in each for each in counts.values())]
     rows = [row([name, *(f"{each.get(state, 0):,}" for state in states)]) for name, each in counts.items()]
     page.add_rows(table_head(["backend", *states]), rows, share=0.1)
+    waived = [
+        "- " + text.markdown(text.clipped(f"On {name}, {counted.line()}", _CELL_CHARACTERS))
+        for name in summary.backends
+        if (counted := summary.by_backend[name].elements).waived
+    ]
+    page.add_rows(f"{elements.MEANING}\n", waived, share=0.1)
 
 
 def _sweeps(page: Document, summary: Summary) -> None:
@@ -112,11 +124,12 @@ def _finding(group: Group, summary: Summary) -> str:
 def _matrix(page: Document, summary: Summary, backend: str) -> None:
     cells = {(op, dtype): tally for (op, owner, dtype), tally in summary.cells.items() if owner == backend}
     dtypes = text.in_dtype_order(dtype for _, dtype in cells)
-    rows = [
-        row([op, *(matrix.mark(cells[op, dtype]) if (op, dtype) in cells else "" for dtype in dtypes)])
-        for op in sorted({op for op, _ in cells})
-    ]
-    head = table_head([backend, *map(text.short_dtype, dtypes)])
+    any_open, rows = summary.by_backend[backend].elements.open > 0, []
+    for op in sorted({op for op, _ in cells}):
+        tallies = [cells.get((op, dtype)) for dtype in dtypes]
+        marks = [matrix.mark(tally) if tally else "" for tally in tallies]
+        rows.append(row([op, *marks, *([matrix.open_share(filter(None, tallies))] if any_open else [])]))
+    head = table_head([backend, *map(text.short_dtype, dtypes), *(["open"] if any_open else [])])
     legend = text.markdown("; ".join(matrix.legend(summary)))
     # Inside <summary>, only HTML's escapes work.
     title = f"Operators on {html.escape(text.plain(text.clipped(backend, 100)))}"

@@ -5,13 +5,14 @@ Backends stand side by side while they fit; the rest go into further tables belo
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from rich.cells import cell_len
 from rich.text import Text
 
 from opcheck.report import text
+from opcheck.report.elements import Elements, percent
 from opcheck.report.summary import Summary, Tally
 
 #: State -> (mark, meaning, style). A mark that is not quiet follows a count.
@@ -33,6 +34,7 @@ _QUIET = ("pass", "partial", "unsupported", "skipped")
 _MOST_ROWS = 40
 _NAME_WIDTH = 22
 _GAP = 2
+_OPEN_WIDTH = len(" <0.01%")
 
 
 def mark(tally: Tally) -> str:
@@ -44,6 +46,14 @@ def mark(tally: Tally) -> str:
     return f"{count}{sign}" if count < 1000 else f"{count // 1000}K{sign}"
 
 
+def open_share(tallies: Iterable[Tally]) -> str:
+    """The share of open elements, or nothing if there are none."""
+    elements = Elements()
+    for tally in tallies:
+        elements.join(tally.elements)
+    return percent(elements.open / max(elements.total, elements.open)) if elements.open else ""
+
+
 def legend(summary: Summary) -> list[str]:
     used = {tally.state for tally in summary.cells.values()}
     entries = [
@@ -51,6 +61,8 @@ def legend(summary: Summary) -> list[str]:
         for state, (sign, meaning, _) in STATES.items()
         if state in used
     ]
+    if any(tally.elements.open for tally in summary.by_backend.values()):
+        entries.append("open = elements that have no one right answer")
     return [f"Key: {entries[0]}", *entries[1:]] if entries else []
 
 
@@ -63,10 +75,16 @@ class _Block:
     columns: dict[str, int]
     #: Operator -> dtype -> tally.
     rows: dict[str, dict[str, Tally]]
+    #: The width of the last column, which is there only if some element is open.
+    open_width: int
+
+    @property
+    def filled(self) -> int:
+        return sum(self.columns.values()) + self.open_width
 
     @property
     def width(self) -> int:
-        return max(sum(self.columns.values()), min(cell_len(text.plain(self.backend)) + 1, 40)) + _GAP
+        return max(self.filled, min(cell_len(text.plain(self.backend)) + 1, 40)) + _GAP
 
 
 def lines(summary: Summary, width: int, everything: bool = False) -> Iterator[Text]:
@@ -88,7 +106,8 @@ def _block(summary: Summary, backend: str) -> _Block:
         if owner == backend:
             rows.setdefault(op, {})[dtype] = tally
             widths[dtype] = max(widths.get(dtype, 3), cell_len(text.short_dtype(dtype)), len(mark(tally)))
-    return _Block(backend, {dtype: widths[dtype] + 1 for dtype in text.in_dtype_order(widths)}, rows)
+    columns = {dtype: widths[dtype] + 1 for dtype in text.in_dtype_order(widths)}
+    return _Block(backend, columns, rows, _OPEN_WIDTH if summary.by_backend[backend].elements.open else 0)
 
 
 def _table(band: list[_Block], width: int, everything: bool) -> Iterator[Text]:
@@ -111,6 +130,7 @@ def _table(band: list[_Block], width: int, everything: bool) -> Iterator[Text]:
         name = name if cell_len(name) < block.width - _GAP else "..." + name[4 + _GAP - block.width :]
         backends_row.append(_padded(" " * (_GAP + 1) + name, block.width), "bold")
         heads = "".join(text.short_dtype(dtype).rjust(size) for dtype, size in block.columns.items())
+        heads += "open".rjust(block.open_width) if block.open_width else ""
         dtypes_row.append(_padded(" " * _GAP + heads, block.width))
     yield backends_row
     yield dtypes_row
@@ -126,7 +146,8 @@ def _table(band: list[_Block], width: int, everything: bool) -> Iterator[Text]:
                 tally = tallies.get(dtype)
                 sign, style = (mark(tally), STATES[tally.state][2]) if tally else (".", "dim")
                 row.append(sign.rjust(size), style)
-            row.append(" " * (block.width - _GAP - sum(block.columns.values())))
+            row.append(open_share(tallies.values()).rjust(block.open_width), "dim")
+            row.append(" " * (block.width - _GAP - block.filled))
         yield row
     yield Text()
 
@@ -138,6 +159,7 @@ def _together(block: _Block, operators: set[str]) -> dict[str, Tally]:
             total = sums.setdefault(dtype, Tally())
             total.counts += tally.counts
             total.partial += tally.partial
+            total.elements.join(tally.elements)
     return sums
 
 

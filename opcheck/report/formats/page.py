@@ -16,7 +16,7 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from opcheck.report import findings, text, trend
+from opcheck.report import elements, findings, text, trend
 from opcheck.report.diff import outline
 from opcheck.report.diff.model import Diff
 from opcheck.report.diff.settings import flattened
@@ -46,6 +46,7 @@ def report_page(
     for result in report.results:
         group = summary.groups.of(result)
         sides = [findings.side_of(result, side) for side in ("output", "grad")]
+        counted = elements.Elements.of(result.checks)
         rows.append(
             [
                 *(names[name] for name in (result.op, result.backend, result.dtype, _state(result))),
@@ -54,6 +55,9 @@ def report_page(
                 sum((status in FINDINGS) << bit for bit, (status, _, _) in enumerate(sides)),
                 group_numbers[id(group)] if group else -1,
                 names[" ".join(filter(None, (result.spec, result.known, result.ticket, _reason(result))))],
+                counted.total,
+                counted.open,
+                [[names[rule], count] for rule, count in counted.rules()],
             ]
         )
         details.append([phrases[words] for fact in _facts(result, report) for words in fact])
@@ -65,13 +69,14 @@ def report_page(
             for name in text.in_dtype_order(dtype for _, _, dtype in summary.cells)
         ],
         "rows": rows,
+        "waivedMeaning": elements.MEANING,
         "groups": [_group(group, summary) for group in groups],
         "sweeps": _sweeps(report),
         "trend": _trend(history) if len(history) > 1 else None,
     }
     return _render(
         "report",
-        ("dom.js", "charts.js", "report.js"),
+        ("dom.js", "charts.js", "elements.js", "report.js"),
         summary=summary,
         run=report.run,
         totals=[(text.plain(name), summary.by_backend[name]) for name in summary.backends],
@@ -106,6 +111,7 @@ def _facts(result: Result, report: Report) -> list[tuple[str, str]]:
         for check in findings.checks_of(result)
         if check.status != "pass"
     ]
+    rows += findings.waived_facts(result)
     rows += [("note", note) for note in result.notes]
     return [(text.plain(label), text.plain(value)) for label, value in rows]
 

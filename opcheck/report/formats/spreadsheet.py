@@ -6,6 +6,7 @@ import csv
 import io
 
 from opcheck.report import text
+from opcheck.report.elements import Elements
 from opcheck.report.findings import checks_of, problems, side_of
 from opcheck.report.model import Report, Result
 
@@ -13,6 +14,7 @@ COLUMNS = (
     *("op", "backend", "dtype", "case", "status", "known", "ticket"),
     *(f"{side}_{column}" for side in ("output", "grad") for column in ("status", "max_abs", "max_ulp")),
     *("check", "cause", "failed", "total", "expected", "got", "bound", "reason"),
+    *("elements", "open", "excused", "rules"),
 )
 
 
@@ -20,7 +22,7 @@ def to_csv(report: Report) -> str:
     out = io.StringIO()
     writer = csv.writer(out)
     writer.writerow(COLUMNS)
-    writer.writerows(map(_cell, _row(result)) for result in report.results)
+    writer.writerows(map(_cell, [*_row(result), *_elements(result)]) for result in report.results)
     return out.getvalue()
 
 
@@ -31,9 +33,15 @@ def _row(result: Result) -> list[object]:
     if not found:
         return [*cells, *[None] * 7, result.reason]
     check, worst = found[0], found[0].worst
-    cells += [check.name, check.cause, check.failed, check.total]
+    cells += [check.name, check.cause, check.failed, check.total if check.failed else None]
     cells += [worst.expected, worst.got, worst.bound] if worst else [None] * 3
     return [*cells, check.reason or result.reason]
+
+
+def _elements(result: Result) -> list[object]:
+    counted = Elements.of(result.checks)
+    rules = " ".join(f"{name}={count}" for name, count in counted.rules())
+    return [counted.total or None, counted.open or None, counted.excused or None, rules]
 
 
 def _cell(value: object) -> object:

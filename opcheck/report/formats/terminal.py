@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from opcheck.report import text, trend
+from opcheck.report import elements, text, trend
 from opcheck.report.findings import Group, failing_ranges, known_note, sweep_line, symptom
 from opcheck.report.formats import matrix
 from opcheck.report.formats.console import Printer
@@ -40,11 +40,14 @@ def show(
     _findings(out, summary, [group for group in groups if group.known is None], everything)
     _known(out, [group for group in groups if group.known is not None], leftovers, everything)
     _gaps(out, summary, everything)
+    _waivers(out, summary, everything)
     if len(history) > 1:
         _trend(out, history)
     for backend in summary.backends:
         counts = ", ".join(f"{count:,} {name}" for name, count in summary.by_backend[backend].parts())
         out.paragraph(f"{text.plain(backend)}: {counts}", hang="  ")
+        if (counted := summary.by_backend[backend].elements).waived:
+            out.paragraph(counted.line(), indent="  ", hang="  ")
     for caveat in summary.caveats():
         out.paragraph(caveat, "yellow")
     # Findings are what the tool is for, so they are not shown in the red of a broken build.
@@ -107,6 +110,11 @@ def _gaps(out: Printer, summary: Summary, everything: bool) -> None:
     _section(out, "Not tested", notes, everything)
 
 
+def _waivers(out: Printer, summary: Summary, everything: bool) -> None:
+    notes = [text.plain(f"{op} on {backend}: {counted.line()}") for op, backend, counted in summary.waivers()]
+    _section(out, "Open and excused elements, largest share first", notes, everything, elements.MEANING)
+
+
 def _trend(out: Printer, history: Sequence[trend.Point]) -> None:
     _, *rows = trend.table(history)
     notes = []
@@ -117,10 +125,11 @@ def _trend(out: Printer, history: Sequence[trend.Point]) -> None:
     _section(out, "Findings, oldest report first", notes, everything=True)
 
 
-def _section(out: Printer, title: str, notes: list[str], everything: bool) -> None:
+def _section(out: Printer, title: str, notes: list[str], everything: bool, lead: str = "") -> None:
     if not notes:
         return
     out.line((title, "bold underline"))
+    out.paragraph(lead, "dim", "  ")
     shown = notes if everything else notes[:_MOST_NOTES]
     for note in shown:
         out.paragraph(note, indent="  ", hang="  ")

@@ -16,15 +16,17 @@ const STATES = {
 };
 const ORDER = Object.keys(STATES);
 const [KNOWN, FALLBACK] = [ORDER.indexOf("known"), ORDER.indexOf("fallback")];
-const RESULTS = DATA.rows.map(([op, backend, dtype, state, id, output, grad, wrong, group, about], at) => {
+const RESULTS = DATA.rows.map(([op, backend, dtype, state, id, output, grad, wrong, group, about, total, open, byRule], at) => {
   const name = DATA.names;
   const rank = ORDER.indexOf(name[state]);
-  return { at, op: name[op], backend: name[backend], dtype: name[dtype], rank, id, output, grad, wrong, group, about: name[about] };
+  const elements = { total, open, rules: byRule.map(([rule, count]) => [name[rule], count]) };
+  return { at, ...elements, op: name[op], backend: name[backend], dtype: name[dtype], rank, id, output, grad, wrong, group, about: name[about] };
 });
 
 const pill = (state) => h("span", { class: `pill ${state}` }, state === "partial" ? "pass, in part" : state);
 const errorOf = (result) => (result.output === null ? result.grad : Math.max(result.output, result.grad ?? 0));
 const worstFirst = (a, b) => a.rank - b.rank || (errorOf(b) ?? 0) - (errorOf(a) ?? 0);
+const dotted = (parts) => parts.filter(Boolean).join(" · ");
 const hint = (words) => h("p", { class: "hint" }, words);
 const card = (title, note, ...body) => h("div", { class: "card" }, h("h2", {}, title, " ", h("small", {}, note)), body);
 
@@ -43,7 +45,7 @@ function factsOf(result) {
 function resultList(results) {
   const draw = (result, at) => {
     const error = errorOf(result);
-    const side = h("small", {}, result.backend, error === null ? "" : ` · ${amount(error)} ULP`);
+    const side = h("small", {}, dotted([result.backend, error !== null && `${amount(error)} ULP`, waivedText([result])]));
     const open = $("panel").open && result === sorted[0] && at === 0 && result.rank <= FALLBACK;
     return item([pill(ORDER[result.rank]), h("code", {}, result.id), side], () => factList(factsOf(result)), open);
   };
@@ -69,7 +71,7 @@ function tally(results) {
 }
 
 function tallyText(results) {
-  return tally(results).flatMap((n, rank) => (n ? [`${whole(n)} ${STATES[ORDER[rank]][1]}`] : [])).join(" · ");
+  return dotted([...tally(results).map((n, rank) => n && `${whole(n)} ${STATES[ORDER[rank]][1]}`), waivedText(results)]);
 }
 
 function cellOf(results) {
@@ -97,6 +99,8 @@ function matrixView(results) {
   });
   operators.sort((a, b) => (alphabetical ? 0 : a.rank - b.rank) || (a.op < b.op ? -1 : 1));
 
+  const anyOpen = results.some((result) => result.open);
+  const openHead = anyOpen ? h("th", { class: "first share", title: DATA.waivedMeaning }, "open") : null;
   const row = ({ op, own }) => {
     const cells = groupBy(own, (result) => `${result.backend}\n${result.dtype}`);
     const boxes = columns.map(({ backend, dtype, edge }) => {
@@ -107,7 +111,9 @@ function matrixView(results) {
       const button = { class: `cell ${state}`, title: `${where}\n${tallyText(inside)}` };
       return h("td", { class: edge }, h("button", { ...button, onclick: () => drillDown(where, inside) }, mark));
     });
-    return h("tr", {}, h("th", {}, h("button", { class: "link", onclick: () => drillDown(op, own) }, op)), boxes);
+    const { open, total } = elementsOf(own);
+    const share = anyOpen ? h("td", { class: "first share" }, open ? percent(open / Math.max(total, open)) : "") : null;
+    return h("tr", {}, h("th", {}, h("button", { class: "link", onclick: () => drillDown(op, own) }, op)), boxes, share);
   };
   const used = new Set(tally(results).flatMap((count, rank) => (count ? [ORDER[rank]] : [])));
   if (used.has("pass") && used.has("unsupported")) used.add("partial");
@@ -120,7 +126,7 @@ function matrixView(results) {
     "thead",
     {},
     h("tr", {}, h("th"), blocks.map((block) => h("th", { colspan: block.dtypes.length, class: "first" }, block.backend))),
-    h("tr", {}, h("th", {}, order), columns.map(({ dtype, short, edge }) => h("th", { class: edge, title: dtype }, h("span", {}, short)))),
+    h("tr", {}, h("th", {}, order), columns.map(({ dtype, short, edge }) => h("th", { class: edge, title: dtype }, h("span", {}, short))), openHead),
   );
   const spacing = columns.length > 36 ? "dense" : columns.length > 18 ? "" : "roomy";
   const legend = ORDER.filter((state) => used.has(state)).map((state) => {
@@ -207,6 +213,7 @@ const TABS = new Map(
     ["matrix", "Matrix", matrixView],
     ["findings", `Findings (${whole(DATA.groups.length)})`, findingsView],
     ["results", "Results", (results) => [hint(tallyText(results)), resultList(results)]],
+    RESULTS.some(isWaived) && ["open", "Open and excused", waivedView],
     ["accuracy", "Accuracy", accuracyView],
     DATA.trend && ["trend", "Trend", trendView],
     ["run", "Run", () => null],
@@ -222,7 +229,7 @@ function chosenResults() {
   return RESULTS.filter((result) => {
     if ((backend && result.backend !== backend) || (dtype && result.dtype !== dtype)) return false;
     if (state && (state === "findings" ? result.rank >= KNOWN : ORDER[result.rank] !== state)) return false;
-    if (words.length) result.text ??= `${result.op} ${result.id} ${result.backend} ${result.about}`.toLowerCase();
+    if (words.length) result.text ??= `${result.op} ${result.id} ${result.backend} ${result.about} ${result.rules.map(([rule]) => rule)}`.toLowerCase();
     return words.every((word) => result.text.includes(word));
   });
 }
