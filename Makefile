@@ -1,17 +1,26 @@
 PYTHON ?= python3
 VENV ?= .venv
+CONSTRAINTS ?= constraints.txt
+OLDEST_PYTHON ?= python3.10
+OLDEST_VENV ?= .venv-oldest
 BIN := $(VENV)/bin
 OPCHECK := $(BIN)/opcheck
 READY := $(VENV)/.installed
 
-.PHONY: run test lint
+.PHONY: run install test test-oldest lint
 
 # A finding is what opcheck is for, so it does not fail make. Anything else that goes wrong does.
 run: $(READY)
 	@$(OPCHECK) run --suite torch_npu --exit-zero
 
+install: $(READY)
+
 test: $(READY)
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 $(PYTEST_FLAGS)
+
+# The oldest Python and torch that pyproject.toml admits, in an environment of their own.
+test-oldest:
+	$(MAKE) test PYTHON=$(OLDEST_PYTHON) VENV=$(OLDEST_VENV) CONSTRAINTS=constraints-oldest.txt
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -19,9 +28,9 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(READY): pyproject.toml constraints.txt
+$(READY): pyproject.toml $(CONSTRAINTS)
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint $(CONSTRAINTS) --editable '.[dev]'
 	touch $@
 
 include nightly.mk

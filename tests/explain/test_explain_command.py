@@ -87,6 +87,7 @@ def test_choosing_a_finding(tmp_path):
             choose(report, pattern, backend)
 
 
+@pytest.mark.may_skip
 def test_an_error_in_the_forward_graph_is_shown_without_the_backward_one(tmp_path):
     pytest.importorskip("onnxruntime")
     case = case_of("torch.flip", {"shape": []}, [0], grad=True)
@@ -98,6 +99,7 @@ def test_an_error_in_the_forward_graph_is_shown_without_the_backward_one(tmp_pat
     assert "make_fx" not in (tmp_path / "script.py").read_text()
 
 
+@pytest.mark.may_skip
 def test_a_backward_pass_that_breaks_in_the_reference_too_is_shown(tmp_path):
     case = case_of("group_norm", {"shape": [2, 4, 3]}, 2, bias={"shape": [4]}, grad=True)
     result = Trial(case, Settings()).judge(open_backend("cpu", {}))

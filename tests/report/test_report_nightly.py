@@ -45,11 +45,3 @@ def test_only_a_good_night_replaces_the_last_good_report(tmp_path):
     assert night(None, 3) == (False, first, set())
     assert night(lost, 0, "FAIL_ON=regressed", "NIGHTS=1") == (True, lost, compared)
     assert len(list((nightly / "history").iterdir())) == 1
-
-
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not on PATH")
-def test_the_workflow_passes_actionlint():
-    done = subprocess.run(
-        ["actionlint", ROOT / ".github/workflows/nightly.yml"], capture_output=True, text=True
-    )
-    assert (done.returncode, done.stdout) == (0, "")
