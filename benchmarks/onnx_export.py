@@ -22,12 +22,13 @@ import onnxruntime
 import torch
 
 from opcheck.backends.base import Call, Refusal
-from opcheck.backends.onnx.backward import call_functionally
-from opcheck.backends.onnx.graphs import Graph, GraphStore, Request
+from opcheck.backends.onnx.graphs import Graph, Request
+from opcheck.backends.onnx.store import GraphStore
 from opcheck.backends.registry import open_backend
-from opcheck.backends.tracing import quietly
+from opcheck.backends.tracing import quietly, traceable
 from opcheck.cases.data.tensors import make_inputs
 from opcheck.cases.expand.specs import expand
+from opcheck.core.call import invoke_functionally
 from opcheck.core.case import Case, TensorSpec
 from opcheck.explain.edits import without_gradients
 from opcheck.explain.sample import Sample
@@ -39,7 +40,7 @@ BATCH, OPSET = 200, 20
 class Alone(torch.nn.Module):
     def __init__(self, case: Case) -> None:
         super().__init__()
-        self.call = lambda tensors: call_functionally(case, tensors)
+        self.call = lambda tensors: invoke_functionally(case, traceable(case), tensors)
 
     def forward(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
         return self.call(tensors)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from opcheck.cases.expand.gradients import without_gradients
+from opcheck.cases.expand.keywords import check_keywords
 from opcheck.cases.expand.specs import expand
 from opcheck.core import dtypes as dtype_names
 from opcheck.core.settings import RULES, Settings
@@ -71,6 +72,7 @@ def check(
         kernel = kernel.apply
     wanted = [_dtype(name) for name in ([dtypes] if isinstance(dtypes, str | torch.dtype) else dtypes)]
     name, specs = _specs(like, spec)
+    check_keywords(may_call(specs, [name]), lambda function, *args: function(*args))
     backend = KernelBackend(getattr(kernel, "__name__", "the kernel"), {name: kernel}, str(device))
     groups = (expand(each, level, wanted) for each in may_call(specs, [name]))
     if not grad:

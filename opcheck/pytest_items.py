@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 import pytest
 
+from opcheck.cases.expand.keywords import check_keywords
 from opcheck.cases.expand.specs import expand
 from opcheck.core.settings import Settings
 from opcheck.errors import OpcheckError
@@ -67,6 +68,7 @@ class SpecCollector:
 
     def judge(self, spec: Spec, target: int, dtype: str) -> tuple[Summary, list[Result]]:
         session = self._open()
+        check_keywords([spec], session.ask, self.run.modules)
         environment, cases = session.backends.environment, list(expand(spec, self.run.level, [dtype]))
         results = list(session.judge_all(cases, target))
         summary = Summary(msgspec.structs.replace(self.run, specs=[spec.path]), environment)

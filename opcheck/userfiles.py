@@ -35,6 +35,8 @@ _HEX = re.compile(r"[-+]?0x[0-9a-f]{1,40}", re.IGNORECASE)
 _FLOAT = re.compile(rf"[-+]?{_DECIMAL}", re.IGNORECASE | re.ASCII)
 _NON_FINITE = re.compile(r"([-+]?)(?:\.|math\.|np\.|torch\.)?(nan|inf)(?:inity)?", re.IGNORECASE)
 _COMPLEX = re.compile(rf"(?:[-+]?{_DECIMAL}[-+]|[-+]?){_DECIMAL}j", re.IGNORECASE | re.ASCII)
+_DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.000")
+_DIGITS, _PADDED_DIGITS = re.compile(r"[-+]?\d+"), re.compile(r"(0\d+)(?:\.\d*)?")
 _TUPLE_START = re.compile(r"[:,\[-]\s*\(")
 _TUPLE_BODY = re.compile(r"[\w\s,.$()+-]*")
 _VALUE_END = re.compile(r"[ \t]*(?:[,\]}#\r\n]|$)")
@@ -52,6 +54,15 @@ class YamlList(list[Any]):
 
     line: int
     lines: dict[int, int]
+
+
+class DottedThousands(float):
+    """A number written as `1.000`. That is one as a float, but may be a thousand where a size is due."""
+
+
+def separator_in(number: str) -> str:
+    """The cause of an error about a number that is written for people."""
+    return f"{number!r} looks like one number with a separator in it; write numbers as 1000, 1_000 or 0.5"
 
 
 def line_of(node: object, key: str | int | None = None) -> int | None:
@@ -90,7 +101,7 @@ def plain_scalar(text: str) -> Any:
     if _INTEGER.fullmatch(number):
         return int(number)
     if _FLOAT.fullmatch(number):
-        return float(number)
+        return DottedThousands(number) if _DOTTED_THOUSANDS.fullmatch(number) else float(number)
     if found := _NON_FINITE.fullmatch(number):
         return float(found[1] + found[2])
     if _HEX.fullmatch(number):
@@ -169,6 +180,18 @@ def _line(event: Any) -> int:
     return event.start_mark.line + 1
 
 
+def _plain_text(event: Any) -> str:
+    return event.value if isinstance(event, yaml.ScalarEvent) and not event.style else ""
+
+
+def _continues_number(previous: Any, event: Any) -> bool:
+    """YAML reads [1,000] as a one and a zero. [8, 08] and [001, 002] only pad their numbers."""
+    head, tail = _plain_text(previous), _PADDED_DIGITS.fullmatch(_plain_text(event))
+    if tail is None or not _DIGITS.fullmatch(head) or _PADDED_DIGITS.fullmatch(head):
+        return False
+    return len(tail[1]) == 3 or event.start_mark.column == previous.end_mark.column + 1
+
+
 class _Builder:
     def __init__(self, path: object) -> None:
         self.path = path
@@ -221,7 +244,11 @@ class _Builder:
     def sequence(self, start: Any, depth: int) -> YamlList:
         items = YamlList()
         items.line, items.lines = _line(start), {}
+        previous = start
         while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
+            if start.flow_style and _continues_number(previous, event):
+                raise self.fail(event, separator_in(f"{previous.value},{event.value}"))
+            previous = event
             if _line(event) != items.line:
                 items.lines[len(items)] = _line(event)
             items.append(self.value(event, depth + 1))
@@ -230,10 +257,15 @@ class _Builder:
     def mapping(self, start: Any, depth: int) -> YamlMap:
         items, merged = YamlMap(), []
         items.line, items.lines = _line(start), {}
+        previous = ""
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self.fail(event, "a key must be plain text")
-            key, value = event.value, self.value(next(self.events), depth + 1)
+            key, value = event.value, self.value(opening := next(self.events), depth + 1)
+            # YAML reads {alpha: 0,5} as a zero, and a key "5" without a value.
+            if start.flow_style and value is None and key[:1].isdigit() and _DIGITS.fullmatch(previous):
+                raise self.fail(event, separator_in(f"{previous},{key}"))
+            previous = _plain_text(opening)
             if key == "<<":
                 merged += value if isinstance(value, list) else [value]
                 if not all(isinstance(other, YamlMap) for other in merged):

@@ -10,9 +10,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from opcheck.backends.base import Refusal
 from opcheck.cases.operators.resolve import resolve
 from opcheck.core.case import Arg, Case, TensorSpec, map_leaves
@@ -48,11 +45,6 @@ def traceable(case: Case) -> Callable[..., Any]:
         return resolve(case.function)
     except OperatorMissing as error:
         raise Refusal("unsupported", str(error)) from error
-
-
-def placeholders(case: Case) -> list[Tensor]:
-    """One tensor for each input. Given the same one twice, the exporter turns `a - b` into `b - b`."""
-    return [torch.empty(spec.shape, dtype=getattr(torch, spec.dtype)) for _, spec in case.inputs]
 
 
 @contextlib.contextmanager

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import click
 
+from opcheck.backends.process import prepare_process
+from opcheck.cases.expand.keywords import check_keywords
 from opcheck.cases.expand.specs import expand
 from opcheck.errors import ExitCode, FileError, NotAnOperator, OperatorMissing
 from opcheck.report import text
@@ -25,24 +28,30 @@ def command(paths: tuple[Path, ...], modules: tuple[str, ...]) -> ExitCode:
     Prints the first mistake in each file, and exits 2 if there is any.
     """
     files = spec_files(paths or [builtin_root()])
+    built_in = {spec.op for spec in load_specs()}
     errors: list[FileError] = []
-    users: dict[str, Spec] = {}
     specs = cases = 0
-    for file in files:
-        try:
-            for spec in load_file(file, modules):
-                specs += 1
-                for case in expand(spec, "standard"):
-                    cases += 1
-                    for name in (case.function, case.reference or case.function):
-                        users.setdefault(name, spec)
-        except FileError as error:
-            errors.append(error)
-    # Loading torch takes seconds, so the names that built-in specs use are taken on trust.
-    if unknown := sorted(users.keys() - {spec.op for spec in load_specs()}):
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            causes = pool.submit(_unresolved, unknown, modules).result()
-        errors += [FileError(users[name].path, users[name].line, cause) for name, cause in causes.items()]
+    # The process starts only once it is asked something, since loading torch takes seconds.
+    with ProcessPoolExecutor(1, get_context("spawn"), initializer=prepare_process) as pool:
+
+        def ask(function: Callable[..., Any], *args: Any) -> Any:
+            return pool.submit(function, *args).result()
+
+        for file in files:
+            try:
+                loaded, users = load_file(file, modules), dict[str, Spec]()
+                specs += len(loaded)
+                for spec in loaded:
+                    for case in expand(spec, "standard"):
+                        cases += 1
+                        for name in (case.function, case.reference or case.function):
+                            users.setdefault(name, spec)
+                unknown = sorted(users.keys() - built_in)
+                for name, cause in (ask(_unresolved, unknown, modules) if unknown else {}).items():
+                    errors.append(FileError(users[name].path, users[name].line, cause))
+                check_keywords(loaded, ask, modules)
+            except FileError as error:
+                errors.append(error)
     for error_ in errors:
         click.echo(f"opcheck: {text.plain(str(error_))}", err=True)
     if errors:
@@ -54,9 +63,6 @@ def command(paths: tuple[Path, ...], modules: tuple[str, ...]) -> ExitCode:
 
 def _unresolved(names: Sequence[str], modules: Sequence[str]) -> dict[str, str]:
     """Runs in a process of its own, since it imports torch and the user's modules."""
-    from opcheck.backends.registry import prepare_process
-
-    prepare_process()
     from opcheck.cases.operators.resolve import allow_modules, resolve
 
     allow_modules(modules)

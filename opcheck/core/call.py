@@ -2,33 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from opcheck.core.case import Arg, Case, Constant, TensorSpec
+from opcheck.core.case import Bound, Case, Constant
 
 
-def bind(case: Case, tensors: Sequence[Tensor]) -> tuple[tuple[Any, ...], dict[str, Any], dict[str, Tensor]]:
-    """Positional arguments, keyword arguments and module state, with `tensors` in their places."""
-    supply = iter(tensors)
-    args = _filled(case.args, supply)
-    kwargs = dict(zip(case.kwargs, _filled(case.kwargs.values(), supply), strict=True)) if case.kwargs else {}
-    return args, kwargs, dict(zip(case.state, supply, strict=False)) if case.state else {}
+def bind(case: Case, tensors: Sequence[Tensor]) -> Bound:
+    """The case's arguments as torch takes them, with `tensors` in their places."""
+    return case.bind(tensors, _constant)
 
 
 def invoke(case: Case, function: Callable[..., Any], tensors: Sequence[Tensor], **extra: Any) -> Any:
     """Call `function` as the case says. `extra` is for `out=`."""
-    args, kwargs, state = bind(case, tensors)
-    if case.init is None:
-        return function(*args, **kwargs, **state, **extra)
-    init = dict(zip(case.init, _filled(case.init.values(), iter(())), strict=True))
-    if not isinstance(function, type):
-        return function(*args, **init, **kwargs, **state, **extra)
-    module = function(**init)
+    bound = bind(case, tensors)
+    if makes_module(case, function):
+        return call_module(function(**bound.init), bound.state, bound.args, bound.kwargs)
+    return function(*bound.args, **bound.keywords, **extra)
+
+
+def invoke_functionally(case: Case, function: Callable[..., Any], tensors: Sequence[Tensor]) -> list[Tensor]:
+    """The results of a call that leaves `tensors` as they are: an in-place one is given copies."""
+    tensors = [tensor.clone() if at in case.targets else tensor for at, tensor in enumerate(tensors)]
+    return flatten(invoke(case, function, tensors)) or [tensors[at] for at in case.targets]
+
+
+def makes_module(case: Case, function: Callable[..., Any]) -> bool:
+    """If not, a function that stands in for a module takes the constructor's arguments and the state too."""
+    return case.init is not None and isinstance(function, type)
+
+
+def construct(case: Case, kind: Callable[..., Any]) -> Any:
+    return kind(**case.bind([None] * len(case.inputs), _constant).init)
+
+
+def call_module(module: Any, state: dict[str, Tensor], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return torch.func.functional_call(module, state, args, kwargs) if state else module(*args, **kwargs)
+
+
+def placeholders(case: Case, device: str = "cpu") -> list[Tensor]:
+    """One tensor for each input. Given the same one twice, an exporter turns `a - b` into `b - b`."""
+    return [torch.empty(s.shape, dtype=getattr(torch, s.dtype), device=device) for _, s in case.inputs]
 
 
 def flatten(result: Any) -> list[Tensor]:
@@ -46,14 +63,5 @@ def flatten(result: Any) -> list[Tensor]:
     raise TypeError(f"the operator returned a {type(result).__name__}, not tensors")
 
 
-def _filled(args: Iterable[Arg], supply: Iterator[Tensor]) -> tuple[Any, ...]:
-    filled = []
-    for arg in args:
-        if isinstance(arg, TensorSpec):
-            arg = next(supply)
-        elif isinstance(arg, tuple):
-            arg = _filled(arg, supply)
-        elif isinstance(arg, Constant):
-            arg = getattr(torch, arg.name)
-        filled.append(arg)
-    return tuple(filled)
+def _constant(constant: Constant) -> Any:
+    return getattr(torch, constant.name)

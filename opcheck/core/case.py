@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from opcheck.core.traits import Tolerance, Traits
 
@@ -56,6 +56,20 @@ class Constant:
 Arg = Any
 
 
+class Bound(NamedTuple):
+    """A case's arguments, with something in the place of each tensor."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    init: dict[str, Any]
+    state: dict[str, Any]
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """What a function is given by name, also where it stands in for a module."""
+        return {**self.init, **self.kwargs, **self.state}
+
+
 @dataclass(frozen=True)
 class Case:
     id: str
@@ -85,6 +99,25 @@ class Case:
         case = object.__new__(type(self))
         vars(case).update(vars(self), id=name)
         return case
+
+    def bind(self, tensors: Iterable[Any], constant: Callable[[Constant], Any] = lambda same: same) -> Bound:
+        """Put `tensors`, in the order of `inputs`, in their places. They may be specs or names too."""
+        supply = iter(tensors)
+
+        def leaf(arg: Arg) -> Any:
+            if isinstance(arg, TensorSpec):
+                return next(supply)
+            return constant(arg) if isinstance(arg, Constant) else arg
+
+        def named(group: dict[str, Any] | None) -> dict[str, Any]:
+            return {name: map_leaves(arg, leaf) for name, arg in group.items()} if group else {}
+
+        return Bound(map_leaves(self.args, leaf), named(self.kwargs), named(self.init), named(self.state))
+
+    def with_inputs(self, specs: Iterable[TensorSpec]) -> Case:
+        """The same call, under the same id, on other tensors."""
+        bound = self.bind(specs)
+        return replace(self, args=bound.args, kwargs=bound.kwargs, state=bound.state)
 
     @cached_property
     def inputs(self) -> tuple[tuple[str, TensorSpec], ...]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opcheck.core.case import Case, Data, TensorSpec, map_leaves
+from opcheck.core.case import Case, Data, TensorSpec
 
 Array = np.ndarray[Any, Any]
 
@@ -24,15 +24,8 @@ class Sample:
         return Sample(replace(self.case, **changes), self.arrays)
 
     def with_specs(self, specs: Mapping[str, TensorSpec]) -> Sample:
-        case = self.case
-        supply = (specs.get(label, spec) for label, spec in case.inputs)
-
-        def swap(leaf: Any) -> Any:
-            return next(supply) if isinstance(leaf, TensorSpec) else leaf
-
-        args = map_leaves(case.args, swap)
-        kwargs = {name: map_leaves(arg, swap) for name, arg in case.kwargs.items()}
-        return self.with_case(args=args, kwargs=kwargs, state={name: next(supply) for name in case.state})
+        inputs = (specs.get(label, spec) for label, spec in self.case.inputs)
+        return Sample(self.case.with_inputs(inputs), self.arrays)
 
     def with_arrays(self, arrays: Mapping[str, Array]) -> Sample:
         return Sample(self.case, {**self.arrays, **arrays})

@@ -12,13 +12,16 @@ from opcheck.errors import did_you_mean
 from opcheck.spec.fields import Field
 from opcheck.spec.model import TORCH_NAMES, Arguments, Bindings, Tensor, TorchName
 from opcheck.spec.tensors import read_tensor
-from opcheck.userfiles import MAX_DEPTH, MAX_VALUES, YamlList, YamlMap, line_of
+from opcheck.userfiles import MAX_DEPTH, MAX_VALUES, DottedThousands, YamlList, YamlMap, line_of, separator_in
 
 CALL_KEYS = ("args", "kwargs", "init", "state")
 #: As an argument or a tensor's key, this leaves it out.
 DEFAULT = "default"
 
 _VARIABLE = re.compile(r"\$\w+")
+_SEPARATED_NUMBER = re.compile(
+    r"[-+]?(\d+,\d+(e[-+]?\d+)?|\d{1,3}([,.'\s]\d{3})+[,.'\s]\d+|\d{1,3}['\s]\d{3})"
+)
 
 
 def read_arguments(
@@ -27,13 +30,16 @@ def read_arguments(
     """`keywords` are further keyword arguments, which yield to the call's own."""
     substitution = _Substitution(bindings)
     fill = substitution.field
+    origins: dict[str, Field] = {}
 
     def named(fields: Mapping[str, Field]) -> dict[str, Any]:
         filled = {name: fill(fields[name]) for name in sorted(fields)}
         for name, field in filled.items():
             if not all(part.isidentifier() or part.isdigit() for part in name.split(".")):
                 raise field.error(f"{name!r} is not the name of an argument")
-        return {name: _argument(field, name) for name, field in filled.items() if field.value != DEFAULT}
+        kept = {name: field for name, field in filled.items() if field.value != DEFAULT}
+        origins.update(kept)
+        return {name: _argument(field, name) for name, field in kept.items()}
 
     given = {key: call[key].mapping() for key in CALL_KEYS[1:] if key in call}
     args = fill(call["args"]).items() if "args" in call else []
@@ -50,11 +56,21 @@ def read_arguments(
         init,
         state,
         "dtype" in substitution.used,
+        origins,
     )
 
 
 def leaves(argument: Any) -> list[Any]:
     return [leaf for item in argument for leaf in leaves(item)] if isinstance(argument, tuple) else [argument]
+
+
+def leaves_of(arguments: Arguments) -> list[Any]:
+    named = (*arguments.kwargs.values(), *arguments.state.values(), *(arguments.init or {}).values())
+    return leaves((*arguments.args, *named))
+
+
+def tensors_of(arguments: Arguments) -> list[Tensor]:
+    return [leaf for leaf in leaves_of(arguments) if isinstance(leaf, Tensor)]
 
 
 def _argument(field: Field, name: str = "") -> Any:
@@ -64,6 +80,8 @@ def _argument(field: Field, name: str = "") -> Any:
     if isinstance(value, (list, tuple)):
         return tuple(_argument(item) for item in field.items())
     if isinstance(value, str):
+        if _SEPARATED_NUMBER.fullmatch(value):
+            raise field.error(separator_in(value))
         bare = value.removeprefix("torch.")
         if bare in TORCH_NAMES:
             return TorchName(bare)
@@ -73,6 +91,8 @@ def _argument(field: Field, name: str = "") -> Any:
         return value
     if isinstance(value, int) and not -(2**63) <= value < 2**64:
         raise field.error(f"{value} does not fit in 64 bits; write it as a float")
+    if isinstance(value, DottedThousands):
+        return float(value)
     if value is None or isinstance(value, (bool, int, float, complex)):
         return math.nan if value != value and isinstance(value, float) else value
     raise field.expected("a number, text, a list or a tensor")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from opcheck.core import dtypes
 from opcheck.errors import FileError, did_you_mean
-from opcheck.userfiles import line_of
+from opcheck.userfiles import DottedThousands, line_of, separator_in
 
 DTYPE_GROUPS = {
     "floats": ("float32", "float16", "bfloat16", "float64"),
@@ -89,6 +89,8 @@ class Field(NamedTuple):
 
     def whole(self, least: int) -> int:
         value = self.value
+        if isinstance(value, DottedThousands):
+            raise self.error(separator_in(f"{value:.3f}"))
         if isinstance(value, float) and value.is_integer():
             value = int(value)
         if isinstance(value, bool) or not isinstance(value, int) or value < least:

@@ -16,7 +16,7 @@ from opcheck.errors import FileError, UsageError, did_you_mean
 from opcheck.spec.fields import Field
 from opcheck.spec.model import Spec
 from opcheck.spec.parse import read_spec, short_name
-from opcheck.spec.templates import check_template
+from opcheck.spec.unused import check_all_used
 from opcheck.userfiles import line_of, load_yaml
 
 _SUFFIXES = (".yaml", ".yml")
@@ -122,8 +122,7 @@ def _entries(path: Path) -> Iterator[Field]:
 
 def _checked(entry: Field, modules: Sequence[str]) -> Spec:
     spec = read_spec(entry, modules)
-    if spec.template:
-        check_template(spec.template, entry)
+    check_all_used(spec, entry)
     return _with_inherited_traits(spec)
 
 

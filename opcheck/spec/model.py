@@ -85,6 +85,8 @@ class Arguments:
     state: dict[str, Tensor]
     #: Whether `$dtype` went into them. If not, they need not be read again for another dtype.
     by_dtype: bool
+    #: Where each name under `kwargs`, `init` and `state` stands.
+    origins: Mapping[str, Field] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from opcheck.spec.model import FORMS, LEVELS, MAX_CASES, Spec, WrittenCase
 from opcheck.spec.names import check_operator_name
 from opcheck.spec.templates import TEMPLATE_KEYS, read_axes, read_template
 from opcheck.spec.tensors import read_number
+from opcheck.spec.unused import check_gradients
 from opcheck.userfiles import YamlMap, load_yaml
 
 SPEC_KEYS = (
@@ -28,6 +29,8 @@ SPEC_KEYS = (
 )
 CASE_KEYS = (*CALL_KEYS, "matrix", "dtypes", "grad", "form", "level", "reference", "raises", "tolerance")
 TOLERANCE_KEYS = ("reason", "rtol", "atol", "dtypes")
+#: The reason that `raises: true` stands for.
+ANY_INVALID_CALL = "the call is invalid"
 #: A spec adds to its family's value of these keys, and replaces that of all others.
 _MERGED = ("traits", "matrix", "options", "kwargs", "unexercised")
 _JOINED = ("also", "exclude")
@@ -41,6 +44,14 @@ _FORM_HOMES = {
 def families() -> dict[str, Field]:
     path = Path(__file__).with_name("families.yaml")
     return Field(load_yaml(path), str(path)).mapping()
+
+
+@cache
+def family_keywords(family: str | None) -> frozenset[str]:
+    """The keywords that a family tries on all of its operators, though some may lack one."""
+    keys = _with_family(families()[family].mapping()) if family else {}
+    named = (key for group in ("kwargs", "options") if group in keys for key in keys[group].mapping())
+    return frozenset(name.strip() for key in named for name in key.split(","))
 
 
 def read_spec(source: Field, modules: Sequence[str] = ()) -> Spec:
@@ -85,7 +96,9 @@ def read_spec(source: Field, modules: Sequence[str] = ()) -> Spec:
     )
     cases: list[WrittenCase] = []
     for entry in keys["cases"].items() if "cases" in keys else ():
-        cases += _written(entry, spec, modules, MAX_CASES - len(cases))
+        written = list(_written(entry, spec, modules, MAX_CASES - len(cases)))
+        check_gradients(entry, written)
+        cases += written
     return dataclasses.replace(spec, cases=tuple(cases))
 
 
@@ -161,7 +174,7 @@ def _written(entry: Field, spec: Spec, modules: Sequence[str], room: int) -> Ite
         raise entry.error(f"this spec has more than the limit of {MAX_CASES:,} cases")
     raises = None
     if "raises" in keys and keys["raises"].value is not False:
-        raises = "the call is invalid" if keys["raises"].value is True else keys["raises"].text()
+        raises = ANY_INVALID_CALL if keys["raises"].value is True else keys["raises"].text()
     forms: list[Any] = [item.one_of(FORMS) for item in keys["form"].items()] if "form" in keys else []
     reference = _operator(keys["reference"], modules) if "reference" in keys else spec.reference
     tolerances: Mapping[str, Tolerance] = spec.tolerances

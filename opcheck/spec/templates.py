@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from opcheck.spec.arguments import CALL_KEYS, DEFAULT, read_arguments
@@ -91,15 +91,15 @@ def read_axes(field: Field | None, optional: bool = False) -> list[Axis]:
     return axes
 
 
-def check_template(template: Template, origin: Field) -> None:
-    """Read the call with each value once, so that a mistake shows when the file is loaded."""
+def sample_calls(template: Template, origin: Field) -> Iterator[Arguments]:
+    """The call with each value once, which is enough for a mistake to show when the file is loaded."""
     plain = {"dtype": origin.holding(template.main_dtypes[0])}
     plain.update({name: value for axis in template.axes for name, value in axis.rows[0].items()})
     changes: list[tuple[Mapping[str, Field], Bindings]] = [({}, {})]
     changes += [({}, row) for axis in template.axes for row in axis.rows[1:]]
     changes += [(extra.call, extra.bindings) for extra in template.extras]
     for call, bindings in changes:
-        read_call(template, call, {**plain, **bindings})
+        yield read_call(template, call, {**plain, **bindings})
 
 
 def read_call(template: Template, changes: Mapping[str, Field], bindings: Bindings) -> Arguments:

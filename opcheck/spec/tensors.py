@@ -8,7 +8,7 @@ from typing import Any
 
 from opcheck.spec.fields import Field
 from opcheck.spec.model import LAYOUTS, MAX_ELEMENTS, MAX_RANK, Bounds, Tensor, Values
-from opcheck.userfiles import plain_scalar
+from opcheck.userfiles import DottedThousands, plain_scalar, separator_in
 
 #: Kind of data -> its parameters. "..." takes any number; a "?" marks those that may be null or left out.
 DATA_KINDS = {
@@ -124,7 +124,7 @@ def read_number(field: Field) -> Any:
     value = plain_scalar(field.value.strip()) if isinstance(field.value, str) else field.value
     if not isinstance(value, (bool, int, float, complex)):
         raise field.expected("a number")
-    return value
+    return float(value) if isinstance(value, DottedThousands) else value
 
 
 def read_bounds(field: Field) -> Bounds:
@@ -138,6 +138,8 @@ def _shape(field: Field) -> tuple[int, ...]:
     if isinstance(field.value, str) and re.fullmatch(
         r"\d{1,20}(\s*[x,\N{MULTIPLICATION SIGN}]\s*\d{1,20})*", field.value
     ):
+        if re.search(r",\s*0\d", field.value):
+            raise field.error(separator_in(field.value))
         field = field.holding([int(size) for size in re.findall(r"\d+", field.value)])
     # Lists inside are spliced, so that a variable can stand for several dimensions.
     shape = tuple(item.whole(0) for item in field.flat())
@@ -152,7 +154,7 @@ def _literal(field: Field) -> tuple[tuple[Any, ...], tuple[int, ...]]:
     """The elements in row-major order, and the shape that their nesting gives."""
     if not isinstance(field.value, (list, tuple)):
         return (read_number(field),), ()
-    if all(isinstance(item, (int, float)) for item in field.value):
+    if all(type(item) in (bool, int, float) for item in field.value):
         return tuple(field.value), (len(field.value),)
     rows = [_literal(item) for item in field.items()]
     for item, (_, shape) in zip(field.items(), rows, strict=True):

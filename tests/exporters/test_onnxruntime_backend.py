@@ -10,13 +10,14 @@ from exported_cases import F, judged, noise, statuses, written
 
 from opcheck.backends.base import Call, Refusal
 from opcheck.backends.cache import DiskCache, cache_root
-from opcheck.backends.onnx import backward, export, graphs
-from opcheck.backends.onnx.graphs import Graph, GraphStore, Request
+from opcheck.backends.onnx import backward, export, store
+from opcheck.backends.onnx.graphs import Graph, Request
+from opcheck.backends.onnx.store import GraphStore
 from opcheck.backends.registry import open_backend, probe
-from opcheck.backends.tracing import placeholders, signature
+from opcheck.backends.tracing import signature
 from opcheck.cases.data.tensors import make_inputs
 from opcheck.cases.operators.resolve import resolve
-from opcheck.core.call import invoke
+from opcheck.core.call import invoke, placeholders
 from opcheck.errors import UsageError
 
 NAN = float("nan")
@@ -154,7 +155,7 @@ def test_another_exporter_misses_the_cache_and_another_runtime_shares_it(backend
     monkeypatch.setattr(onnxruntime, "__version__", "1.20.0")
     assert GraphStore(20).find(request) is not None
     assert GraphStore(18).find(request) is None
-    monkeypatch.setattr(graphs, "exporter_versions", lambda: {"onnxscript": "99"})
+    monkeypatch.setattr(store, "exporter_versions", lambda: {"onnxscript": "99"})
     assert GraphStore(20).find(request) is None
 
 

@@ -94,7 +94,7 @@ def unexercised(specs: list[Spec], cases: list[Case]) -> set[str]:
 def takes_out(spec: Spec, cases: list[Case]) -> bool:
     """The dispatcher has `out` overloads that Python does not expose."""
     for case in {(len(c.args), *c.kwargs): c for c in reversed(cases) if c.numel < 5000}.values():
-        args, kwargs, _ = bind(case, make_inputs(case, 0))
+        args, kwargs, *_ = bind(case, make_inputs(case, 0))
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")

@@ -196,7 +196,7 @@ def test_list_shows_specs_or_case_ids(tmp_path: Path) -> None:
 
 
 def test_validate_reports_every_bad_file_and_a_misspelt_operator(tmp_path: Path) -> None:
-    good = write(tmp_path, CLEAN)
+    good = write(tmp_path, CLEAN.replace(", flag: true, reduction: none", ""))
     assert "1 file, 1 spec, 1 case" in CliRunner().invoke(validate.command, [str(good)]).output
     write(tmp_path, CLEAN.replace("uniform", "unifrom"), "a.yaml")
     write(tmp_path, CLEAN.replace("softplus", "softpuls"), "b.yaml")

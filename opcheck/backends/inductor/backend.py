@@ -21,9 +21,9 @@ from opcheck.backends.base import Backend, Call, Outcome, Refusal
 from opcheck.backends.devices.host import Device, processor
 from opcheck.backends.eager import run_watched
 from opcheck.backends.inductor.kernels import KernelBuilder
-from opcheck.backends.tracing import placeholders, quietly, signature, traceable
-from opcheck.core.call import flatten, invoke
-from opcheck.core.case import Case, Constant, map_leaves
+from opcheck.backends.tracing import quietly, signature, traceable
+from opcheck.core.call import call_module, construct, flatten, invoke, makes_module, placeholders
+from opcheck.core.case import Case
 from opcheck.errors import BackendUnavailable, UsageError, describe
 from opcheck.report.model import BackendInfo
 
@@ -80,7 +80,7 @@ class InductorBackend(Backend):
                     # Whatever is wrong with a case is met again, and reported, when it is run.
                     with contextlib.suppress(Exception):
                         if signature(case, layouts=True, grad=case.grad) not in self._compiled:
-                            self._run(_rehearsal(case))
+                            self._run(_placeholder_call(case))
                 self._kernels.build()
         finally:
             self._preparing = False
@@ -109,7 +109,7 @@ class InductorBackend(Backend):
             with self._compiling():
                 outcome = run_watched(call, compiled, self._host)
         except Refusal as refusal:
-            # A rehearsal only guesses the `out=` tensors, so its failure settles nothing.
+            # `prepare` only guesses the `out=` tensors, so its failure settles nothing.
             if self._entered == entered and not (self._preparing and call.out):
                 self._compiled[key] = Refusal(refusal.status, refusal.reason)
             raise
@@ -123,24 +123,22 @@ class InductorBackend(Backend):
         def plain(*args: Any, **kwargs: Any) -> Any:
             return function(*args, **kwargs)
 
-        def stateful(state: dict[str, Any], args: Any, kwargs: dict[str, Any]) -> Any:
-            return torch.func.functional_call(function, state, args, kwargs)  # type: ignore[arg-type]
+        def forward(state: dict[str, Any], args: Any, kwargs: dict[str, Any]) -> Any:
+            return call_module(instance, state, args, kwargs)
 
         def compiled(source: Any) -> Any:
             # Dynamo counts recompilations by code object, and gives up on one after eight.
             own = types.FunctionType(source.__code__.replace(), dict(globals()), closure=source.__closure__)
             return torch.compile(own, backend=self._inductor, fullgraph=True, dynamic=False)
 
-        if case.init is None or not isinstance(function, type):
+        if not makes_module(case, function):
             return compiled(plain)
-        function = function(**{name: map_leaves(arg, _real) for name, arg in case.init.items()})
-        inner = compiled(stateful if case.state else plain)
+        # Dynamo cannot trace a constructor, so the module is made once, outside.
+        instance, inner = construct(case, function), compiled(forward)
 
         def module(*args: Any, **named: Any) -> Any:
-            kwargs = {name: named[name] for name in case.kwargs}
-            if case.state:
-                return inner({name: named[name] for name in case.state}, args, kwargs)
-            return inner(*args, **kwargs)
+            state, kwargs = ({name: named[name] for name in group} for group in (case.state, case.kwargs))
+            return inner(state, args, kwargs)
 
         return module
 
@@ -185,16 +183,12 @@ class InductorBackend(Backend):
             del sys.modules[name]
 
 
-def _rehearsal(case: Case) -> Call:
+def _placeholder_call(case: Case) -> Call:
     """A call like the real one in all that dynamo guards on."""
     tensors, out = placeholders(case), []
     if case.form == "out":
-        out = flatten(invoke(case, traceable(case), [tensor.to("meta") for tensor in tensors]))
+        out = flatten(invoke(case, traceable(case), placeholders(case, "meta")))
     return Call(case, tensors, [] if case.grad else None, out)
-
-
-def _real(leaf: Any) -> Any:
-    return getattr(torch, leaf.name) if isinstance(leaf, Constant) else leaf
 
 
 @functools.cache

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from opcheck.backends.base import Backend, Call, Outcome, Refusal
 from opcheck.backends.onnx.backward import replay_backward
-from opcheck.backends.onnx.graphs import Graph, GraphStore, NoGraph, Request, exporter_versions
+from opcheck.backends.onnx.graphs import Graph, NoGraph, Request
+from opcheck.backends.onnx.store import GraphStore, exporter_versions
 from opcheck.backends.options import read_options
 from opcheck.backends.tracing import traceable
 from opcheck.core.case import Case

@@ -15,16 +15,9 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from opcheck.backends.tracing import placeholders, traceable
-from opcheck.core.call import flatten, invoke
+from opcheck.backends.tracing import traceable
+from opcheck.core.call import invoke_functionally, placeholders
 from opcheck.core.case import Case
-
-
-def call_functionally(case: Case, tensors: Sequence[Tensor]) -> list[Tensor]:
-    """A graph cannot write to its inputs, so an in-place call is given copies."""
-    targets = case.targets
-    tensors = [tensor.clone() if at in targets else tensor for at, tensor in enumerate(tensors)]
-    return flatten(invoke(case, traceable(case), tensors)) or [tensors[at] for at in targets]
 
 
 @dataclass(frozen=True)
@@ -74,7 +67,7 @@ def replay_backward(case: Case, tensors: Sequence[Tensor], seeds: dict[int, Tens
 
 def _forward(case: Case, tensors: Sequence[Tensor]) -> tuple[dict[int, Tensor], list[Tensor]]:
     leaves = {at: tensors[at].requires_grad_() for at, (_, spec) in enumerate(case.inputs) if spec.grad}
-    return leaves, call_functionally(case, tensors)
+    return leaves, invoke_functionally(case, traceable(case), tensors)
 
 
 def _gradients(case: Case, tensors: Sequence[Tensor], seeds: dict[int, Tensor]) -> list[Tensor | None]:

@@ -16,11 +16,12 @@ import onnx_ir as ir
 import torch
 from torch import Tensor
 
-from opcheck.backends.onnx.backward import call_functionally, trace_backward
+from opcheck.backends.onnx.backward import trace_backward
 from opcheck.backends.onnx.graphs import Graph, NoGraph, Request
 from opcheck.backends.onnx.shortcuts import STUB_DOMAIN, forget_pending_sizes, shortcuts
 from opcheck.backends.onnx.slicing import Slicer
-from opcheck.backends.tracing import placeholders, quietly
+from opcheck.backends.tracing import quietly, traceable
+from opcheck.core.call import invoke_functionally, placeholders
 from opcheck.errors import describe
 
 #: The newest file format that ONNX Runtime 1.20 reads, and the last opset that fits in it.
@@ -77,7 +78,9 @@ def export(requests: Sequence[Request], opset: int) -> list[tuple[Request, Graph
 def _member(request: Request) -> _Member:
     case = request.case
     if not request.backward:
-        return _Member(request, functools.partial(call_functionally, case), placeholders(case))
+        return _Member(
+            request, functools.partial(invoke_functionally, case, traceable(case)), placeholders(case)
+        )
     traced = trace_backward(case)
     seeded = tuple(
         (index, tuple(cotangent.shape), str(cotangent.dtype).removeprefix("torch."))

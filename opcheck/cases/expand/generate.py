@@ -18,7 +18,7 @@ from opcheck.cases.expand.covering import cover_pairs, pick
 from opcheck.cases.expand.recipes import draw
 from opcheck.core import dtypes as dtype_names
 from opcheck.core.case import Case, Data
-from opcheck.spec.arguments import DEFAULT, leaves
+from opcheck.spec.arguments import DEFAULT, leaves_of, tensors_of
 from opcheck.spec.fields import Field
 from opcheck.spec.model import LEVELS, Arguments, Extra, Spec, Template, Tensor, Values, WrittenCase
 from opcheck.spec.templates import GIVEN, read_call
@@ -121,7 +121,7 @@ class _Generator:
         """The choice with the first row of `matrix` whose rank lets its layout differ from the usual."""
         rows = [self.with_row(a, row) for a, size in enumerate(self.sizes) for row in range(size)]
         for candidate in (dataclasses.replace(choice, rows=row) for row in rows):
-            tensors = _tensors(self.arguments(candidate))
+            tensors = tensors_of(self.arguments(candidate))
             if self.allows(candidate) and any(_takes(tensor, choice.layout) for tensor in tensors):
                 return candidate
         return choice
@@ -204,7 +204,7 @@ class _Generator:
         strided = [x for x in self.template.layouts if x in ("transposed", "channels_last")]
         for layout in ("contiguous", *strided):
             for step, choice in enumerate(self.turns(self.vary(layout=layout), layout, only_options=True)):
-                if not any(_takes(tensor, layout) for tensor in _tensors(self.arguments(choice))):
+                if not any(_takes(tensor, layout) for tensor in tensors_of(self.arguments(choice))):
                     continue
                 for turn, dtype in enumerate(self.main):
                     usual = turn == 0 or layout == "channels_last"
@@ -289,7 +289,7 @@ class _Generator:
 
     def case(self, choice: _Choice) -> Case:
         spec, arguments = self.spec, self.arguments(choice)
-        tensors = _tensors(arguments)
+        tensors = tensors_of(arguments)
         crossed = any(tensor.divisor for tensor in tensors)
         points = _points(self.template.points, arguments) if choice.data == "points" else ()
 
@@ -303,15 +303,6 @@ class _Generator:
         grad = spec.grad and not choice.inference
         call = WrittenCase(arguments, choice.dtype, grad, form, "", spec.reference, None, spec.tolerances)
         return build(spec, call, settle)
-
-
-def _leaves(arguments: Arguments) -> list[Any]:
-    named = (*arguments.kwargs.values(), *arguments.state.values(), *(arguments.init or {}).values())
-    return leaves((*arguments.args, *named))
-
-
-def _tensors(arguments: Arguments) -> list[Tensor]:
-    return [leaf for leaf in _leaves(arguments) if isinstance(leaf, Tensor)]
 
 
 def _takes(tensor: Tensor, layout: str) -> bool:
@@ -328,6 +319,6 @@ def _takes(tensor: Tensor, layout: str) -> bool:
 
 def _points(own: Sequence[float], arguments: Arguments) -> tuple[float, ...]:
     """Where the operator may change its formula: the spec's points, the call's numbers, and their ratios."""
-    numbers = [x for x in _leaves(arguments) if type(x) in (int, float) and math.isfinite(x)]
+    numbers = [x for x in leaves_of(arguments) if type(x) in (int, float) and math.isfinite(x)]
     ratios = [a / b for a in (*own, *numbers) for b in numbers if b and a != b]
     return tuple(dict.fromkeys(abs(point) for point in (*own, *numbers, *ratios, 0, 1)))[:16]

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from opcheck.cases.expand.building import build
 from opcheck.cases.expand.generate import generate
 from opcheck.cases.ids import identified
-from opcheck.core.case import Arg, Case, TensorSpec, map_leaves
+from opcheck.core.case import Case
 from opcheck.errors import FileError
 from opcheck.spec.model import LEVELS, MAX_CASES, Spec
 
@@ -24,21 +24,16 @@ def expand(spec: Spec, level: str = "standard", dtypes: Sequence[str] = ()) -> I
                     spec.path, spec.line, f"this spec has more than the limit of {MAX_CASES:,} cases"
                 )
             yield case
+    if not seen and not dtypes and spec.template and spec.template.exclude and level != LEVELS[0]:
+        raise FileError(spec.path, spec.line, "the rules under 'exclude' leave this spec no case")
 
 
 def without_formats(case: Case) -> Case:
     """The case as it runs off the NPU. Cases that differ only in format get the same id."""
     if all(tensor.npu_format is None for _, tensor in case.inputs):
         return case
-
-    def plain(leaf: Arg) -> Arg:
-        return dataclasses.replace(leaf, npu_format=None) if isinstance(leaf, TensorSpec) else leaf
-
-    kwargs = {name: map_leaves(arg, plain) for name, arg in case.kwargs.items()}
-    state = {name: plain(tensor) for name, tensor in case.state.items()}
-    return identified(
-        dataclasses.replace(case, args=map_leaves(case.args, plain), kwargs=kwargs, state=state)
-    )
+    plain = (dataclasses.replace(tensor, npu_format=None) for _, tensor in case.inputs)
+    return identified(case.with_inputs(plain))
 
 
 def _cases(spec: Spec, level: int, dtypes: Sequence[str]) -> Iterator[Case]:

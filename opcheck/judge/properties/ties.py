@@ -85,7 +85,7 @@ def settle(oracle: Oracle, got: Slots) -> Slots:
 def _arguments(oracle: Oracle) -> dict[str, Any]:
     """The call's arguments by name, as far as torch can tell them."""
     case = oracle.case
-    args, kwargs, _ = bind(case, oracle.reference.tensors)
+    args, kwargs, *_ = bind(case, oracle.reference.tensors)
     name = (case.reference or case.function).replace("torch.Tensor.", "torch.")
     try:
         with warnings.catch_warnings():

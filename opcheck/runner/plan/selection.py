@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from itertools import chain
 from pathlib import Path
 
+from opcheck.cases.expand.keywords import check_keywords
 from opcheck.cases.expand.specs import expand, without_formats
 from opcheck.core.case import Case
 from opcheck.errors import (
@@ -95,6 +96,7 @@ class Selection:
         if not plan.whole_size:
             raise self._why_empty(infos)
         self._check_operators(plan)
+        check_keywords(self._specs, self._ask, run.modules)
         return plan
 
     def sources(self) -> dict[tuple[str, str], str]:
