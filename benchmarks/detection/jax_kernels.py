@@ -427,8 +427,8 @@ def unweighted(elements):
 
 def huber(x, target, delta=1.0):
     distance = jnp.abs(x - target)
-    near = jnp.minimum(distance, delta)
-    return near * near / 2 + delta * (distance - near)
+    near = jnp.where(distance < delta, x - target, 0)
+    return jnp.where(distance < delta, near * near / 2, delta * (distance - delta / 2))
 
 
 def smooth_l1(x, target, beta=1.0):
