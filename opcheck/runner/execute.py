@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,6 +30,7 @@ from opcheck.runner.plan.targets import Backends, check_options, find_backends
 from opcheck.runner.pool import Pool
 from opcheck.runner.progress import Progress
 from opcheck.runner.sites.local import Site
+from opcheck.runner.workers.imports import changed_files
 from opcheck.runner.workers.journal import Journal, journal_of, unfinished_report
 from opcheck.runner.workers.protocol import OWN_FAULT, STRAY_CRASH, Setup
 
@@ -89,7 +91,8 @@ def execute(request: Request, site: Site, progress: Progress) -> Ending:
     started = datetime.now(timezone.utc).isoformat(timespec="seconds")
     run = msgspec.structs.replace(run, started=started, planned=plan.size, plan_digest=plan.digest)
     report = request.report or (request.resume and unfinished_report(REPORTS, run)) or _new_report(run)
-    journal = Journal(_journal_path(report), run, backends.environment, request.resume)
+    changed = partial(site.ask, changed_files)
+    journal = Journal(_journal_path(report), run, backends.environment, request.resume, changed)
     with contextlib.closing(journal), _stopping_on_signals() as cancel:
         abandoned = _work(request, plan, backends, site, journal, progress, cancel)
         finished, seconds = journal.count == plan.size, round(time.monotonic() - began, 2)

@@ -11,6 +11,7 @@ from opcheck.report.selector import Selector
 from opcheck.runner.plan.batches import make_plan
 from opcheck.runner.plan.targets import find_backends
 from opcheck.runner.sites.local import LocalSite
+from opcheck.runner.workers.own_references import Modules, ReferenceModules
 from opcheck.runner.workers.protocol import Job, Setup, Task, decode_result, pack
 
 
@@ -35,6 +36,7 @@ class Session:
             raise
         setup = Setup(self.backends.targets, dict(options), settings, tuple(modules), timeout)
         self._lane = self._site.lane(setup)
+        self._references = ReferenceModules(modules, self.ask)
 
     def __enter__(self) -> Session:
         return self
@@ -53,6 +55,10 @@ class Session:
             yield from self._run(
                 Task(batch.packed, [job._replace(target=target) for job in batch.task().jobs])
             )
+
+    def reference_modules(self, case: Case) -> Modules:
+        """The only modules of the user's that a process may import if it computes this case's reference."""
+        return self._references.of([case])[0]
 
     def _run(self, task: Task) -> list[Result]:
         return [decode_result(verdict.line) for verdicts in self._lane.run(task) for verdict in verdicts]

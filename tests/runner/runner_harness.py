@@ -39,11 +39,11 @@ def size_of(result):
     return int(result["case"].split("/")[2].split(",")[0])
 
 
-def write_spec(folder, sizes, ops=("torch.neg",), name="spec.yaml"):
+def write_spec(folder, sizes, ops=("torch.neg",), name="spec.yaml", **keys):
     """One case for each size, so that a kernel can tell the cases apart."""
     cases = [{"args": [{"shape": [size], "uniform": [1, 2]}]} for size in sizes]
     path = folder / name
-    path.write_text(json.dumps([{"op": op, "dtypes": ["float32"], "cases": cases} for op in ops]))
+    path.write_text(json.dumps([{"op": op, "dtypes": ["float32"], "cases": cases, **keys} for op in ops]))
     return path
 
 

@@ -51,20 +51,3 @@ def fragile_reference(x):
     if x.dtype == torch.float64 and x.numel() == 2:
         os.abort()
     return -x
-
-
-def fragile_twice(x):
-    """In float64, one size dies going backward and a later one going forward."""
-    if x.dtype == torch.float64 and x.numel() == 7:
-        os.abort()
-    y = -x
-    if x.dtype == torch.float64 and x.numel() == 4 and y.requires_grad:
-        y.register_hook(lambda _: os.abort())
-    return y
-
-
-def poisonable(x):
-    """In float64, one size dies if a kernel has run in this process."""
-    if x.dtype == torch.float64 and x.numel() == 4 and "POISON" in os.environ:
-        os.abort()
-    return -x

@@ -130,10 +130,8 @@ def test_a_crash_is_seen_though_a_forked_child_keeps_the_pipes_and_the_child_is_
 
 
 def test_a_crash_in_the_reference_is_skipped_but_on_cpu_itself(run, tmp_path):
-    op = "runner_plugins.fragile_reference"
-    kernels = tmp_path / "kernels.py"
-    kernels.write_text(f"KERNELS = {{{op!r}: lambda x: -x}}")
-    spec = write_spec(tmp_path, [1, 2, 3], [op])
+    kernels = write_kernels(tmp_path, "pass")
+    spec = write_spec(tmp_path, [1, 2, 3], reference="runner_plugins.fragile_reference")
     done = run(spec, "--module", "runner_plugins", "--backend", kernels, "--backend", "cpu")
     assert done.statuses(str(kernels)) == {1: "pass", 2: "skipped", 3: "pass"}
     assert done.statuses("cpu") == {1: "pass", 2: "crash", 3: "pass"}

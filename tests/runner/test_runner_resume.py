@@ -38,7 +38,7 @@ def test_a_signal_then_resume_gives_the_results_of_an_unbroken_run(run, job, tmp
     (tmp_path / "hold").touch()
     child = spawn("run", *job, "--json", report, start_new_session=True)
     try:
-        wait_for(lambda: (tmp_path / "pids").exists() and journal.read_text().count("\n") == 6)
+        wait_for(lambda: (tmp_path / "pids").exists() and journal.read_text().count('{"case":') == 5)
         assert "another run" in run(*job).err
         os.killpg(child.pid, sent)  # To the whole group, as a terminal sends Ctrl-C.
         _, err = child.communicate(timeout=60)

@@ -1,4 +1,4 @@
-"""Where workers run: on this machine, or (see `ray_site`) on a cluster."""
+"""Where workers run: on this machine, or (see `ray`) on a cluster."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
 from opcheck.runner.workers import machine
+from opcheck.runner.workers.crew import Crew
 from opcheck.runner.workers.forkserver import ForkServer
 from opcheck.runner.workers.lane import Lane, LocalLane
 from opcheck.runner.workers.process import ask
@@ -14,7 +15,7 @@ from opcheck.runner.workers.protocol import Setup
 
 T = TypeVar("T")
 
-#: A generous guess at the memory of a worker that runs ordinary cases.
+#: A generous guess at the memory of a judge and its backends that run ordinary cases.
 _WORKER_BYTES = 1 << 30
 #: Each worker holds a context on its accelerator, which takes memory there.
 _WORKERS_PER_DEVICE = 4
@@ -48,7 +49,7 @@ class LocalSite:
         return self._server.is_starting() and machine.cores() > 1
 
     def lane(self, setup: Setup, number: int = 0, cancel: threading.Event | None = None) -> Lane:
-        return LocalLane(self._server, setup, number, cancel)
+        return LocalLane(Crew(self._server, cancel), setup, number)
 
     def default_lanes(self, setup: Setup) -> int:
         """A lane for each core, as memory allows, and at least one for each device."""

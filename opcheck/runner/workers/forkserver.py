@@ -32,9 +32,9 @@ _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
     "from opcheck.runner.workers.forkserver import serve; serve(int(sys.argv[2]))"
 )
-_PRELOAD = ("torch", "opcheck.judge.trial", "opcheck.backends.torch_backend")
-#: Some operators import this, and sympy with it, at their first call: half a second in every new worker.
-_AFTER_A_CRASH = ("torch.fx.experimental.symbolic_shapes",)
+_PRELOAD = ("torch", "opcheck.runner.workers.judging", "opcheck.backends.torch_backend")
+#: The oracle and some operators import these, and sympy, on first use: half a second in every new worker.
+_AFTER_A_CRASH = ("torch.fx.experimental.symbolic_shapes", "torch._decomp")
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 

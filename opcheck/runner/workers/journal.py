@@ -1,15 +1,17 @@
 """Results on disk as they come, so that a killed run can be resumed and a large one needs little memory.
 
-The first line is the run and its environment. Every other line is a slot, a space and a result.
+The first line is the run and its environment. Every other line is a slot, a space and a result, or else a
+file of the user's code that the results below it rest on.
 """
 
 from __future__ import annotations
 
 import errno
 import fcntl
+import json
 import os
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -18,9 +20,11 @@ from opcheck.errors import FileError, OpcheckError, UsageError
 from opcheck.report.io import encode
 from opcheck.report.merge import differences
 from opcheck.report.model import Environment, Result, Run
+from opcheck.runner.workers.imports import CodeFile
 from opcheck.runner.workers.protocol import Verdict, decode_result
 
 SUFFIX = ".journal"
+_CODE = b"code"
 
 
 class _Head(msgspec.Struct):
@@ -29,8 +33,18 @@ class _Head(msgspec.Struct):
 
 
 class Journal:
-    def __init__(self, path: Path, run: Run, environment: Environment, resume: bool) -> None:
+    """`changed` gives the paths of those files that are no longer as they were, where the workers run."""
+
+    def __init__(
+        self,
+        path: Path,
+        run: Run,
+        environment: Environment,
+        resume: bool,
+        changed: Callable[[list[CodeFile]], list[str]],
+    ) -> None:
         self.path = path
+        self._code: set[CodeFile] = set()
         #: When the run was first started, and how many results it has.
         self.started, self.count = run.started, 0
         #: Where each slot's line starts; 0, where the head is, for a slot with no result.
@@ -44,6 +58,10 @@ class Journal:
             self._lock()
             if resume:
                 self._replay(run, environment)
+                if self._code and self.count:
+                    self._refuse([f"{name} has changed" for name in changed(sorted(self._code))])
+                elif self._code:
+                    self._code, self._end = set(), 0
             os.ftruncate(self._descriptor, self._end)
             if not self._end:
                 self._append(encode(_Head(run, environment)) + b"\n")
@@ -55,6 +73,9 @@ class Journal:
         return isinstance(slot, int) and self._offsets[slot] != 0
 
     def add(self, verdicts: Sequence[Verdict]) -> None:
+        if code := {file for verdict in verdicts for file in verdict.code} - self._code:
+            self._append(b"".join(b"%b %b\n" % (_CODE, json.dumps(file).encode()) for file in sorted(code)))
+            self._code |= code
         lines = [b"%d %b\n" % (verdict.job.slot, verdict.line) for verdict in verdicts]
         offset = self._end
         self._append(b"".join(lines))
@@ -111,20 +132,32 @@ class Journal:
             changes = differences(head.run, head.environment, run, environment)
             if head.run.shard != run.shard:
                 changes.append("--shard is not the same")
-            if changes:
-                raise UsageError(
-                    f"cannot resume from {self.path}: {'; '.join(changes[:5])}. "
-                    "Undo that, or run without --resume to start again"
-                )
+            self._refuse(changes)
             self.started, self._end = head.run.started, len(first)
+            # A power cut can leave a hole. It may have held a file's line, so all after it is computed again.
             for line in file:
-                if not line.endswith(b"\n"):
+                if not line.endswith(b"\n") or not self._restore(line):
                     break
-                slot, _, result = line.partition(b" ")
-                # A power cut can leave a hole anywhere. Its results are simply computed again.
-                if slot.isdigit() and int(slot) < run.planned and _reads(result):
-                    self._note(int(slot), self._end)
                 self._end += len(line)
+
+    def _restore(self, line: bytes) -> bool:
+        word, _, rest = line.partition(b" ")
+        try:
+            if word == _CODE:
+                self._code.add(msgspec.convert(json.loads(rest), CodeFile))
+            else:
+                decode_result(rest)
+                self._note(int(word), self._end)
+        except (msgspec.DecodeError, ValueError, IndexError):
+            return False
+        return True
+
+    def _refuse(self, changes: Sequence[str]) -> None:
+        if changes:
+            raise UsageError(
+                f"cannot resume from {self.path}: {'; '.join(changes[:5])}. "
+                "Undo that, or run without --resume to start again"
+            )
 
 
 def journal_of(report: Path) -> Path:
@@ -144,11 +177,3 @@ def unfinished_report(folder: Path, run: Run) -> Path | None:
 
     best = max(folder.glob(f"*{SUFFIX}"), key=fit, default=None)
     return None if best is None else best.with_suffix("")
-
-
-def _reads(line: bytes) -> bool:
-    try:
-        decode_result(line)
-    except (msgspec.DecodeError, UnicodeError):
-        return False
-    return True

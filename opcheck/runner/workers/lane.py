@@ -1,41 +1,40 @@
-"""A lane: one worker at a time, replaced as often as it takes for every job to get its true verdict.
+"""A lane: one case at a time, in processes that are replaced until every job has its true verdict.
 
-A death is a job's verdict only if that job was the first thing its worker ran. Otherwise an earlier case
-may have damaged the process, so the job is tried again, alone, in a new one. Memory that one call took is
-that call's own doing, and needs no second try.
+A death in a backend's process is that backend's, and one in the judge's is the reference's. It is a job's
+verdict only if that job was the first thing that the process ran. Otherwise an earlier case may have damaged
+the process, so the job is tried again in a new one. Memory that one call took is that call's own doing, and
+needs no second try.
 """
 
 from __future__ import annotations
 
 import contextlib
-import threading
 from collections import deque
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 from typing import Protocol
-
-import msgspec
 
 from opcheck.errors import BackendUnavailable
 from opcheck.judge.results import unjudged
 from opcheck.report.io import encode
 from opcheck.report.model import Status
-from opcheck.runner.workers.forkserver import ForkServer
-from opcheck.runner.workers.process import Died, Limits, Process
+from opcheck.runner.workers.crew import Crew
+from opcheck.runner.workers.own_references import Modules, ReferenceModules
+from opcheck.runner.workers.process import Died, Limits, ask
 from opcheck.runner.workers.protocol import (
     OWN_FAULT,
     STRAY_CRASH,
     Job,
+    Judge,
     Phase,
     Setup,
     Step,
-    Target,
     Task,
     Verdict,
     decode_result,
 )
-from opcheck.runner.workers.worker import Judge
 
 DEFAULT_TIMEOUT = 60.0
 #: A call gets the timeout once more for each so many input elements.
@@ -48,8 +47,6 @@ _OPEN = 600.0
 _GROWTH, _GROWTH_EACH = 4 << 30, 200
 #: Preparing is done again after a death, so it starts with this many jobs and doubles.
 _FEW = 16
-_CPU = Target("cpu", ("cpu",))
-_OWN_WORK = (Phase.REFERENCE, Phase.COMPARISON)
 
 
 class Lane(Protocol):
@@ -70,79 +67,72 @@ class TargetLost(BackendUnavailable):
 @dataclass(frozen=True)
 class _Attempt:
     jobs: Sequence[Job]
+    #: What their judge imports.
+    modules: Modules = ()
     prepare: bool = True
     #: How the first try of its one job ended, if this is the second.
     after: Died | None = None
 
 
 class LocalLane:
-    def __init__(
-        self, server: ForkServer, setup: Setup, device: int = 0, cancel: threading.Event | None = None
-    ) -> None:
-        self._server, self._setup, self._device, self._cancel = server, setup, device, cancel
-        self._process: Process | None = None
+    def __init__(self, crew: Crew, setup: Setup, device: int = 0) -> None:
+        self._crew, self._setup, self._device = crew, setup, device
+        self._references = ReferenceModules(setup.modules, partial(ask, crew.server))
 
     def run(self, task: Task) -> Generator[list[Verdict], None, None]:
-        attempts = deque([_Attempt(task.jobs)])
+        attempts = deque(self._by_judge(task))
         failed_opens = 0
         while attempts:
-            attempt = attempts.popleft()
-            if attempt.after is not None:
-                self.close()
-            fresh, done = self._process is None, []
+            attempt, done = attempts.popleft(), 0
             try:
-                for verdicts in self._try(task, attempt):
-                    done += verdicts
-                    yield verdicts
+                with contextlib.closing(self._try(task, attempt)) as stream:
+                    for verdicts in stream:
+                        done += len(verdicts)
+                        yield verdicts
             except Died as died:
-                rest, phase = attempt.jobs[len(done) :], died.step.phase
-                if phase == Phase.OPEN or (fresh and not done and phase == Phase.IDLE):
+                rest, phase = attempt.jobs[done:], died.step.phase
+                if died.fresh and phase in (Phase.OPEN, Phase.IDLE):
                     failed_opens += 1
                     self._next_device(died, rest, failed_opens)
                     attempts.appendleft(attempt)
                     continue
                 failed_opens = 0
                 if phase == Phase.PREPARE:
-                    attempts.extendleft(reversed(_after_prepare(rest, died)))
+                    attempts.extendleft(reversed(_after_prepare(attempt, died)))
+                elif phase == Phase.OPEN:
+                    # It died between two tasks, which is told with the next job that it would have run.
+                    at = next(at for at, job in enumerate(rest) if job.target == died.step.target)
+                    attempts.extendleft(reversed(self._again(attempt, 0, at, died)))
+                elif rest and self._is_to_blame(attempt, done, died):
+                    attempts.extendleft(reversed(self._in_parts(attempt, done + 1)))
+                    yield [self._blame(task, rest[0], died)]
                 elif rest:
-                    attempts.extendleft(reversed(self._in_parts(rest[1:], attempt.prepare)))
-                    if died.kind == "greed" or (fresh and not done and not self._prepares(attempt)):
-                        yield [self._blame(task, rest[0], died)]
-                    else:
-                        attempts.appendleft(_Attempt([rest[0]], prepare=False, after=died))
+                    attempts.extendleft(reversed(self._again(attempt, done, done, died)))
             else:
                 failed_opens = 0
                 # Jobs are left if the backend asked for a new process.
-                attempts.extendleft(reversed(self._in_parts(attempt.jobs[len(done) :], attempt.prepare)))
+                attempts.extendleft(reversed(self._in_parts(attempt, done)))
 
     def close(self) -> None:
-        if self._process is not None:
-            self._process.close()
-            self._process = None
+        self._crew.close()
+
+    def _by_judge(self, task: Task) -> list[_Attempt]:
+        if not self._setup.modules:
+            return [_Attempt(task.jobs)]
+        needs = self._references.of(task.cases())
+        runs = groupby(task.jobs, lambda job: needs[job.position])
+        return [_Attempt(list(jobs), modules) for modules, jobs in runs]
 
     def _try(self, task: Task, attempt: _Attempt) -> Generator[list[Verdict], None, None]:
-        process = self._process = self._process or Process(self._server, self._cancel)
-        request = Judge(self._setup, Task(task.packed, attempt.jobs), self._device, self._prepares(attempt))
-        exchange = process.exchange(request, partial(self._limit, attempt.jobs))
+        request = Judge(
+            self._setup, Task(task.packed, attempt.jobs), self._prepares(attempt), attempt.modules
+        )
         waiting = iter(attempt.jobs)
-        reusable = False
-        try:
-            while True:
-                try:
-                    lines = next(exchange)
-                except StopIteration as end:
-                    if end.value is not None and process.step.phase != Phase.IDLE:
-                        raise process.died(reason=end.value.reason) from None
-                    reusable = end.value is None
-                    return
-                try:
-                    verdicts = [_verdict(next(waiting), line, attempt.after) for line in lines]
-                except (msgspec.DecodeError, UnicodeDecodeError, StopIteration):
-                    raise process.died(reason="the process sent a damaged result") from None
-                yield verdicts
-        finally:
-            if not reusable:
-                self.close()
+        stream = self._crew.judge(request, self._device, partial(self._limit, attempt.jobs))
+        with contextlib.closing(stream):
+            for lines in stream:
+                first, *others = (_verdict(next(waiting), line, attempt.after) for line in lines)
+                yield [first._replace(code=self._crew.new_code()), *others]
 
     def _prepares(self, attempt: _Attempt) -> bool:
         targets = self._setup.targets
@@ -152,45 +142,52 @@ class LocalLane:
             and any(targets[j.target].compiles for j in attempt.jobs)
         )
 
-    def _in_parts(self, jobs: Sequence[Job], prepare: bool) -> list[_Attempt]:
-        parts, size = [], _FEW if self._prepares(_Attempt(jobs, prepare)) else len(jobs)
+    def _is_to_blame(self, attempt: _Attempt, place: int, died: Died) -> bool:
+        if died.kind == "greed":
+            return died.step.job == place  # The call may have returned just before it was to be ended.
+        return died.fresh and not self._prepares(attempt)
+
+    def _again(self, attempt: _Attempt, start: int, place: int, died: Died) -> list[_Attempt]:
+        """The jobs from `start`, with a second try of its own for the one at `place`."""
+        before = self._in_parts(replace(attempt, jobs=attempt.jobs[:place]), start)
+        alone = _Attempt([attempt.jobs[place]], attempt.modules, prepare=False, after=died)
+        return [*before, alone, *self._in_parts(attempt, place + 1)]
+
+    def _in_parts(self, attempt: _Attempt, start: int) -> list[_Attempt]:
+        jobs = attempt.jobs[start:]
+        parts, size = [], _FEW if self._prepares(replace(attempt, jobs=jobs)) else len(jobs)
         while jobs:
-            parts.append(_Attempt(jobs[:size], prepare))
+            parts.append(replace(attempt, jobs=jobs[:size], after=None))
             jobs, size = jobs[size:], 2 * size
         return parts
 
     def _next_device(self, died: Died, jobs: Sequence[Job], failures: int) -> None:
-        target = died.step.subject if died.step.phase == Phase.OPEN else jobs[0].target
+        target = died.step.target if died.step.phase == Phase.OPEN else jobs[0].target
         if failures > 2 * len(self._setup.targets[target].devices):
             raise TargetLost(target, f"it no longer starts: {died}") from None
         self._device += 1
+        self._crew.close()
 
     def _limit(self, jobs: Sequence[Job], step: Step) -> Limits:
         if step.phase == Phase.PREPARE:
             return Limits(
                 _COMPILE + _COMPILE_EACH * len(jobs), _GROWTH + _GROWTH_EACH * max(job.numel for job in jobs)
             )
-        if step.phase not in (*_OWN_WORK, Phase.BACKEND) or not 0 <= step.subject < len(jobs):
+        if step.phase not in (Phase.REFERENCE, Phase.BACKEND) or not 0 <= step.job < len(jobs):
             return Limits(_OPEN)
-        job, seconds = jobs[step.subject], self._setup.timeout or DEFAULT_TIMEOUT
-        if step.phase in _OWN_WORK:
+        job, seconds = jobs[step.job], self._setup.timeout or DEFAULT_TIMEOUT
+        scale = 1 + job.numel / _ELEMENTS_PER_TIMEOUT
+        if step.phase == Phase.REFERENCE:
             # A short --timeout is meant for the kernel, and must not cut off opcheck's own work.
-            seconds = max(seconds, 2 * DEFAULT_TIMEOUT)
-        compiles = step.phase == Phase.BACKEND and self._setup.targets[job.target].compiles
-        seconds = seconds * (1 + job.numel / _ELEMENTS_PER_TIMEOUT) + _COMPILE * compiles
-        return (
-            Limits(seconds)
-            if step.phase in _OWN_WORK
-            else Limits(seconds, _GROWTH + _GROWTH_EACH * job.numel)
-        )
+            return Limits(max(seconds, 2 * DEFAULT_TIMEOUT) * scale)
+        compiles = self._setup.targets[job.target].compiles
+        return Limits(seconds * scale + _COMPILE * compiles, _GROWTH + _GROWTH_EACH * job.numel)
 
     def _blame(self, task: Task, job: Job, died: Died) -> Verdict:
         target = self._setup.targets[job.target]
         status: Status = "timeout" if died.kind == "timeout" else "crash"
         reason = died.reason
-        if died.step.phase == Phase.COMPARISON and died.kind == "crash" and self._cpu_survives(task, job):
-            reason = f"after the kernel had returned, {reason}; it seems to have damaged memory"
-        elif died.step.phase in _OWN_WORK:
+        if not died.in_backend:
             reason = f"while computing the reference on the CPU, {reason}"
             # On `cpu` the reference's kernel is the one under test; its appetite in float64 is not.
             if not died.step.baseline or died.kind == "killed":
@@ -198,24 +195,16 @@ class LocalLane:
         result = unjudged(task.cases()[job.position], target.name, status, reason, died.log or None)
         if len(target.devices) > 1:
             result.notes = [*result.notes, f"ran on {target.devices[self._device % len(target.devices)]}"]
-        return Verdict(job, status, encode(result))
-
-    def _cpu_survives(self, task: Task, job: Job) -> bool:
-        """Comparing runs torch's own kernels too, so they are the other suspect."""
-        if self._setup.targets[job.target].name == _CPU.name:
-            return False
-        control = LocalLane(self._server, replace(self._setup, targets=(_CPU,)), cancel=self._cancel)
-        with contextlib.closing(control):
-            ((verdict,),) = control.run(Task(task.packed, [job._replace(target=0)]))
-        return verdict.status != "crash"
+        return Verdict(job, status, encode(result), code=self._crew.new_code())
 
 
-def _after_prepare(jobs: Sequence[Job], died: Died) -> list[_Attempt]:
+def _after_prepare(attempt: _Attempt, died: Died) -> list[_Attempt]:
     """Nobody is blamed: halve until the culprit is among few, then let each job compile for itself."""
+    jobs = attempt.jobs
     if died.kind == "timeout" or len(jobs) <= _FEW:
-        return [_Attempt(jobs, prepare=False)]
+        return [replace(attempt, prepare=False)]
     half = len(jobs) // 2
-    return [_Attempt(jobs[:half]), _Attempt(jobs[half:])]
+    return [replace(attempt, jobs=jobs[:half]), replace(attempt, jobs=jobs[half:])]
 
 
 def _verdict(job: Job, line: bytes, after: Died | None) -> Verdict:

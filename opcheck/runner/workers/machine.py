@@ -7,6 +7,8 @@ import math
 import os
 from pathlib import Path
 
+import psutil
+
 _CGROUP = Path("/sys/fs/cgroup")
 #: Limit, usage, statistics, and the statistic that counts droppable cache: cgroup version 2, then 1.
 _MEMORY_FILES = (
@@ -34,10 +36,7 @@ def cores() -> int:
 
 def free_memory() -> int:
     """Bytes that can still be taken."""
-    try:
-        free = _table(Path("/proc/meminfo"))["MemAvailable:"] * 1024
-    except _UNKNOWN:
-        free = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+    free = psutil.virtual_memory().available
     for limit, usage, statistics, cache in _MEMORY_FILES:
         with contextlib.suppress(*_UNKNOWN):
             left = int((_CGROUP / limit).read_text()) - int((_CGROUP / usage).read_text())
@@ -46,10 +45,10 @@ def free_memory() -> int:
 
 
 def resident_memory(pid: int) -> int:
-    """Bytes that a process holds; 0 where the system does not say."""
+    """Bytes that a process holds; 0 if it is gone."""
     try:
-        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    except _UNKNOWN:
+        return psutil.Process(pid).memory_info().rss
+    except psutil.Error:
         return 0
 
 

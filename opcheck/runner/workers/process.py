@@ -1,9 +1,10 @@
-"""The parent's handle on one worker process: sends a request, and watches until it is answered or dead."""
+"""The parent's handle on one worker process: sends a request, and watches for a reply or a death."""
 
 from __future__ import annotations
 
 import contextlib
 import fcntl
+import json
 import math
 import os
 import re
@@ -12,16 +13,17 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from multiprocessing.reduction import send_handle
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import opcheck
 from opcheck.runner.workers import machine
 from opcheck.runner.workers.forkserver import ForkServer
-from opcheck.runner.workers.protocol import Mark, Step, scratch_file
-from opcheck.runner.workers.worker import Ask, Judge, Raised
+from opcheck.runner.workers.imports import CodeFile
+from opcheck.runner.workers.protocol import Ask, Judge, Mark, Phase, Raised, Serve, Step, scratch_file
 
 T = TypeVar("T")
 #: "killed" is from outside, mostly for want of memory; "greed" is for a step that took too much of it.
@@ -41,11 +43,13 @@ _OWN_FRAME = f'  File "{os.path.dirname(opcheck.__file__)}{os.sep}'
 
 
 class Died(Exception):
-    """The worker is gone, by its own doing or because it had to be ended."""
+    """A worker is gone, by its own doing or because it had to be ended."""
 
-    def __init__(self, kind: Kind, reason: str, log: str, step: Step) -> None:
-        super().__init__(kind, reason, log, step)
+    def __init__(self, kind: Kind, reason: str, log: str, step: Step, in_backend: bool, fresh: bool) -> None:
+        super().__init__(kind, reason, log, step, in_backend, fresh)
         self.kind, self.reason, self.log, self.step = kind, reason, log, step
+        #: Whether it was a backend's process, and whether it had yet to finish its first job.
+        self.in_backend, self.fresh = in_backend, fresh
 
     def __str__(self) -> str:
         """With the last line of its output, for where there is no room for the log."""
@@ -63,8 +67,14 @@ class Limits(NamedTuple):
     """What one step may take."""
 
     seconds: float
-    #: Bytes by which the process may grow, besides twice what it held when the step began.
+    #: Bytes by which the judge and the backend may grow, besides twice what they held when the step began.
     growth: float = math.inf
+
+
+class _Stopped(NamedTuple):
+    culprit: Process
+    kind: Kind
+    reason: str | None
 
 
 @dataclass
@@ -75,8 +85,14 @@ class _Clock:
 
 
 class Process:
-    def __init__(self, server: ForkServer, cancel: threading.Event | None = None) -> None:
+    """The files of code that the worker says it has loaded are added to `code`."""
+
+    def __init__(
+        self, server: ForkServer, cancel: threading.Event | None = None, code: list[CodeFile] | None = None
+    ) -> None:
         self._server, self._cancel = server, cancel or threading.Event()
+        self._loaded = [] if code is None else code
+        self.is_fresh, self._is_backend = True, False
         ours, theirs = socket.socketpair()
         self._requests = Connection(ours.detach())
         self._results, results = os.pipe()
@@ -106,41 +122,60 @@ class Process:
     def step(self) -> Step:
         return self._mark.read()
 
-    def exchange(
-        self, request: Judge | Ask, limit: Callable[[Step], Limits]
-    ) -> Generator[list[bytes], None, Any]:
-        """Yield lines of results as they come, then return the reply, or raise `Died`."""
-        self._log = b""
-        with contextlib.suppress(OSError):  # A dead worker is noticed below.
+    @property
+    def socket(self) -> int:
+        return self._requests.fileno()
+
+    def send(self, request: Judge | Serve | Ask, descriptors: Sequence[int] = ()) -> None:
+        self._is_backend = isinstance(request, Serve)
+        with contextlib.suppress(OSError):  # A dead worker is noticed by `watch`.
             self._requests.send(request)
+            for descriptor in descriptors:
+                send_handle(self._requests, descriptor, self._pid or 0)
+
+    def watch(
+        self, limit: Callable[[Step], Limits], backends: Mapping[int, Process]
+    ) -> Generator[list[bytes], None, Any]:
+        """Yield lines of results as they come, then return the reply, or raise `Died`.
+
+        `backends` holds, by target, the processes that this one may call. They are watched with it.
+        """
+        outputs = {process._output: process for process in (self, *backends.values())}
         poller = select.poll()
-        for descriptor in (self._requests.fileno(), self._output):
+        poller.register(self.socket, select.POLLIN)
+        for descriptor, process in outputs.items():
             poller.register(descriptor, select.POLLIN)
+            process._log = b""
         clock, last = _Clock(self.step), time.monotonic()
         while True:
             ready = dict(poller.poll(_TICK * 1000))
-            if self._output in ready and self._read_log() == b"":
-                poller.unregister(self._output)
-            if lines := self._read_results():
+            for descriptor in ready.keys() & outputs.keys():
+                if outputs[descriptor]._read_log() == b"":
+                    poller.unregister(descriptor)
+            reply, now = None, time.monotonic()
+            if self.socket in ready:
+                try:
+                    reply = self._requests.recv()
+                except Exception:  # The end of the stream, or what a damaged worker wrote into it.
+                    reply = self._stop(self, "crash", None)
+            elif now - last >= _TICK:
+                # A long gap means that the parent was suspended, or the machine was: not the kernel's time.
+                reply, last = self._trouble(clock, min(now - last, 1.0), limit, backends), now
+            lines = self._read_results()
+            # After the results, so that no result is in hand before the files that it rests on.
+            for backend in backends.values():
+                backend._read_results()
+            if lines:
                 yield lines
             if self._cancel.is_set():
                 raise Cancelled
-            if self._requests.fileno() in ready:
-                try:
-                    return self._requests.recv()
-                except Exception:  # The end of the stream, or what a damaged worker wrote into it.
-                    raise self.died() from None
-            now = time.monotonic()
-            if now - last >= _TICK:
-                # A long gap means that the parent was suspended, or the machine was: not the kernel's time.
-                trouble, last = self._watch(clock, min(now - last, 1.0), limit), now
-                if trouble is not None:
-                    if lines := self._read_results():
-                        yield lines
-                    raise trouble
+            if isinstance(reply, _Stopped):
+                raise reply.culprit.died(self.step, reply.kind, reply.reason)
+            if self.socket in ready:
+                return reply
 
-    def died(self, kind: Kind = "crash", reason: str | None = None) -> Died:
-        """End the worker, if it has not ended, and say how it went."""
+    def died(self, step: Step, kind: Kind = "crash", reason: str | None = None) -> Died:
+        """End the worker, if it has not ended, and say how it went. `step` is the judge's."""
         self._end()
         for _ in range(64):
             if not self._read_log():
@@ -148,7 +183,10 @@ class Process:
         spooled = os.pread(self._spool, _LOG_REPORTED, max(os.fstat(self._spool).st_size - _LOG_REPORTED, 0))
         if kind == "crash" and reason is None and self._code == -signal.SIGKILL:
             kind = "killed"
-        return Died(kind, reason or _describe_exit(self._code), _tidy(self._log + spooled), self.step)
+        reason = reason or _describe_exit(self._code)
+        if kind == "crash" and step.phase == Phase.BACKEND and self.step.phase == Phase.RETURNED:
+            reason = f"after the kernel had returned, {reason}; it seems to have damaged memory"
+        return Died(kind, reason, _tidy(self._log + spooled), step, self._is_backend, self.is_fresh)
 
     def close(self) -> None:
         if not self._requests.closed:
@@ -158,26 +196,39 @@ class Process:
             for descriptor in (self._results, self._output, self._spool):
                 os.close(descriptor)
 
-    def _watch(self, clock: _Clock, elapsed: float, limit: Callable[[Step], Limits]) -> Died | None:
-        assert self._pid is not None
-        step, held = self.step, machine.resident_memory(self._pid)
+    def _trouble(
+        self, clock: _Clock, elapsed: float, limit: Callable[[Step], Limits], backends: Mapping[int, Process]
+    ) -> _Stopped | None:
+        step = self.step
+        active = backends.get(step.target, self) if step.awaits_backend else self
+        held = sum(process._memory() for process in {self, active})
         if step != clock.step:
             clock.step, clock.spent, clock.held = step, 0.0, held
             return None
         clock.spent += elapsed
         # The socket does not tell if a process that the kernel forked still holds it open.
-        if self._server.has_ended(self._pid):
-            return self.died()
+        for process in dict.fromkeys((active, self)):
+            if process._pid is None or self._server.has_ended(process._pid):
+                return self._stop(process, "crash", None)
         seconds, growth = limit(step)
         if clock.spent > seconds:
-            return self.died("timeout", f"no answer within {seconds:.3g} s")
-        # What it held includes the reference, and so allows for an output far larger than the inputs.
+            return self._stop(active, "timeout", f"no answer within {seconds:.3g} s")
+        # What they held includes the reference, and so allows for an output far larger than the inputs.
         if held - clock.held > growth + 2 * clock.held:
-            return self.died("greed", f"the call took over {growth / (1 << 30):.3g} GB of memory")
+            return self._stop(active, "greed", f"the call took over {growth / (1 << 30):.3g} GB of memory")
         # Left to the system, a container may be killed whole, parent and all.
-        if held > _LARGE and machine.free_memory() < _RESERVE:
-            return self.died("killed", "the process ran the machine out of memory")
+        sizes = (process._memory() for process in (self, *backends.values()))
+        if machine.free_memory() < _RESERVE and max(sizes) > _LARGE:
+            return self._stop(active, "killed", "the process ran the machine out of memory")
         return None
+
+    def _stop(self, culprit: Process, kind: Kind, reason: str | None) -> _Stopped:
+        """This one goes too, so that its mark and its results stand still."""
+        self._end()
+        return _Stopped(culprit, kind, reason)
+
+    def _memory(self) -> int:
+        return 0 if self._pid is None else machine.resident_memory(self._pid)
 
     def _end(self) -> None:
         if self._pid is not None:
@@ -197,13 +248,18 @@ class Process:
             while chunk := os.read(self._results, 1 << 18):
                 self._partial += chunk
         *lines, self._partial = self._partial.split(b"\n")
-        return lines
+        for line in lines:
+            if line.startswith(b"["):
+                with contextlib.suppress(ValueError, TypeError):
+                    self._loaded.append(CodeFile(*json.loads(line)))
+        return [line for line in lines if not line.startswith(b"[")]
 
 
 def ask(server: ForkServer, function: Callable[..., T], *args: Any, seconds: float = 600.0) -> T:
     """Call `function` in a worker of its own. Raises `Died`, or the `OpcheckError` that it raised."""
     with contextlib.closing(Process(server)) as process:
-        exchange = process.exchange(Ask(function, args), lambda _: Limits(seconds))
+        process.send(Ask(function, args))
+        exchange = process.watch(lambda _: Limits(seconds), {})
         try:
             while True:
                 next(exchange)

@@ -8,16 +8,18 @@ import pickle
 import struct
 import tempfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from opcheck.core.case import Case
 from opcheck.core.settings import Settings
+from opcheck.errors import OpcheckError
 from opcheck.report.model import Result, Status
+from opcheck.runner.workers.imports import CodeFile
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,9 @@ class Task(NamedTuple):
     def cases(self) -> list[Case]:
         return unpack(self.packed)
 
+    def targets(self) -> list[int]:
+        return sorted({job.target for job in self.jobs})
+
 
 def pack(cases: Sequence[Case]) -> bytes:
     return zlib.compress(pickle.dumps(list(cases), pickle.HIGHEST_PROTOCOL), 1)
@@ -79,7 +84,57 @@ class Verdict(NamedTuple):
     line: bytes
     #: Something that the user must be told besides.
     warning: str | None = None
-    #: False if its backend had been given up, in which case `--resume` tries it.
+    #: The user's files that it and later verdicts rest on, but for those that came with earlier ones.
+    code: tuple[CodeFile, ...] = ()
+
+
+@dataclass(frozen=True)
+class Serve:
+    """A request to open a backend. The same socket then carries a judge's calls to it."""
+
+    name: str
+    options: dict[str, str]
+    modules: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Judge:
+    """A request to judge a task, followed by a socket for each target. The reply: None, `Spent` or `Lost`."""
+
+    setup: Setup
+    task: Task
+    prepare: bool
+    #: Those of the user's modules that define the task's references.
+    modules: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Spent:
+    """A backend asked for a new process, so the jobs after that one were not run."""
+
+    target: int
+
+
+@dataclass(frozen=True)
+class Lost:
+    """A backend no longer answers. The judge's mark says which, and where."""
+
+    #: None if the way in which its process ended is the reason.
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A request to call a module-level function that needs torch. The reply is its value, or `Raised`."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Raised:
+    #: Any other exception comes as text, since unpickling it could import torch in the parent.
+    error: OpcheckError | str
 
 
 #: Starts the reason of a case that was skipped because opcheck itself raised.
@@ -96,24 +151,23 @@ class Phase(IntEnum):
     PREPARE = 2
     REFERENCE = 3
     BACKEND = 4
-    #: opcheck's own work after the backend has run, which may have left damage behind.
-    COMPARISON = 5
+    #: In a backend's own mark: the kernel has returned, and its answer is being sent.
+    RETURNED = 5
 
 
 class Mark:
     """What a worker is doing, in shared memory: free to write, and still there after a crash."""
 
-    _LAYOUT = struct.Struct("qqq?")
+    _LAYOUT = struct.Struct("qqqq?")
 
     def __init__(self, descriptor: int) -> None:
         os.ftruncate(descriptor, self._LAYOUT.size)
         self._memory = mmap.mmap(descriptor, self._LAYOUT.size)
         self._step = 0
 
-    def write(self, phase: Phase, subject: int, baseline: bool = False) -> None:
-        """`subject` is a target while opening or preparing, and after that a job's place in its task."""
+    def write(self, phase: Phase, target: int = -1, job: int = -1, baseline: bool = False) -> None:
         self._step += 1
-        self._LAYOUT.pack_into(self._memory, 0, self._step, phase, subject, baseline)
+        self._LAYOUT.pack_into(self._memory, 0, self._step, phase, target, job, baseline)
 
     def read(self) -> Step:
         return Step(*self._LAYOUT.unpack_from(self._memory))
@@ -125,9 +179,15 @@ class Mark:
 class Step(NamedTuple):
     serial: int
     phase: int
-    subject: int
+    target: int
+    #: The job's place in its task.
+    job: int
     #: Whether the job's backend is torch's own CPU kernels, which the reference also runs on.
     baseline: bool
+
+    @property
+    def awaits_backend(self) -> bool:
+        return self.phase in (Phase.OPEN, Phase.PREPARE, Phase.BACKEND)
 
 
 def scratch_file() -> int:

@@ -1,0 +1,137 @@
+"""Messages that hold tensors, over a socket.
+
+Each side gets a copy of its own, so no write in one process reaches a tensor in the other. A message is
+plain data, never a pickle: reading one runs and imports nothing of the sender's.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import msgspec
+import torch
+from msgspec.msgpack import Ext, decode, encode
+from numpy import empty, generic, ndarray
+from torch import Tensor, from_numpy
+
+from opcheck.backends.base import Refusal
+
+_TENSOR, _META, _REFUSAL, _FUNCTION = range(4)
+_LENGTH = struct.Struct("Q")
+#: A message up to this size takes one system call. A larger tensor goes to and from its own memory.
+_BUFFER = 1 << 16
+_DTYPES = {str(dtype): dtype for dtype in vars(torch).values() if isinstance(dtype, torch.dtype)}
+#: Elements travel as their bits, in a type of their size that NumPy has too.
+_CARRIERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.complex128}
+_ARRAY_TYPES = {1: "u1", 2: "i2", 4: "i4", 8: "i8", 16: "c16"}
+
+
+class Unsendable(Exception):
+    """A message holds something that cannot cross. None of it was sent."""
+
+
+class Channel:
+    """One end. It never closes its descriptor, so that the other end hears of an exit only once it is done.
+
+    Besides plain data, a message may hold host and meta tensors, refusals, and functions without arguments.
+    A function stays in `functions`, and arrives as a call of the receiver's `call_back` with its position.
+    """
+
+    def __init__(
+        self, descriptor: int, incoming: Any = Any, call_back: Callable[[int], Any] | None = None
+    ) -> None:
+        self._reader = open(descriptor, "rb", _BUFFER, closefd=False)  # noqa: SIM115
+        self._writer = open(descriptor, "wb", _BUFFER, closefd=False)  # noqa: SIM115
+        self._encode = msgspec.msgpack.Encoder(enc_hook=self._taken_apart).encode
+        self._decode = msgspec.msgpack.Decoder(incoming, ext_hook=self._put_together).decode
+        self._call_back = call_back
+        #: The memory of the tensors in the message at hand, which follows its text.
+        self._arrays: list[ndarray] = []
+        self.functions: list[Callable[[], Any]] = []
+
+    def write(self, message: object) -> None:
+        """The other end is sure to get it only after `flush`."""
+        try:
+            try:
+                text = self._encode(message)
+            except Exception as error:
+                raise Unsendable(str(error)) from error
+            self._writer.write(_LENGTH.pack(len(text)) + text)
+            for array in self._arrays:
+                self._writer.write(array.data)
+        finally:
+            self._arrays.clear()
+
+    def flush(self) -> None:
+        self._writer.flush()
+
+    def read(self) -> Any:
+        """Raises `EOFError` if the other end is gone."""
+        try:
+            (length,) = _LENGTH.unpack(self._bytes(_LENGTH.size))
+            message = self._decode(self._bytes(length))
+            for array in self._arrays:
+                if self._reader.readinto(array.data) < array.nbytes:
+                    raise EOFError
+            return message
+        finally:
+            self._arrays.clear()
+
+    def close(self) -> None:
+        """Drops what was not sent, which must not go to a later owner of the descriptor's number."""
+        self._writer.raw.close()
+        self._reader.close()
+        self.functions.clear()
+
+    def _bytes(self, count: int) -> bytes:
+        data = self._reader.read(count)
+        if len(data) < count:
+            raise EOFError
+        return data
+
+    def _taken_apart(self, value: Any) -> Any:
+        if isinstance(value, Tensor):
+            if not value.is_meta and value.numel():
+                self._arrays.append(_bits(value))
+            return Ext(_META if value.is_meta else _TENSOR, encode((str(value.dtype), tuple(value.shape))))
+        if isinstance(value, Refusal):
+            return Ext(_REFUSAL, f"{value.status} {value.reason}".encode(errors="surrogatepass"))
+        if isinstance(value, generic):
+            return value.item()
+        if isinstance(value, str):
+            return "".join(value)
+        if callable(value):
+            self.functions.append(value)
+            return Ext(_FUNCTION, encode(len(self.functions) - 1))
+        raise TypeError(f"a {type(value).__name__} is neither a tensor nor plain data")
+
+    def _put_together(self, kind: int, data: memoryview) -> Any:
+        if kind == _REFUSAL:
+            status: Any
+            status, _, reason = str(data, errors="surrogatepass").partition(" ")
+            return Refusal(status, reason)
+        if kind == _FUNCTION:
+            return self._call_back and partial(self._call_back, decode(data))
+        name, shape = decode(data)
+        dtype = _DTYPES[name]
+        if kind == _META or 0 in shape:
+            return torch.empty(shape, dtype=dtype, device="meta" if kind == _META else "cpu")
+        # NumPy asks for huge pages, with which a large tensor is filled several times as fast.
+        self._arrays.append(empty(shape, _ARRAY_TYPES[dtype.itemsize]))
+        return from_numpy(self._arrays[-1]).view(dtype)
+
+
+def _bits(tensor: Tensor) -> ndarray:
+    """The elements in row-major order, in the tensor's own memory if they lie so there."""
+    carrier = _CARRIERS[tensor.element_size()]
+    if type(tensor) is Tensor and tensor.is_cpu and not tensor.requires_grad and tensor.is_contiguous():
+        try:
+            return tensor.view(carrier).numpy()
+        except RuntimeError:
+            pass  # It is conjugated, negated or zero by a flag, and not in its memory.
+    plain = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")
+    plain.copy_(tensor.detach())
+    return plain.view(carrier).numpy()

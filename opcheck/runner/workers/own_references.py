@@ -1,0 +1,75 @@
+"""A reference that is the user's own needs the module that defines it, and gets no other."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from opcheck.core.case import Case
+from opcheck.errors import OpcheckError
+
+#: The `--module` names that a judge has imported. Empty for the judge of torch's own references.
+Modules = tuple[str, ...]
+
+
+class ReferenceModules:
+    """`ask` calls a function in a worker of its own."""
+
+    def __init__(self, modules: Sequence[str], ask: Callable[..., Any]) -> None:
+        self._modules, self._ask = tuple(modules), ask
+        self._registered: dict[str, Modules] = {}
+
+    def of(self, cases: Iterable[Case]) -> list[Modules]:
+        names = [case.reference or case.function for case in cases]
+        unknown = {name for name in names if _is_registered(name) and name not in self._registered}
+        if unknown and self._modules:
+            self._find_registrars(sorted(unknown))
+        return [self._registered[name] if name in self._registered else self._home(name) for name in names]
+
+    def _home(self, name: str) -> Modules:
+        homes = [module for module in self._modules if name.startswith(f"{module}.")]
+        return (max(homes, key=len),) if homes else ()
+
+    def _find_registrars(self, names: Sequence[str]) -> None:
+        """Only importing shows who registers an operator. Of several, the one that imports least does."""
+        choices = [(), *((module,) for module in self._modules)]
+        found = sorted((*self._ask(_resolving, modules, names), modules) for modules in choices)
+        for name in names:
+            self._registered[name] = next((m for _, there, m in found if name in there), self._modules)
+
+
+def import_references(modules: Modules) -> None:
+    """The judge shares the process with them, so what they switch as they load is switched back."""
+    if not modules:
+        return
+    import torch
+
+    from opcheck.cases.operators.resolve import allow_modules
+
+    allow_modules(modules)
+    torch.set_grad_enabled(True)
+    torch.set_default_dtype(torch.float32)
+    torch.set_default_device(None)
+    torch.set_autocast_enabled("cpu", False)
+    torch.set_float32_matmul_precision("highest")
+    torch.set_flush_denormal(False)
+    torch.set_num_threads(1)
+
+
+def _is_registered(name: str) -> bool:
+    return name.startswith("torch.ops.") and not name.startswith("torch.ops.aten.")
+
+
+def _resolving(modules: Modules, names: Sequence[str]) -> tuple[int, list[str]]:
+    """How many modules are loaded with these, and which of the names then exist."""
+    from opcheck.cases.operators.resolve import allow_modules, resolve
+
+    there = []
+    for name in names:
+        with contextlib.suppress(OpcheckError):
+            allow_modules(modules)
+            resolve(name)
+            there.append(name)
+    return len(sys.modules), there
