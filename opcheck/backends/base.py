@@ -55,17 +55,19 @@ class Outcome:
     returned_target: bool | None = None
     #: Labels of the inputs whose surrounding memory was written to.
     overrun: list[str] = field(default_factory=list)
-    #: For each output that shares memory with an input, by its position: that input's label.
-    views: dict[int, str] = field(default_factory=dict)
-    #: The positions of the outputs, and the labels of the gradients, that a later call wrote over.
-    reused: list[int | str] = field(default_factory=list)
-    #: Whether the function that ran is the user's own, on the host, and also the case's reference.
-    is_own_reference: bool = False
     #: What a reader should know about how it ran, such as "float16 ran as float32".
     notes: list[str] = field(default_factory=list)
     #: For gradients that went through a trace: runs that trace on torch's own kernels. If the judge
     #: rejects its result too, the trace is at fault and not the backend.
     traced_grads: Callable[[], list[Tensor | None]] | None = None
+    #: For each output that shares memory with an input, by its position: that input's label.
+    views: dict[int, str] = field(default_factory=dict)
+    #: For each output that shares memory with an earlier one, by its position: that output's position.
+    shared: dict[int, int] = field(default_factory=dict)
+    #: The positions of the outputs, and the labels of the gradients, that a later call wrote over.
+    reused: list[int | str] = field(default_factory=list)
+    #: Whether the function that ran is the user's own, on the host, and also the case's reference.
+    is_own_reference: bool = False
 
 
 class Backend(ABC):

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,9 +14,10 @@ from torch import Tensor
 
 from opcheck.backends.base import Call, Outcome, Refusal
 from opcheck.backends.devices.host import HOST, Device
-from opcheck.backends.memory import Ownership, Slot, find_reused, find_views
-from opcheck.cases.data.tensors import SENTINEL, lay_out, named, read_back
-from opcheck.core.call import flatten, invoke
+from opcheck.backends.memory import Ownership, Slot, find_reused, find_shared, find_views
+from opcheck.cases.data.tensors import lay_out, named, read_back
+from opcheck.core.call import as_function, call_module, construct, flatten, invoke, makes_module
+from opcheck.core.layouts import PADDING
 from opcheck.errors import CannotJudge
 
 
@@ -31,6 +33,10 @@ def run_watched(call: Call, function: Callable[..., Any], device: Device = HOST)
     Only a kernel that may have kept the memory of a result is called more than once.
     """
     with _refusing(call, device), restoring_switches():
+        if makes_module(call.case, function):
+            # One instance takes all the calls, as in a model, since that is where a buffer would be kept.
+            with device.running(call.case, "forward"):
+                function = as_function(call.case, partial(call_module, construct(call.case, function)))
         run = _Run(call, device, copies=True)
         outcome = run.outcome(function)
         ownership = Ownership(run.results.values())
@@ -38,10 +44,12 @@ def run_watched(call: Call, function: Callable[..., Any], device: Device = HOST)
         del run
         if ownership.may_be_kept() and not device.spent:
             again = call if isinstance(outcome.grads, list) else replace(call, cotangents=None)
+            # A write of the same numbers would not show. Halving keeps signs, orders and most domains.
+            halved = [t / 2 if t.is_floating_point() or t.is_complex() else t for t in call.tensors]
 
-            def results() -> dict[Slot, Tensor]:
+            def results(turn: int) -> dict[Slot, Tensor]:
                 try:
-                    run = _Run(again, device)
+                    run = _Run(replace(again, tensors=halved) if turn else again, device)
                     run.outcome(function)
                 except Exception as error:
                     # An arena or a device may run out of room for so many results, which is no fault.
@@ -123,7 +131,7 @@ class _Run:
         targets = self.tensors[: len(case.targets)]
         history = [target.grad_fn for target in targets] if targets else []
         if case.form == "out":
-            targets = [device.upload(torch.full(t.shape, SENTINEL, dtype=t.dtype)) for t in self.call.out]
+            targets = [device.upload(torch.full(t.shape, PADDING, dtype=t.dtype)) for t in self.call.out]
             extra["out"] = targets[0] if len(targets) == 1 else tuple(targets)
         with device.running(case, "forward"):
             returned = invoke(case, function, self.tensors, **extra)
@@ -141,6 +149,7 @@ class _Run:
             if at >= len(targets) or not _same(result, targets[at])
         }
         outcome.views = find_views(fresh, zip((label for label, _ in case.inputs), self.tensors, strict=True))
+        outcome.shared = find_shared({at: result for at, result in fresh.items() if at not in outcome.views})
         # Before the backward pass: a device that fails there may return nothing afterwards.
         outcome.outputs = [
             self._take(at, result) if at in fresh and at not in outcome.views else device.download(result)

@@ -1,4 +1,4 @@
-"""Whose memory a result lies in: an input's, or a buffer that the kernel uses again."""
+"""Whose memory a result lies in: an input's, another output's, or a buffer that the kernel uses again."""
 
 from __future__ import annotations
 
@@ -65,6 +65,13 @@ def find_views(outputs: Mapping[int, Tensor], inputs: Iterable[tuple[str, Tensor
     return {position: label for position, own in returned for label, other in given if own.overlaps(other)}
 
 
+def find_shared(outputs: Mapping[int, Tensor]) -> dict[int, int]:
+    """For each output that has elements in common with an earlier one, the first such."""
+    returned = [(position, found) for position, tensor in outputs.items() if (found := extent(tensor))]
+    pairs = reversed(list(combinations(returned, 2)))
+    return {later: earlier for (earlier, first), (later, second) in pairs if first.collides(second)}
+
+
 class Ownership:
     """Tells, once its results have been dropped, whether a kernel may still have their memory."""
 
@@ -79,16 +86,16 @@ class Ownership:
 
 
 def find_reused(
-    call: Callable[[], Mapping[Slot, Tensor]], download: Callable[[Tensor], Tensor], size: int
+    call: Callable[[int], Mapping[Slot, Tensor]], download: Callable[[Tensor], Tensor], size: int
 ) -> list[Slot]:
     """The results that a later `call` returns again or changes. `size` is the bytes that each call takes.
 
-    Every result is held to the end, so an allocator has no right to hand out its memory twice.
+    `call` is told its turn. Every result is held to the end, so no allocator may hand out its memory twice.
     """
-    first = call()
+    first = call(0)
     before = {slot: digest([download(tensor)]) for slot, tensor in first.items()}
     calls = min(max(_MOST_BYTES_HELD // max(size, 1), _FEWEST_CALLS), _MOST_CALLS)
-    held = [first, *(call() for _ in range(calls - 1))]
+    held = [first, *(call(turn) for turn in range(1, calls))]
     extents = [[(slot, found) for slot, tensor in each.items() if (found := extent(tensor))] for each in held]
     reused: set[Slot] = set()
     for earlier, later in combinations(extents, 2):

@@ -7,7 +7,7 @@ import os
 import platform
 from collections.abc import Iterable, Mapping
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opcheck import __version__
 from opcheck.backends.base import Backend
@@ -15,30 +15,48 @@ from opcheck.backends.process import RECORDED, prepare_process
 from opcheck.errors import BackendUnavailable, OpcheckError, UsageError, describe, did_you_mean
 from opcheck.report.model import BackendInfo, Environment
 
+if TYPE_CHECKING:
+    from opcheck.backends.scripts.call import ScriptCall, ScriptPart
+
 __all__ = [
     "DEFAULTS",
     "describe_environment",
+    "is_kernel_file",
     "known_names",
     "open_backend",
     "prepare_process",
     "probe",
+    "script_part",
     "unknown_options",
 ]
 
 #: A run with no `--backend` takes each of these that is available.
 DEFAULTS = ("cpu", "npu", "cuda", "onnxruntime")
-_DEVICE = "opcheck.backends.torch_backend:TorchBackend"
-_KERNEL_FILE = "opcheck.backends.kernels:KernelFileBackend"
+
+
+class _Kind(NamedTuple):
+    """A backend's class and the writer of its scripts, as `module:name` in this package."""
+
+    backend: str
+    script: str
+
+
+_DEVICE = _Kind("torch_backend:TorchBackend", "scripts.eager:device_script")
+_KERNEL_FILE = _Kind("kernels:KernelFileBackend", "scripts.eager:kernel_file_script")
 _BUILT_IN = {
     **dict.fromkeys(("cpu", "npu", "cuda"), _DEVICE),
-    "onnxruntime": "opcheck.backends.onnx.backend:OnnxRuntimeBackend",
-    "inductor": "opcheck.backends.inductor:InductorBackend",
+    "onnxruntime": _Kind("onnx.backend:OnnxRuntimeBackend", "onnx.script:onnxruntime_script"),
+    "inductor": _Kind("inductor.backend:InductorBackend", "inductor.script:inductor_script"),
 }
 
 
 def known_names() -> list[str]:
     """The built-in backends, then the installed plug-ins."""
     return list(dict.fromkeys((*_BUILT_IN, *sorted(_plugins()))))
+
+
+def is_kernel_file(name: str) -> bool:
+    return name.lower().endswith(".py") or os.sep in name or "/" in name
 
 
 def open_backend(name: str, options: Mapping[str, str]) -> Backend:
@@ -69,6 +87,12 @@ def probe(name: str, options: Mapping[str, str]) -> BackendInfo:
         return open_backend(name, options).info
     except BackendUnavailable as error:
         return BackendInfo(name, available=False, reason=error.reason, fix=error.fix)
+
+
+def script_part(call: ScriptCall) -> ScriptPart:
+    """The lines of a reproducer that run `call` on its backend. This does not import torch."""
+    target = _target_of(call.backend.name)
+    return _load(target.script if isinstance(target, _Kind) else "scripts.plugin:plugin_script")(call)
 
 
 def unknown_options(names: Iterable[str], options: Mapping[str, str]) -> list[str]:
@@ -117,8 +141,8 @@ def _options_of(name: str) -> Iterable[str]:
     return getattr(_class_of(name), "OPTIONS", ())
 
 
-def _target_of(name: str) -> str | EntryPoint:
-    if name.lower().endswith(".py") or os.sep in name:
+def _target_of(name: str) -> _Kind | EntryPoint:
+    if is_kernel_file(name):
         return _KERNEL_FILE
     kind = name.partition(":")[0]
     return _BUILT_IN.get(kind) or _plugins().get(kind) or _DEVICE
@@ -134,14 +158,18 @@ def _class_of(name: str) -> Any:
         except Exception as error:
             raise _broken_plugin(name, error) from error
         return found
-    module, _, attribute = target.partition(":")
     try:
-        return getattr(importlib.import_module(module), attribute)
+        return _load(target.backend)
     except ModuleNotFoundError as error:
         if (error.name or "opcheck").startswith("opcheck"):
             raise
         extra = "onnxruntime" if error.name == "onnxruntime" else "onnx"
         raise BackendUnavailable(f"{error.name} is not installed", f"install opcheck[{extra}]") from error
+
+
+def _load(target: str) -> Any:
+    module, _, attribute = target.partition(":")
+    return getattr(importlib.import_module(f"{__package__}.{module}"), attribute)
 
 
 def _plugins() -> dict[str, EntryPoint]:

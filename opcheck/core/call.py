@@ -43,6 +43,16 @@ def call_module(module: Any, state: dict[str, Tensor], args: tuple[Any, ...], kw
     return torch.func.functional_call(module, state, args, kwargs) if state else module(*args, **kwargs)
 
 
+def as_function(case: Case, forward: Callable[..., Any]) -> Callable[..., Any]:
+    """What `invoke` can call in place of the case's module. `forward` is `call_module` for one instance."""
+
+    def function(*args: Any, **named: Any) -> Any:
+        state, kwargs = ({name: named[name] for name in group} for group in (case.state, case.kwargs))
+        return forward(state, args, kwargs)
+
+    return function
+
+
 def placeholders(case: Case, device: str = "cpu") -> list[Tensor]:
     """One tensor for each input. Given the same one twice, an exporter turns `a - b` into `b - b`."""
     return [torch.empty(s.shape, dtype=getattr(torch, s.dtype), device=device) for _, s in case.inputs]

@@ -7,6 +7,10 @@ from typing import NamedTuple
 
 from opcheck.core.case import TensorSpec
 
+#: Fills the memory around a strided tensor, and `out=` tensors. It is finite, since an honest kernel may load
+#: padding and multiply it by zero, and every dtype holds it exactly (bool as True).
+PADDING = 77
+
 
 class Placement(NamedTuple):
     strides: tuple[int, ...]

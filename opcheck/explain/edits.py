@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from opcheck.core.case import TensorSpec, map_leaves
+from opcheck.core.formats import Array
 from opcheck.explain.finding import number
-from opcheck.explain.sample import Array, Sample
+from opcheck.explain.sample import Sample
 from opcheck.report.model import Worst
 
 #: Axes that may have to keep one size, as (label, axis).

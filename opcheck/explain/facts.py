@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
+from opcheck.backends.scripts.call import Returns
 from opcheck.core.case import Case
+from opcheck.core.formats import Array
 from opcheck.core.settings import Settings
 from opcheck.errors import CannotJudge, OperatorMissing, UsageError
-from opcheck.explain.sample import Array
 from opcheck.report.model import Check
 
 if TYPE_CHECKING:
@@ -23,8 +24,7 @@ _SHOWN = 16
 class Facts:
     """The defaults stand for a case that has no reference, as when it crashes torch's CPU kernel."""
 
-    #: Whether the call returns one tensor, a flat sequence of them, or anything else.
-    returns: Literal["tensor", "sequence", "other"] = "other"
+    returns: Returns = "other"
     #: Shape and dtype by the name of the check.
     slots: dict[str, tuple[tuple[int, ...], str]] = field(default_factory=dict)
     #: By output position, with their dtypes.

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from opcheck.backends.registry import is_kernel_file
 from opcheck.cases.codec import decode
 from opcheck.core.case import Case
 from opcheck.errors import UsageError, did_you_mean
@@ -22,11 +22,13 @@ _CLEARLY = 16.0
 
 
 @dataclass(frozen=True)
-class Symptom:
+class Failure:
+    """The way in which a case fails, which a smaller case has to keep."""
+
     check: Check
 
     @classmethod
-    def of(cls, result: Result) -> Symptom:
+    def of(cls, result: Result) -> Failure:
         """The worst check. Among equals, outputs come first: a wrong output explains a wrong gradient."""
         return cls(min(checks_of(result), key=lambda check: RANK[check.status]))
 
@@ -36,6 +38,9 @@ class Symptom:
         for check in checks_of(result):
             if (check.name, check.cause) != (mine.name, mine.cause) or RANK[check.status] > RANK[mine.status]:
                 continue
+            # A report of an older release has no details.
+            if mine.detail and (check.detail is None or check.detail.kind != mine.detail.kind):
+                continue
             if mine.status in ("mismatch", "imprecise") or _gist(check.reason) == _gist(mine.reason):
                 return check
         return None
@@ -43,10 +48,6 @@ class Symptom:
     def clearly_among(self, result: Result) -> Check | None:
         check = self.among(result)
         return check if check and _excess(check) >= min(_excess(self.check) / 2, _CLEARLY) else None
-
-
-def is_kernel_file(backend: str) -> bool:
-    return backend.lower().endswith(".py") or os.sep in backend or "/" in backend
 
 
 def choose(report: Report, pattern: str, backend: str | None) -> tuple[Result, int]:
@@ -104,7 +105,7 @@ def _alike(recorded: str, given: str) -> bool:
 
 
 def _gist(reason: str | None) -> str:
-    """A message without the sizes, shapes and indices in it."""
+    """A backend's own error, without the sizes, shapes and indices in it."""
     return re.sub(r"[-\d\s,.]+", "", reason or "")[:160]
 
 

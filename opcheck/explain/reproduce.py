@@ -13,8 +13,8 @@ from opcheck.core.case import Case
 from opcheck.core.settings import Settings
 from opcheck.errors import ExitCode, OpcheckError
 from opcheck.explain import facts
-from opcheck.explain.finding import Symptom, trusted
-from opcheck.explain.scene import Scene
+from opcheck.explain.finding import Failure, trusted
+from opcheck.explain.reduced import ReducedFinding
 from opcheck.explain.script import write_script
 from opcheck.explain.shrink import Shrinker
 from opcheck.report import text
@@ -70,8 +70,8 @@ def reproduce(
             found = facts.Facts()
         info, environment = session.backends.infos[0], session.backends.environment
     versions = {"torch": environment.versions["torch"], **info.versions}
-    scene = Scene(sample, check, found, info, result.case, versions, modules, timeout or 60.0)
-    return _tried(write_script(scene), check, scene.timeout)
+    finding = ReducedFinding(sample, check, found, info, result.case, versions, modules, timeout or 60.0)
+    return _tried(write_script(finding), check, finding.timeout)
 
 
 def _fails_again(
@@ -88,9 +88,9 @@ def _fails_again(
         )
     if recorded.digest and result.digest and recorded.digest != result.digest:
         say("the inputs differ from the report's: it was written by another version of opcheck")
-    check = Symptom.of(recorded).among(result)
+    check = Failure.of(recorded).among(result)
     if check is None:
-        check = Symptom.of(result).check
+        check = Failure.of(result).check
         say("it fails here in another way than in the report")
     say(f"fails again, in {check.name}: {symptom(check, result)}")
     return check

@@ -6,11 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
+from opcheck.core.arrays import is_constant
 from opcheck.core.case import Case, Data, TensorSpec
-
-Array = np.ndarray[Any, Any]
+from opcheck.core.formats import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,20 +36,6 @@ class Sample:
             if label in self.arrays
         }
         return self.with_specs(specs).case
-
-
-def same_bits(a: Array, b: Array) -> Array:
-    """Elementwise, with NaN equal to NaN and -0.0 apart from 0.0."""
-    if a.dtype.kind == "c":
-        return same_bits(a.real, b.real) & same_bits(a.imag, b.imag)
-    if a.dtype.kind != "f":
-        return np.asarray(a == b)
-    return np.asarray(((a == b) | (np.isnan(a) & np.isnan(b))) & (np.signbit(a) == np.signbit(b)))
-
-
-def is_constant(array: Array) -> bool:
-    flat = array.reshape(-1)
-    return bool(same_bits(flat, flat[:1]).all())
 
 
 def _data(array: Array) -> Data:

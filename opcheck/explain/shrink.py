@@ -13,11 +13,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from opcheck.core.arrays import is_constant, same_bits
 from opcheck.core.case import Case
+from opcheck.core.formats import Array
 from opcheck.errors import UsageError
 from opcheck.explain import edits
-from opcheck.explain.finding import Symptom, number
-from opcheck.explain.sample import Array, Sample, is_constant, same_bits
+from opcheck.explain.finding import Failure, number
+from opcheck.explain.sample import Sample
 from opcheck.report.model import Check, Result
 
 #: A larger case is first shrunk with its values drawn afresh, since writing them out is slow.
@@ -37,7 +39,7 @@ class Shrinker:
         self.sample, self.check = Sample(case), check
         #: How many smaller cases were run, and whether there was time for all that were worth trying.
         self.tries, self.finished = 0, True
-        self._symptom, self._judge = Symptom(check), judge
+        self._failure, self._judge = Failure(check), judge
         self._deadline = time.monotonic() + seconds
         self._was_valid = True
 
@@ -71,7 +73,7 @@ class Shrinker:
         self.tries += 1
         result = self._judge(candidate.runnable())
         self._was_valid = result.status != "skipped"
-        check = self._symptom.clearly_among(result)
+        check = self._failure.clearly_among(result)
         if check is not None:
             self.sample, self.check = candidate, check
         return check is not None

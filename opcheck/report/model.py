@@ -65,6 +65,8 @@ class Detail(msgspec.Struct, omit_defaults=True, gc=False):
     input: str | None = None
     output: int | None = None
     index: list[int] | None = None
+    #: For a view that is not of an input: the output whose memory it shares.
+    other_output: int | None = None
 
 
 class Check(msgspec.Struct, omit_defaults=True, gc=False):

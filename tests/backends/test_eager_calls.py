@@ -5,7 +5,8 @@ from device_cases import call_of, tensor
 from opcheck.backends.base import Refusal
 from opcheck.backends.eager import run_eager
 from opcheck.backends.registry import open_backend
-from opcheck.cases.data.tensors import SENTINEL, digest
+from opcheck.cases.data.tensors import digest
+from opcheck.core.layouts import PADDING
 
 LAYOUTS = ["contiguous", "transposed", "sliced", "offset", "channels_last"]
 
@@ -55,7 +56,7 @@ def test_the_contents_of_out_are_the_outputs(cpu):
     call = call_of("torch.exp", tensor(5), form="out", out=[(5,)])
     honest, careless = cpu.run(call), run_eager(call, lambda x, out: x.exp())
     assert honest.returned_target and torch.equal(honest.outputs[0], call.tensors[0].exp())
-    assert not careless.returned_target and (careless.outputs[0] == SENTINEL).all()
+    assert not careless.returned_target and (careless.outputs[0] == PADDING).all()
 
 
 @pytest.mark.parametrize("layout", ["sliced", "offset"])

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from device_cases import call_of, tensor
+from judging import case_of, check, judge, values
 from on_npu_double import on_double
 
 from opcheck.backends.eager import run_eager
@@ -47,6 +48,28 @@ def test_the_target_of_a_call_is_no_view():
     assert outcome_of(lambda x, y: y, other).views == {0: "1"}
 
 
+@pytest.mark.parametrize(
+    ("kernel", "shared"),
+    [
+        (lambda x: (x + 1,) * 3, {1: 0, 2: 0}),
+        (lambda x: (x - 1, y := x + 1, y[2:]), {2: 1}),
+        (lambda x: (x + 1).chunk(2), {}),
+        (lambda x: (x + 1).view(3, 2).unbind(1), {}),
+    ],
+)
+def test_outputs_in_each_others_memory(kernel, shared):
+    assert outcome_of(kernel).shared == shared
+
+
+def test_only_sharing_that_torch_lacks_is_a_finding():
+    assert (
+        judge(case_of("torch.broadcast_tensors", values(1, 2), values(3, 4)), lambda *xs: xs).status == "pass"
+    )
+    twice = case_of("torch.aminmax", values(2, 2))
+    assert judge(twice, lambda x: tuple(torch.stack(x.aminmax()))).status == "pass"
+    assert check(judge(twice, lambda x: (x.amin(),) * 2), "inputs").cause == "view"
+
+
 def ring(buffers):
     turns = itertools.cycle(buffers)
     return lambda x: next(turns)().copy_(x)
@@ -80,6 +103,30 @@ def test_a_result_that_the_next_call_uses_as_scratch():
         return x - 1, kept[0]
 
     assert outcome_of(kernel).reused == [1]
+
+
+def test_an_earlier_result_that_takes_the_numbers_of_the_next():
+    kept = []
+
+    def kernel(x):
+        kept.append(x.exp())
+        for earlier in kept[-2:-1]:
+            earlier.copy_(kept[-1])
+        return kept[-1]
+
+    assert outcome_of(kernel).reused == [0]
+
+
+def test_a_module_that_returns_its_buffer():
+    class Static(torch.nn.Module):
+        def __init__(self, size):
+            super().__init__()
+            self.buffer = torch.empty(size)
+
+        def forward(self, x):
+            return self.buffer.copy_(x)
+
+    assert outcome_of(Static, call_of("f", tensor(6), init={"size": 6})).reused == [0]
 
 
 def test_a_gradient_in_a_static_buffer():

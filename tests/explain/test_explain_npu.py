@@ -7,7 +7,7 @@ from on_npu_double import on_double
 from opcheck.backends.registry import open_backend
 from opcheck.core.settings import Settings
 from opcheck.explain import facts
-from opcheck.explain.scene import Scene
+from opcheck.explain.reduced import ReducedFinding
 from opcheck.explain.script import write_script
 from opcheck.explain.shrink import Shrinker
 
@@ -21,7 +21,7 @@ def test_the_script_keeps_the_format_that_the_fault_needs(tmp_path):
     shrinker.shrink(lambda frozen: facts.input_values(frozen, 0))
     assert shrinker.sample.case.numel == 1
     found = facts.gather(shrinker.sample.runnable(), shrinker.check, Settings(), ())
-    script = write_script(Scene(shrinker.sample, shrinker.check, found, backend.info, case.id, {}))
+    script = write_script(ReducedFinding(shrinker.sample, shrinker.check, found, backend.info, case.id, {}))
     assert "torch_npu.npu_format_cast(x, 29)" in script
     (tmp_path / "script.py").write_text(script)
     for code in (1, 0):

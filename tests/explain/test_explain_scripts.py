@@ -5,6 +5,7 @@ import math
 import runpy
 import sys
 from dataclasses import replace
+from importlib.metadata import EntryPoint
 
 import numpy as np
 import pytest
@@ -15,12 +16,14 @@ from hypothesis import strategies as st
 
 from opcheck.backends import registry
 from opcheck.backends.registry import open_backend
+from opcheck.backends.scripts import literals
 from opcheck.cases.operators import resolve as operators
+from opcheck.core.arrays import same_bits
 from opcheck.core.settings import Settings
-from opcheck.explain import facts, launch, literals
-from opcheck.explain.finding import Symptom
-from opcheck.explain.sample import Sample, same_bits
-from opcheck.explain.scene import Scene
+from opcheck.explain import facts
+from opcheck.explain.finding import Failure
+from opcheck.explain.reduced import ReducedFinding
+from opcheck.explain.sample import Sample
 from opcheck.explain.script import write_script
 from opcheck.explain.shrink import Shrinker
 from opcheck.report.model import BackendInfo, Check, Worst
@@ -108,6 +111,27 @@ FAULTS = {
         "overwritten",
         1,
     ),
+    "view": (written("torch.clone", noise(4, 6, layout="expanded")), "lambda x: x[...]", "view", 1),
+    "one tensor twice": (
+        written("torch.aminmax", {"shape": [5, 4], "fill": 2}, dim=1),
+        "lambda x, dim=None: (x.amin(() if dim is None else dim),) * 2",
+        "view",
+        1,
+    ),
+    "ring of buffers": (
+        written("torch.exp", noise(9)),
+        "lambda x, ring=list(torch.empty(3, 9)): ring.append(ring.pop(0)) or ring[0][:len(x)].copy_(x.exp())",
+        "reused",
+        1,
+    ),
+    "gradient in a buffer": (
+        written("torch.neg", noise(9), grad=True),
+        "lambda x, kept=torch.empty(9): ((y := x.clone()).requires_grad"
+        " and y.register_hook(kept[: len(x)].copy_), -y)[1]",
+        "reused",
+        1,
+    ),
+    "count": (written("torch.max", noise(4, 9), dim=1), "lambda x, dim: (x.amax(dim),)", "shape", 1),
     "raises": (written("torch.exp", noise(6, 8)), "lambda x: x.exp() + x.view(1)[0] * 0", "raised", 2),
     "truncates": (written("torch.exp", noise(4096), dtype="bfloat16"), TRUNCATES, "bias", 2500),
 }
@@ -120,13 +144,13 @@ def own_paths(monkeypatch, tmp_path):
 
 
 def explained(case, backend, seconds=600.0):
-    check = Symptom.of(judged(case, backend)).check
+    check = Failure.of(judged(case, backend)).check
     assert check.status in ("mismatch", "imprecise", "error"), check
     shrinker = Shrinker(case, check, lambda smaller: judged(smaller, backend), seconds)
     shrinker.shrink(lambda frozen: facts.input_values(frozen, 0))
     found = facts.gather(shrinker.sample.runnable(), shrinker.check, Settings(), ())
-    scene = Scene(shrinker.sample, shrinker.check, found, backend.info, case.id, {"torch": "2"})
-    return scene, write_script(scene)
+    finding = ReducedFinding(shrinker.sample, shrinker.check, found, backend.info, case.id, {"torch": "2"})
+    return finding, write_script(finding)
 
 
 def fails(script, folder):
@@ -148,9 +172,9 @@ def kernel_file(folder, function, kernel):
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_script_is_small_and_fails_until_the_kernel_is_mended(name, tmp_path, capsys):
     case, kernel, cause, most = FAULTS[name]
-    scene, script = explained(case, kernel_file(tmp_path, case.function, kernel))
-    assert scene.check.cause == cause
-    assert scene.case.numel <= most, script
+    finding, script = explained(case, kernel_file(tmp_path, case.function, kernel))
+    assert finding.check.cause == cause
+    assert finding.case.numel <= most, script
     assert len(script.splitlines()) <= 35
     assert "import opcheck" not in script and "from opcheck" not in script
     assert fails(script, tmp_path) == ("raised" if cause == "raised" else True), script
@@ -169,14 +193,14 @@ def test_only_what_the_fault_needs_is_kept(tmp_path):
 
 def test_shrinking_does_not_slip_to_another_fault(tmp_path):
     kernel = "lambda x: x.exp() + 1 if x.numel() > 4 else x.exp().double()"
-    scene, _ = explained(written("torch.exp", noise(50)), kernel_file(tmp_path, "torch.exp", kernel))
-    assert (scene.check.cause, scene.case.numel) == ("value", 5)
+    finding, _ = explained(written("torch.exp", noise(50)), kernel_file(tmp_path, "torch.exp", kernel))
+    assert (finding.check.cause, finding.case.numel) == ("value", 5)
 
 
 def test_with_no_time_the_case_keeps_its_values(tmp_path):
     case, kernel, *_ = FAULTS["one range"]
-    scene, script = explained(case, kernel_file(tmp_path, case.function, kernel), seconds=0)
-    assert scene.case.numel == case.numel
+    finding, script = explained(case, kernel_file(tmp_path, case.function, kernel), seconds=0)
+    assert finding.case.numel == case.numel
     assert fails(script, tmp_path) is True
 
 
@@ -206,7 +230,10 @@ def test_a_gradient_on_onnxruntime(tmp_path, capsys):
     found = facts.gather(case, check, Settings(), ())
     shrinker = Shrinker(case, check, None, 0)
     shrinker.shrink(lambda frozen: facts.input_values(frozen, 0))
-    assert fails(write_script(Scene(shrinker.sample, check, found, backend.info, "", {})), tmp_path) is True
+    assert (
+        fails(write_script(ReducedFinding(shrinker.sample, check, found, backend.info, "", {})), tmp_path)
+        is True
+    )
     assert capsys.readouterr().out.split()[-1] in ("0.0", "-0.0")
 
 
@@ -222,28 +249,29 @@ def test_a_list_of_targets_on_onnxruntime(tmp_path, monkeypatch):
     sample = Sample(case).with_arrays(facts.input_values(case, 0))
     for expected, shows in ((-2.0, False), (2.0, True)):
         check = Check("output[1]", "mismatch", cause="value", worst=Worst([0], expected, 0.0))
-        scene = Scene(
+        finding = ReducedFinding(
             sample, check, facts.gather(case, check, Settings(), modules), backend.info, "", {}, modules
         )
-        assert fails(write_script(scene), tmp_path) is shows
+        assert fails(write_script(finding), tmp_path) is shows
 
 
-def test_a_plug_in_is_driven_through_opcheck(tmp_path, monkeypatch):
-    case, kernel, *_ = FAULTS["gradient"]
+@pytest.mark.parametrize("name", ["gradient", "overwrites", "not in place", "view", "ring of buffers"])
+def test_a_plug_in_is_driven_through_opcheck(name, tmp_path, monkeypatch):
+    case, kernel, *_ = FAULTS[name]
     backend = kernel_file(tmp_path, case.function, kernel)
-    scene = replace(explained(case, backend, seconds=0)[0], backend=BackendInfo("mine"))
-    monkeypatch.setattr(launch, "entry_points", lambda group, name: [name])
+    finding = replace(explained(case, backend, seconds=0)[0], backend=BackendInfo("mine"))
+    monkeypatch.setattr(registry, "_plugins", lambda: {"mine": EntryPoint("mine", "mine:Mine", "")})
     for stand_in, shows in ((backend, True), (open_backend("cpu", {}), False)):
         monkeypatch.setattr(registry, "open_backend", lambda name, options, found=stand_in: found)
-        assert fails(write_script(scene), tmp_path) is shows
+        assert fails(write_script(finding), tmp_path) is shows
 
 
 def test_hostile_text_stays_text(tmp_path):
     payload = "x\n\r\x0c\u2028import os; os.abort() # '\"\\ coding: utf-7"
     case = replace(written("torch.exp", noise(3)), id=payload)
-    scene, _ = explained(case, kernel_file(tmp_path, "torch.exp", "lambda x, **k: x"))
-    scene = replace(scene, sample=scene.sample.with_case(op=payload, kwargs={payload: payload}))
-    script = write_script(scene)
+    finding, _ = explained(case, kernel_file(tmp_path, "torch.exp", "lambda x, **k: x"))
+    finding = replace(finding, sample=finding.sample.with_case(op=payload, kwargs={payload: payload}))
+    script = write_script(finding)
     tree = ast.parse(script.encode("ascii"))
     assert "os" not in {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     assert [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)].count(payload) == 2

@@ -22,7 +22,7 @@ from opcheck.backends.devices.host import Device, processor
 from opcheck.backends.eager import run_watched
 from opcheck.backends.inductor.kernels import KernelBuilder
 from opcheck.backends.tracing import quietly, signature, traceable
-from opcheck.core.call import call_module, construct, flatten, invoke, makes_module, placeholders
+from opcheck.core.call import as_function, call_module, construct, flatten, invoke, makes_module, placeholders
 from opcheck.core.case import Case
 from opcheck.errors import BackendUnavailable, UsageError, describe
 from opcheck.report.model import BackendInfo
@@ -134,13 +134,8 @@ class InductorBackend(Backend):
         if not makes_module(case, function):
             return compiled(plain)
         # Dynamo cannot trace a constructor, so the module is made once, outside.
-        instance, inner = construct(case, function), compiled(forward)
-
-        def module(*args: Any, **named: Any) -> Any:
-            state, kwargs = ({name: named[name] for name in group} for group in (case.state, case.kwargs))
-            return inner(state, args, kwargs)
-
-        return module
+        instance = construct(case, function)
+        return as_function(case, compiled(forward))
 
     def _inductor(self, graph: torch.fx.GraphModule, inputs: list[Any]) -> Callable[..., Any]:
         """Inductor itself, but for knowing when its code runs."""

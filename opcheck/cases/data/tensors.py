@@ -13,12 +13,9 @@ from torch import Tensor
 from opcheck.cases.data.kinds import generate
 from opcheck.core.case import Case, Data, TensorSpec
 from opcheck.core.formats import FORMATS, PARTS, Array
-from opcheck.core.layouts import Placement, placement, stored_shape
+from opcheck.core.layouts import PADDING, Placement, placement, stored_shape
 from opcheck.errors import CannotJudge
 
-#: Fills padding and `out=` tensors. It is finite, since an honest kernel may load padding and multiply it
-#: by zero, and every dtype holds it exactly (bool as True).
-SENTINEL = 77
 _COTANGENT = Data("cotangent")
 _dtype_text = cache(str)
 
@@ -78,7 +75,7 @@ def lay_out(
     place = placement(spec)
     if place is None:
         return to_device(tensor), None
-    storage = torch.full((place.size,), SENTINEL, dtype=tensor.dtype)
+    storage = torch.full((place.size,), PADDING, dtype=tensor.dtype)
     shape = stored_shape(spec)
     source = tensor if shape == spec.shape else tensor[tuple(map(slice, shape))]
     storage.as_strided(shape, place.strides, place.offset).copy_(source)
@@ -95,8 +92,8 @@ def read_back(storage: Tensor, spec: TensorSpec) -> tuple[Tensor, bool]:
     if spec.layout in ("transposed", "channels_last", "expanded"):
         return tensor, False
     padding = storage.clone()
-    padding.as_strided(stored_shape(spec), place.strides, place.offset).fill_(SENTINEL)
-    return tensor, not torch.equal(padding, torch.full_like(padding, SENTINEL))
+    padding.as_strided(stored_shape(spec), place.strides, place.offset).fill_(PADDING)
+    return tensor, not torch.equal(padding, torch.full_like(padding, PADDING))
 
 
 def named(tensor: Tensor, spec: TensorSpec) -> Tensor:

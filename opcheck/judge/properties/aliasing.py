@@ -33,6 +33,11 @@ def check_aliasing(oracle: Oracle, outcome: Outcome) -> Check | None:
         if isinstance(own, Outcome) and output < len(own.outputs) and own.views.get(output) != label:
             reason = f"output {output} shares memory with input {label}, where torch returns a copy"
             return _fault("view", reason, Detail("view", label, output))
+    for output, other in outcome.shared.items():
+        own = oracle.torch_cpu.outcome
+        if isinstance(own, Outcome) and output < len(own.outputs) and output not in own.shared | own.views:
+            reason = f"output {output} shares memory with output {other}, where torch's do not"
+            return _fault("view", reason, Detail("view", output=output, other_output=other))
     for which in outcome.reused:
         if isinstance(which, int):
             return _fault("reused", f"a later call wrote over output {which}", Detail("reused", output=which))

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from opcheck.core.arrays import is_constant, same_bits
 from opcheck.core.case import Constant
-from opcheck.explain.sample import Array, is_constant, same_bits
+from opcheck.core.formats import Array
 
 WIDTH = 110
 _LISTED = 128
@@ -95,6 +96,10 @@ def tensor(name: str, array: Array, dtype: str) -> list[str]:
         f'{name} = bytearray(zlib.decompress(base64.b64decode("{packed}")))',
         f"{name} = torch.frombuffer({name}, dtype=torch.{stored}).view({shape}).to(torch.{dtype}, copy=True)",
     ]
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
 
 
 def _wrapped(line: str) -> list[str]:

@@ -1,0 +1,121 @@
+"""The scripts of torch's devices and of files of kernels."""
+
+from __future__ import annotations
+
+import os
+
+from opcheck.backends.scripts import literals
+from opcheck.backends.scripts.call import ScriptCall, ScriptPart
+from opcheck.backends.scripts.literals import Code, arguments, literal
+from opcheck.backends.scripts.steps import call_expression, operator_imports, seed_backward, take_outputs
+from opcheck.core.case import TensorSpec
+from opcheck.core.layouts import PADDING, placement, stored_shape
+
+
+def device_script(call: ScriptCall) -> ScriptPart:
+    script, on_device = ScriptPart(operator_imports(call)), call.backend.name != "cpu"
+    script.setup += _settings(call, script.imports)
+    if on_device:
+        script.setup.append(f"device = {literal(call.backend.name)}")
+    return run_eagerly(call, script, call_expression(call, script), on_device)
+
+
+def kernel_file_script(call: ScriptCall) -> ScriptPart:
+    script, path = ScriptPart(["import runpy"]), os.path.abspath(call.backend.name)
+    # Only the host has no options.
+    on_device = bool(call.backend.options)
+    script.setup += [
+        *_settings(call, script.imports),
+        f"sys.path.append({literal(os.path.dirname(path))})",
+        f"kernels = runpy.run_path({literal(path)})",
+        f'kernel = kernels["KERNELS"][{literal(call.case.function)}]',
+        *(['device = kernels["DEVICE"]'] if on_device else []),
+    ]
+    return run_eagerly(call, script, call_expression(call, script, "kernel"), on_device)
+
+
+def run_eagerly(call: ScriptCall, script: ScriptPart, expression: str, on_device: bool = False) -> ScriptPart:
+    """Adds the inputs, in their layouts, and the forward and backward passes of `expression`."""
+    if not on_device and call.case.numel > 1024:
+        script.setup.append(
+            "torch.set_num_threads(1)  # as opcheck ran it; threads change the order of a sum"
+        )
+    to = ".to(device)" if on_device else ""
+    leaves = _make_inputs(call, script, to)
+    script.run += take_outputs(call, script, expression)
+    if call.differentiated:
+        if call.cotangents is None:
+            results = "[output]" if call.returns == "tensor" else "outputs"
+            script.run.append(f"outputs = [output for output in {results} if output.requires_grad]")
+            roots, seeds = "outputs", "[torch.ones_like(output) for output in outputs]"
+        else:
+            given = seed_backward(call, script)
+            roots = literal([Code(script.output.format(at)) for at in given])
+            seeds = literal([Code(name + to) for name in given.values()])
+        wrt = ", ".join(leaves[label] for label in call.differentiated)
+        script.run.append(f"grads = torch.autograd.grad({roots}, [{wrt}], {seeds}, materialize_grads=True)")
+        script.grads = {label: f"grads[{at}]" for at, label in enumerate(call.differentiated)}
+    if on_device and not call.reads_result:
+        script.run.append("torch.ones(1).to(device).cpu()  # waits for the device")
+    return script
+
+
+def _make_inputs(call: ScriptCall, script: ScriptPart, to: str) -> dict[str, str]:
+    """Gives the variables to differentiate by, under their labels."""
+    case, leaves = call.case, dict(call.names)
+    for position, (label, spec) in enumerate(case.inputs):
+        variable = call.names[label]
+        script.inputs += literals.tensor(variable, call.arrays[label], spec.dtype)
+        script.inputs += _placed(variable, spec, to)
+        if label in call.tracked and position in case.targets:
+            leaves[label] = f"{variable}_leaf"
+            script.inputs += [f"{variable}_leaf = {variable}.clone().requires_grad_()"]
+            script.inputs += [f"{variable}.copy_({variable}_leaf)  # a leaf may not be overwritten"]
+        elif label in call.tracked:
+            script.inputs.append(f"{variable}.requires_grad_()")
+    if case.form == "out":
+        blanks = [Code(f"torch.full({s}, {PADDING}, dtype=torch.{d}){to}") for s, d in call.output_slots]
+        script.inputs.append(f"out = {literal(blanks[0] if len(blanks) == 1 else tuple(blanks))}")
+    return leaves
+
+
+def _settings(call: ScriptCall, imports: list[str]) -> list[str]:
+    """The device's switches as the finding had them."""
+    options = {key: literal(value) for key, value in call.backend.options.items()}
+    lines = ["torch.use_deterministic_algorithms(True)"] if options.get("deterministic") == "True" else []
+    if "hf32" in options:
+        imports.append("import torch_npu")
+        lines += [f"torch.npu.conv.allow_hf32 = torch.npu.matmul.allow_hf32 = {options['hf32']}"]
+        lines += [f"torch.npu.set_compile_mode(jit_compile={options['jit']})"]
+        lines += [f'torch.npu.set_option({{"ACL_PRECISION_MODE": {options["precision_mode"]}}})']
+        if options["internal_formats"] == "True":
+            lines.append("torch.npu.config.allow_internal_format = True")
+    elif "reduced_precision_reduction" in options:
+        reduced = options["reduced_precision_reduction"]
+        lines += [
+            f"torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = {options['tf32']}"
+        ]
+        lines += [
+            f"torch.backends.cuda.matmul.allow_{t}_reduced_precision_reduction = {reduced}"
+            for t in ("fp16", "bf16")
+        ]
+    elif "tf32" in options:
+        lines.append(f"torch.backends.mkldnn.allow_tf32 = {options['tf32']}")
+    return lines
+
+
+def _placed(name: str, spec: TensorSpec, to: str) -> list[str]:
+    place = placement(spec)
+    lines = [f"{name} = {name}{to}"] if to else []
+    if place is not None:
+        stored = stored_shape(spec)
+        source = name if stored == spec.shape else f"{name}[{', '.join(f':{size}' for size in stored)}]"
+        view = f"{name}_memory.as_strided({stored}, {place.strides}, {place.offset}).copy_({source})"
+        view += "" if stored == spec.shape else f".expand({spec.shape})"
+        memory = f"torch.full(({place.size},), {PADDING}, dtype={name}.dtype){to}"
+        lines = [f"{name}_memory = {memory}", f"{name} = {view}  # {spec.layout}"]
+    if spec.npu_format is not None and to:
+        lines.append(f"{name} = torch_npu.npu_format_cast({name}, {literal(spec.npu_format)})")
+    if spec.names is not None:
+        lines.append(f"{name} = {name}.refine_names({arguments(spec.names, {})})")
+    return lines

@@ -1,0 +1,59 @@
+"""A finding after shrinking, with all that its script is written from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from opcheck.backends.scripts.call import ScriptCall
+from opcheck.core.case import Case
+from opcheck.explain.facts import Facts
+from opcheck.explain.sample import Sample
+from opcheck.report.model import BackendInfo, Check
+
+
+@dataclass(frozen=True)
+class ReducedFinding:
+    sample: Sample
+    check: Check
+    facts: Facts
+    backend: BackendInfo
+    #: The id that the report gave the case, and the versions that this script was written on.
+    origin: str
+    versions: Mapping[str, str]
+    modules: Sequence[str] = ()
+    timeout: float = 60.0
+
+    @property
+    def case(self) -> Case:
+        return self.sample.case
+
+    @property
+    def subject(self) -> str:
+        """What stands between the brackets of the check's name: a position among outputs, or a label."""
+        return self.check.name.partition("[")[2][:-1]
+
+    @cached_property
+    def call(self) -> ScriptCall:
+        check, facts, cotangents = self.check, self.facts, self.facts.cotangents
+        if cotangents and check.cause == "position":
+            cotangents = {at: (np.ones_like(array), dtype) for at, (array, dtype) in cotangents.items()}
+        tracked = [label for label, spec in self.case.inputs if spec.grad]
+        in_output = check.name.startswith(("output", "updated", "refusal")) or (
+            check.detail is not None and check.detail.output is not None
+        )
+        return ScriptCall(
+            self.case,
+            self.sample.arrays,
+            self.backend,
+            self.modules,
+            facts.returns,
+            [slot for name, slot in facts.slots.items() if name.startswith("output")],
+            cotangents,
+            [label for label in tracked if label not in facts.without_derivative],
+            backward=not in_output or check.status in ("crash", "timeout"),
+            reads_result=check.status in ("mismatch", "imprecise"),
+        )
