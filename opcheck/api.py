@@ -1,17 +1,20 @@
-"""`opcheck.check`: the cases and the judge of `opcheck run`, on a kernel in the calling process."""
+"""`opcheck.check`: the cases and the judge of `opcheck run`, on a kernel that stays in the caller."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from opcheck.backends.base import Backend
 from opcheck.cases.expand.gradients import without_gradients
 from opcheck.cases.expand.keywords import check_keywords
 from opcheck.cases.expand.specs import expand
 from opcheck.core import dtypes as dtype_names
+from opcheck.core.case import Case
 from opcheck.core.settings import RULES, Settings
 from opcheck.errors import OpcheckError, UsageError, did_you_mean
 from opcheck.report import text
@@ -19,10 +22,14 @@ from opcheck.report.model import Environment, Result, Run
 from opcheck.report.selector import Selector
 from opcheck.report.summary import Summary
 from opcheck.runner.plan.batches import assign
-from opcheck.runner.plan.selection import may_call, nearest
+from opcheck.runner.plan.selection import is_built_in, may_call, nearest
+from opcheck.runner.raising import Raised, Raising, find_raising, raised_in, try_in_worker, try_references
+from opcheck.runner.sites.caller import CallerSite, borrowed_site
 from opcheck.runner.verdict_text import failure_text
+from opcheck.runner.workers.protocol import OWN_FAULT
 from opcheck.spec.load import load_specs, parse_spec
 from opcheck.spec.model import LEVELS, Spec
+from opcheck.spec.names import is_users_own
 
 if TYPE_CHECKING:
     import torch
@@ -56,13 +63,13 @@ def check(
     calls of that operator's built-in specs, or of `spec`: a file, a folder, or a mapping with a spec's keys.
     `grad=False` leaves out the backward pass, and gives the kernel no tensor that requires a gradient.
 
-    Raises `CheckFailed` on a finding and if no case was compared, and `OpcheckError` on a wrong argument.
+    Raises `CheckFailed` on a finding and if no case was compared, and `OpcheckError` on a wrong argument
+    or a wrong spec.
     """
     __tracebackhide__ = True  # pytest then shows the caller's line.
     import torch
 
     from opcheck.backends.kernels import KernelBackend
-    from opcheck.judge.trial import Trial
 
     _among("level", level, LEVELS)
     _among("tolerance", tolerance, RULES)
@@ -74,26 +81,65 @@ def check(
     name, specs = _specs(like, spec)
     check_keywords(may_call(specs, [name]), lambda function, *args: function(*args))
     backend = KernelBackend(getattr(kernel, "__name__", "the kernel"), {name: kernel}, str(device))
-    groups = (expand(each, level, wanted) for each in may_call(specs, [name]))
-    if not grad:
-        groups = (map(without_gradients, group) for group in groups)
+
+    def cases_of(spec: Spec, dtypes: Sequence[str] = ()) -> Iterable[Case]:
+        cases = expand(spec, level, dtypes)
+        return cases if grad else map(without_gradients, cases)
+
+    called, settings = may_call(specs, [name]), Settings(seed, tolerance)
+    groups = (cases_of(each, wanted) for each in called)
     cases = [case for group in assign(groups, [backend.info], Selector()) for case, _ in group]
     if not cases:
         raise _why_no_case(name, specs, level, wanted)
 
+    # Inside the caller's `no_grad`, the kernel's result would carry no gradient.
+    with borrowed_site() as site, torch.inference_mode(False), torch.enable_grad():
+        results = _judge(site, cases, backend, settings)
+        own = (each for each in called if not is_built_in(each.path))
+        raising = [r for each in own if (r := _raising(site, each, cases_of(each), results, settings))]
     run = Run(level=level, seed=seed, strict=strict, tolerance=tolerance)
-    summary, results = Summary(run, Environment(backends=[backend.info])), []
-    # Inside the caller's `no_grad`, no gradient would be checked.
-    with torch.inference_mode(False), torch.enable_grad():
-        for case in cases:
-            results.append(Trial(case, Settings(seed, tolerance)).judge(backend))
-            summary.add(results[-1])
-            if backend.spent:
-                break
-    if summary.failed or not summary.compared or len(results) < len(cases):
-        cut = f"\n\nThe device is unusable in this process; {len(cases) - len(results):,} cases did not run."
-        raise CheckFailed(failure_text(summary, rerun=False) + cut * backend.spent, results)
+    summary = Summary(run, Environment(backends=[backend.info]))
+    for result in results:
+        summary.add(result)
+        if (result.reason or "").startswith(OWN_FAULT):
+            raise RuntimeError(f"{result.case}: {result.reason}\n{result.log}")
+    for found in raising:
+        if found.is_most:
+            raise found.error
+    remarks = [str(found.error) for found in raising if strict]
+    if left := len(cases) - len(results):
+        remarks.append(f"The device is unusable in this process; {left:,} cases did not run.")
+    if summary.failed or not summary.compared or remarks:
+        raise CheckFailed("\n\n".join([failure_text(summary, rerun=False), *remarks]), results)
     return results
+
+
+def _judge(site: CallerSite, cases: Sequence[Case], backend: Backend, settings: Settings) -> list[Result]:
+    from opcheck.judge.trial import Trial
+
+    results: list[Result] = []
+    for is_here, group in groupby(cases, _has_reference_here):
+        if is_here:
+            results += [Trial(case, settings).judge(backend) for case in group if not backend.spent]
+        else:
+            results += site.judge_all(list(group), backend, settings)
+    return results
+
+
+def _has_reference_here(case: Case) -> bool:
+    """An operator that the caller has registered exists in no other process."""
+    return is_users_own(case.reference or case.function)
+
+
+def _raising(
+    site: CallerSite, spec: Spec, cases: Iterable[Case], results: Sequence[Result], settings: Settings
+) -> Raising | None:
+    def try_others(others: list[Case]) -> Raised:
+        if _has_reference_here(others[0]):
+            return try_references(others, settings)
+        return try_in_worker(site.ask, (), settings, others)
+
+    return find_raising(spec, cases, {result.case: raised_in(result) for result in results}, try_others)
 
 
 def _specs(

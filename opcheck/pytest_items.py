@@ -9,6 +9,7 @@ import contextlib
 import fnmatch
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,9 @@ from opcheck.report import text
 from opcheck.report.known import KnownIssues
 from opcheck.report.model import Result, Run
 from opcheck.report.summary import Summary
-from opcheck.runner.plan.selection import check_kernel_names, check_operators
+from opcheck.runner.plan.selection import check_kernel_names, check_operators, is_built_in
 from opcheck.runner.plan.targets import check_options, parse_options
+from opcheck.runner.raising import find_raising, raised_in, try_in_worker
 from opcheck.runner.session import Session
 from opcheck.runner.verdict_text import failure_text
 from opcheck.runner.workers.protocol import OWN_FAULT
@@ -33,7 +35,7 @@ from opcheck.spec.model import Spec
 
 
 class SpecCollector:
-    """The plug-in proper. It owns the worker that this pytest process uses."""
+    """The plug-in proper. It owns the workers that this pytest process uses."""
 
     def __init__(self, config: pytest.Config) -> None:
         option = config.option
@@ -79,6 +81,16 @@ class SpecCollector:
             names = {name: spec for case in cases for name in (case.function, case.reference) if name}
             check_operators(names, session.ask, self.run.modules)
         return summary, results
+
+    def check_reference(self, spec: Spec, results: list[Result]) -> None:
+        run, seen = self.run, {result.case: raised_in(result) for result in results}
+        if any(seen.values()) and not is_built_in(spec.path):
+            try_others = partial(
+                try_in_worker, self._open().ask, run.modules, Settings(run.seed, run.tolerance)
+            )
+            found = find_raising(spec, expand(spec, run.level), seen, try_others)
+            if found and (found.is_most or run.strict):
+                raise found.error
 
     def _open(self) -> Session:
         if self._session is None:
@@ -137,6 +149,7 @@ class SpecItem(pytest.Item):
         for result in results:
             if (result.reason or "").startswith(OWN_FAULT):
                 raise OpcheckError(f"{result.case}: {result.reason}\n{result.log}")
+        self._collector.check_reference(self._job[0], results)
         if known := dict.fromkeys(group.known for group in summary.groups.worst_first() if group.known):
             pytest.xfail(text.plain("; ".join(known)))
         if not summary.compared:

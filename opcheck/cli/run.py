@@ -176,6 +176,11 @@ def _show(ending: Ending, issues: KnownIssues | None, progress: Progress) -> Non
             f"opcheck: {text.counted(ending.stray_crashes, 'worker')} crashed on a case that runs alone. "
             "An earlier case may have damaged memory; this fails a run with --strict."
         )
+    for found in ending.raising:
+        if found.is_most or run.strict:
+            progress.say(
+                f"opcheck: {found.error}" + ("" if found.is_most else ". This fails a run with --strict.")
+            )
     if not run.finished:
         progress.say("opcheck: interrupted; add --resume to the same command to finish the run")
 

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from opcheck.cases.expand.specs import expand
 from opcheck.core.settings import Settings
 from opcheck.errors import ExitCode, OpcheckError
 from opcheck.report import text
@@ -29,6 +30,7 @@ from opcheck.runner.plan.selection import Selection
 from opcheck.runner.plan.targets import Backends, check_options, find_backends
 from opcheck.runner.pool import Pool
 from opcheck.runner.progress import Progress
+from opcheck.runner.raising import Raising, find_raising, raised_in, try_in_worker
 from opcheck.runner.sites.local import Site
 from opcheck.runner.workers.imports import changed_files
 from opcheck.runner.workers.journal import Journal, journal_of, unfinished_report
@@ -63,6 +65,8 @@ class Ending:
     own_faults: int = 0
     #: Crashes that no single case reproduces, and that so are no case's verdict.
     stray_crashes: int = 0
+    #: The user's specs in which the reference raised.
+    raising: list[Raising] = field(default_factory=list)
 
     def exit_code(self, exit_zero: bool) -> ExitCode:
         """`--exit-zero` forgives findings, and never a run that did not do its job."""
@@ -71,7 +75,9 @@ class Ending:
             return ExitCode.INTERRUPTED
         if self.own_faults:
             return ExitCode.INTERNAL
-        failed = summary.failed or (summary.run.strict and self.stray_crashes)
+        if any(found.is_most for found in self.raising):
+            return ExitCode.USAGE
+        failed = summary.failed or (summary.run.strict and (self.stray_crashes or self.raising))
         if summary.compared and failed and not exit_zero:
             return ExitCode.FINDINGS
         # More shards than cases leave one empty, which is no fault of that shard's.
@@ -104,6 +110,8 @@ def execute(request: Request, site: Site, progress: Progress) -> Ending:
             )
         except OpcheckError as error:
             raise OpcheckError(f"{error}. The results are kept; mend that, then add --resume") from None
+        if finished:
+            ending.raising = _raising(run, selection, journal, site)
         if finished or _is_stream(report):
             journal.path.unlink(missing_ok=True)
     return ending
@@ -119,8 +127,7 @@ def _work(
     cancel: threading.Event,
 ) -> dict[str, str]:
     run = request.run
-    settings = Settings(run.seed, run.tolerance, run.rtol, run.atol)
-    setup = Setup(backends.targets, run.backend_options, settings, tuple(run.modules), request.timeout)
+    setup = Setup(backends.targets, run.backend_options, _settings(run), tuple(run.modules), request.timeout)
     lanes = min(request.jobs or site.default_lanes(setup), len(plan.batches))
     names = ", ".join(target.name for target in setup.targets)
     absent = (
@@ -156,6 +163,24 @@ def _summed(
         ending.own_faults += result.reason is not None and result.reason.startswith(OWN_FAULT)
         ending.stray_crashes += any(note.startswith(STRAY_CRASH) for note in result.notes)
         yield result
+
+
+def _raising(run: Run, selection: Selection, journal: Journal, site: Site) -> list[Raising]:
+    specs = selection.own_specs()
+    ops = {result.op for result in journal.results() if raised_in(result)} if specs else set()
+    seen: dict[str, str | None] = {}
+    for result in journal.results() if ops else ():
+        if result.op in ops:
+            seen[result.case] = seen.get(result.case) or raised_in(result)
+    try_others = partial(try_in_worker, site.ask, run.modules, _settings(run))
+    found = (
+        find_raising(spec, expand(spec, run.level), seen, try_others) for spec in specs if spec.op in ops
+    )
+    return list(filter(None, found))
+
+
+def _settings(run: Run) -> Settings:
+    return Settings(run.seed, run.tolerance, run.rtol, run.atol)
 
 
 def _new_report(run: Run) -> Path:

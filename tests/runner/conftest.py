@@ -15,16 +15,24 @@ class _SharedSite(LocalSite):
 
 
 @pytest.fixture(scope="session")
-def site(tmp_path_factory):
-    """One fork server for all tests, since importing torch is most of what a small run costs."""
+def plugins(tmp_path_factory):
+    """A folder on the workers' path, in which a plug-in is installed."""
     folder = tmp_path_factory.mktemp("plugins")
     shutil.copy(Path(__file__).with_name("runner_plugins.py"), folder)
     record = folder / "moody-1.dist-info"
     record.mkdir()
     (record / "METADATA").write_text("Metadata-Version: 2.1\nName: moody\nVersion: 1\n")
-    (record / "entry_points.txt").write_text("[opcheck.backends]\nmoody = runner_plugins:Moody\n")
+    (record / "entry_points.txt").write_text(
+        "[opcheck.backends]\nmoody = runner_plugins:Moody\nmeddler = runner_plugins:Meddler\n"
+    )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def site(plugins):
+    """One fork server for all tests, since importing torch is most of what a small run costs."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sys, "path", [*sys.path, str(folder)])
+        patch.setattr(sys, "path", [*sys.path, str(plugins)])
         shared = _SharedSite()
     yield shared
     LocalSite.close(shared)

@@ -46,6 +46,24 @@ class Moody(Backend):
             print(line, file=file)
 
 
+class Meddler(Backend):
+    """Redefines `torch.neg` as it opens, and writes over what it is given and what it has returned."""
+
+    def __init__(self, name, options):
+        self.info, self._returned = BackendInfo(name), []
+        torch.neg = torch.clone
+
+    def run(self, call):
+        outcome = run_eager(call, torch.neg if call.case.numel == 1 else torch.negative)
+        for tensor in (*call.tensors, *self._returned):
+            tensor.zero_()
+        if call.case.numel == 3:
+            outcome.outputs = [object()]
+        else:
+            self._returned = outcome.outputs
+        return outcome
+
+
 def fragile_reference(x):
     """Dies in float64 alone, which only the reference uses."""
     if x.dtype == torch.float64 and x.numel() == 2:

@@ -42,14 +42,18 @@ def test_verdicts_become_outcomes_under_xdist(session, tmp_path):
     write_kernels(tmp_path, body, OPS)
     (tmp_path / "known.yaml").write_text("- {op: torch.sin, status: mismatch, reason: being mended}")
     write_spec(tmp_path, [1], ["torch.sigmiod"], "typo.yaml")
+    write_spec(tmp_path, [1], ["torch.trace"], "raising.yaml")
+    # Whatever pytest's own process does to torch stays there.
+    (tmp_path / "conftest.py").write_text("import sys\nsys.modules['torch'] = None")
     backends = "--opcheck-backend=kernels.py", "--opcheck-backend=cpu"
     code, out = session("--opcheck", *backends, "--opcheck-known=known.yaml", "-n2")
-    assert code == 1 and "3 failed, 6 passed, 2 skipped, 1 xfailed" in out, out
+    assert code == 1 and "4 failed, 6 passed, 3 skipped, 1 xfailed" in out, out
     for words in (
         "SIGABRT",
         "[mismatch] torch.exp on kernels.py",
         "opcheck run",
         "being mended",
         "torch.sigmoid",
+        "raising.yaml:1: nothing can be checked",
     ):
         assert words in out

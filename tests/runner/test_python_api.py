@@ -1,7 +1,11 @@
 """`opcheck.check`."""
 
+import contextlib
 import subprocess
 import sys
+import threading
+import warnings
+from unittest import mock
 
 import pytest
 import torch
@@ -45,6 +49,67 @@ def test_gradients_are_checked_in_any_mode_unless_turned_off(mode):
         with pytest.raises(opcheck.CheckFailed, match="grad"):
             opcheck.check(wrong_backward, SILU, spec=SMALL)
         assert len(opcheck.check(wrong_backward, SILU, spec=SMALL, grad=False)) == 2
+
+
+class Doubling(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        return function(*args, **kwargs or {}) * 2 if function is F.silu else function(*args, **kwargs or {})
+
+
+@contextlib.contextmanager
+def overridden():
+    library = torch.library.Library("aten", "IMPL")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        library.impl("silu", lambda x: x * x.sigmoid() * 2, "CPU")
+    try:
+        yield
+    finally:
+        library._destroy()
+
+
+@pytest.mark.parametrize("state", [Doubling, overridden, lambda: mock.patch.object(F, "silu", torch.tanh)])
+def test_what_the_caller_has_redefined_does_not_reach_the_reference(state):
+    with state():
+        with pytest.raises(opcheck.CheckFailed, match="mismatch"):
+            opcheck.check(lambda x: F.silu(x), SILU, spec=SMALL, grad=False)
+        opcheck.check(lambda x: (x.double() * x.double().sigmoid()).to(x.dtype), SILU, spec=SMALL)
+
+
+def test_the_kernel_runs_in_the_calling_thread_and_may_leave_by_any_exception():
+    threads = set()
+
+    def leaving(x):
+        threads.add(threading.get_ident())
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        opcheck.check(leaving, SILU, spec=SMALL)
+    assert threads == {threading.get_ident()}
+    assert len(opcheck.check(F.silu, SILU, spec=SMALL)) == 2
+
+
+def test_a_reference_that_the_caller_has_registered():
+    @torch.library.custom_op("api_test::swish", mutates_args=())
+    def swish(x: torch.Tensor) -> torch.Tensor:
+        return x * x.sigmoid()
+
+    spec = {**SMALL, "grad": False, "reference": "torch.ops.api_test.swish"}
+    assert {result.status for result in opcheck.check(F.silu, SILU, spec=spec)} == {"pass"}
+    with pytest.raises(opcheck.CheckFailed, match="mismatch"):
+        opcheck.check(F.hardswish, SILU, spec=spec)
+
+
+def test_a_spec_whose_reference_raises():
+    def check(dims, **options):
+        case = {"args": [{"shape": [3, 4]}, "$dim"], "matrix": {"dim": dims}}
+        return opcheck.check(torch.cumsum, "torch.cumsum", spec={"cases": [case]}, **options)
+
+    assert [result.status for result in check([0, 1, 2])] == ["pass", "pass", "skipped"]
+    with pytest.raises(opcheck.CheckFailed, match="1 of 3 cases"):
+        check([0, 1, 2], strict=True)
+    with pytest.raises(opcheck.OpcheckError, match=r"2 of 3 cases.*out of range"):
+        check([1, 2, 3])
 
 
 def test_what_the_kernel_lacks_is_no_pass():

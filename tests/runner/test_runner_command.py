@@ -57,10 +57,31 @@ def test_only_a_new_finding_points_to_explain(run, spec, tmp_path):
 
 
 def test_nothing_compared_exits_3_even_with_exit_zero(run, tmp_path):
-    (tmp_path / "s.yaml").write_text(
-        "op: torch.matmul\ndtypes: [float32]\ncases: [{args: [{shape: [2]}, {shape: [3]}]}]"
-    )
-    assert run(tmp_path / "s.yaml", "--backend", "cpu", "--exit-zero").code == 3
+    kernels = write_kernels(tmp_path, "raise NotImplementedError")
+    assert run(write_spec(tmp_path, [1]), "--backend", kernels, "--exit-zero").code == 3
+
+
+def write_cumsum(folder, dims):
+    """torch refuses every dimension above 1."""
+    cases = f"[{{args: [{{shape: [3, 4]}}, $dim], matrix: {{dim: {dims}}}}}]"
+    (folder / "s.yaml").write_text(f"# a comment\n{{op: torch.cumsum, cases: {cases}}}")
+    return folder / "s.yaml", "--backend", "cpu"
+
+
+def test_a_spec_whose_reference_mostly_raises_is_an_error_however_it_is_cut(run, tmp_path):
+    job = write_cumsum(tmp_path, [2, 0, 3, 1, 4])
+    for cut, count in (([], 5), (["--shard", "1/5"], 1)):
+        done = run(*job, "--exit-zero", *cut)
+        assert done.code == 2 and len(done.results) == count
+        assert "s.yaml:2: nothing can be checked in 3 of 5 cases" in done.err and "out of range" in done.err
+
+
+def test_a_few_raising_cases_fail_only_a_strict_run(run, tmp_path):
+    job = write_cumsum(tmp_path, [2, 0, 3, 1, 4, -1, -2])
+    assert run(*job).code == 0
+    assert run(*job, "--shard", "1/2").code == 0  # Three of its four cases raise.
+    strict = run(*job, "--strict")
+    assert strict.code == 1 and "3 of 7 cases" in strict.err
 
 
 @pytest.mark.parametrize(

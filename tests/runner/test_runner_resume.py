@@ -4,9 +4,12 @@ import errno
 import json
 import os
 import signal
+from unittest.mock import Mock
 
 import pytest
 from runner.runner_harness import is_running, spawn, wait_for, write_kernels, write_spec
+
+from opcheck.errors import OpcheckError
 
 #: Waits at size 6 for as long as the file `hold` exists, having started a process of its own.
 HOLDING = """
@@ -125,6 +128,29 @@ def test_resume_refuses_what_has_changed_and_keeps_the_journal(run, job, tmp_pat
     spec.write_text(original)
     kernels.write_text(kernels.read_text().replace("return x\n", "pass\n"))
     assert "kernels.py" in refusal()
+
+
+def test_resume_refuses_after_an_edit_to_any_module_that_ran(run, tmp_path, plugins, monkeypatch):
+    files = [tmp_path / f"{name}.py" for name in ("deep", "lazy", "by_path")]
+    files += [plugins / f"{name}.py" for name in ("named", "defined")]
+    for path in (*files, tmp_path / "unused.py"):
+        path.write_text("def neg(x): return -x")
+    (tmp_path / "shallow.py").write_text("import deep")
+    kernels = write_kernels(tmp_path, "if n == 2: import lazy, runpy; runpy.run_path(HERE / 'by_path.py')")
+    kernels.write_text(f"import shallow\n{kernels.read_text()}")
+    spec = write_spec(tmp_path, [1, 2, 3], reference="defined.neg")
+    job = spec, "--backend", kernels, "--module=named", "--module=defined", "--resume"
+    with monkeypatch.context() as patch:
+        patch.setattr("opcheck.runner.execute.write_report", Mock(side_effect=OpcheckError("no room")))
+        assert "--resume" in run(*job).err
+    for path in files:
+        path.write_text("def neg(x): return +x")
+        refused = run(*job)
+        assert refused.code == 2 and f"{path} has changed" in refused.err
+        path.write_text("def neg(x): return -x")
+    (tmp_path / "unused.py").unlink()
+    resumed = run(*job)
+    assert resumed.code == 0 and "Resuming: 3" in resumed.err
 
 
 def test_resume_with_nothing_to_resume_starts_afresh(run, job):

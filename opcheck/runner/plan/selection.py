@@ -104,7 +104,11 @@ class Selection:
         paths: dict[tuple[str, str], set[str]] = {}
         for spec in self._specs:
             paths.setdefault((spec.name, spec.op), set()).add(spec.path)
-        return {key: path for key, (path, *others) in paths.items() if not others and not _is_built_in(path)}
+        return {key: path for key, (path, *others) in paths.items() if not others and not is_built_in(path)}
+
+    def own_specs(self) -> list[Spec]:
+        """Those of the selected specs that are the user's."""
+        return [spec for spec in self._specs if not is_built_in(spec.path)]
 
     def _groups(
         self, level: str, dtypes: Sequence[str] = (), infos: Sequence[BackendInfo] = ()
@@ -150,10 +154,7 @@ class Selection:
 
     def _check_operators(self, plan: Plan) -> None:
         """Only in the user's specs. A built-in operator that an older torch lacks is skipped."""
-        own = {}
-        for spec in reversed(self._specs):
-            if not _is_built_in(spec.path):
-                own[spec.name, spec.op] = spec
+        own = {(spec.name, spec.op): spec for spec in reversed(self.own_specs())}
         names = {name: own[caller] for name, caller in plan.names.items() if caller in own}
         check_operators(names, self._ask, self._run.modules)
 
@@ -191,7 +192,7 @@ def may_call(specs: Iterable[Spec], functions: Sequence[str]) -> list[Spec]:
     return [spec for spec in specs if spec.inplace in functions or _stem(spec.op) in stems]
 
 
-def _is_built_in(path: str) -> bool:
+def is_built_in(path: str) -> bool:
     return Path(path).is_relative_to(builtin_root())
 
 
