@@ -22,7 +22,7 @@ import onnxruntime
 import torch
 
 from opcheck.backends.base import Call, Refusal
-from opcheck.backends.onnx.graphs import Graph, Request
+from opcheck.backends.onnx.graphs import Graph, GraphRequest
 from opcheck.backends.onnx.store import GraphStore
 from opcheck.backends.registry import open_backend
 from opcheck.backends.tracing import quietly, traceable
@@ -30,8 +30,8 @@ from opcheck.cases.data.tensors import make_inputs
 from opcheck.cases.expand.specs import expand
 from opcheck.core.call import invoke_functionally
 from opcheck.core.case import Case, TensorSpec
+from opcheck.explain.concrete import ConcreteCase
 from opcheck.explain.edits import without_gradients
-from opcheck.explain.sample import Sample
 from opcheck.spec.load import load_specs
 
 BATCH, OPSET = 200, 20
@@ -56,7 +56,9 @@ def calls_of(every: int) -> list[Call]:
         return plain and case.form != "out" and not case.raises and case.numel < 100_000
 
     kept = [case for case in cases if usable(case, [tensor for _, tensor in case.inputs])]
-    return [Call(case, make_inputs(case, 0)) for case in (without_gradients(Sample(c)).case for c in kept)]
+    return [
+        Call(case, make_inputs(case, 0)) for case in (without_gradients(ConcreteCase(c)).case for c in kept)
+    ]
 
 
 def alone(call: Call) -> onnx.ModelProto | None:
@@ -118,10 +120,10 @@ def main() -> None:
         os.environ["OPCHECK_CACHE_DIR"] = folder
         cold, warm = batched(calls), batched(calls)
         store = GraphStore(OPSET)
-        ours = [store.find(Request(call.case)) for call in sample]
+        ours = [store.find(GraphRequest(call.case)) for call in sample]
     sliced = [onnx.load_from_string(graph.model) if isinstance(graph, Graph) else None for graph in ours]
     other = [c.case.id for c, a, b in zip(sample, models, sliced, strict=True) if outline(a) != outline(b)]
-    graphs = len({Request(call.case).key for call in calls})
+    graphs = len({GraphRequest(call.case).key for call in calls})
     versions = f"torch {torch.__version__}, onnxruntime {onnxruntime.__version__}"
     print(f"{len(calls)} cases, {graphs} graphs; {versions}")
     print("| Route | ms a case | Speed | Target |\n|---|---|---|---|")

@@ -1,5 +1,5 @@
 """Recorded operator calls -> specs.
 
-`recorder`, and what it imports, run inside the user's program and need only torch. They write a journal;
-`conversion` reads it in the parent, has each call tried by `rehearsal`, and `writing` makes the YAML.
+`recording` and `npu_tests` write a journal. `conversion` reads it in the parent and has `dry_run` try each
+call, and `writing` makes the YAML.
 """

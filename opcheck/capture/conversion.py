@@ -15,7 +15,7 @@ from opcheck.capture.calls import Loss, Recorded, Recording, collect
 #: Calls a function in a process of its own, with a limit in seconds. Returns how it died, if it did.
 Isolate = Callable[[float, Callable[..., None], tuple[Any, ...]], str | None]
 
-_REHEARSAL_SECONDS = 1800.0
+_DRY_RUN_SECONDS = 1800.0
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,9 @@ class Conversion:
 
 def import_file(path: Path, seconds: float, isolate: Isolate) -> Conversion:
     with tempfile.TemporaryDirectory(prefix="opcheck-") as folder:
-        death = isolate(seconds, _in_worker, ("running_tests", "run_test_file", str(path.resolve()), folder))
+        death = isolate(
+            seconds, _in_worker, ("npu_tests.running", "run_test_file", str(path.resolve()), folder)
+        )
         recording = collect(journal.read(Path(folder)))
     if death:
         recording.losses.append(Loss(recording.last or "", "", f"{death}; the tests after it did not run"))
@@ -41,22 +43,22 @@ def import_file(path: Path, seconds: float, isolate: Isolate) -> Conversion:
 def convert(recording: Recording, isolate: Isolate) -> Conversion:
     losses = list(recording.losses)
     entries: dict[str, dict[str, dict[str, Any]]] = {}
-    for call, (problem, entry) in zip(recording.calls, _rehearsed(recording.calls, isolate), strict=True):
+    for call, (problem, entry) in zip(recording.calls, _tried(recording.calls, isolate), strict=True):
         if problem:
             losses.append(Loss(call.case["where"], call.op, problem))
         else:
             entries.setdefault(call.op, {})[repr(entry)] = entry
-    kept = {op: _without_forward_twins(list(found.values())) for op, found in entries.items()}
+    kept = {op: _without_forward_only_copies(list(found.values())) for op, found in entries.items()}
     return Conversion(kept, list(dict.fromkeys(losses)))
 
 
-def _rehearsed(calls: Sequence[Recorded], isolate: Isolate) -> list[tuple[Any, ...]]:
+def _tried(calls: Sequence[Recorded], isolate: Isolate) -> list[tuple[Any, ...]]:
     """A call that kills its process costs only itself."""
     verdicts: list[tuple[Any, ...]] = []
     while len(verdicts) < len(calls):
         with tempfile.TemporaryDirectory(prefix="opcheck-") as folder:
             death = isolate(
-                _REHEARSAL_SECONDS, _in_worker, ("rehearsal", "rehearse", calls[len(verdicts) :], folder)
+                _DRY_RUN_SECONDS, _in_worker, ("dry_run", "try_calls", calls[len(verdicts) :], folder)
             )
             verdicts += journal.read(Path(folder))
         if len(verdicts) < len(calls):
@@ -64,7 +66,7 @@ def _rehearsed(calls: Sequence[Recorded], isolate: Isolate) -> list[tuple[Any, .
     return verdicts
 
 
-def _without_forward_twins(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _without_forward_only_copies(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """A case with gradients checks the outputs too."""
     covered = {repr({k: v for k, v in entry.items() if k != "grad"}) for entry in entries if "grad" in entry}
     return [entry for entry in entries if repr(entry) not in covered]

@@ -75,7 +75,7 @@ class Case:
     id: str
     #: The operator under test, as reports name it.
     op: str
-    #: The dotted name that is called: `op` itself, or its in-place twin.
+    #: The dotted name that is called: `op` itself, or its in-place variant.
     function: str
     dtype: str
     args: tuple[Arg, ...] = ()

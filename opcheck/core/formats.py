@@ -1,7 +1,4 @@
-"""What each dtype can hold, and rounding into it, in numpy alone.
-
-bfloat16, which numpy lacks, is stored as its bits in an int16 array. Booleans count as the integers 0 and 1.
-"""
+"""What each dtype can hold, and rounding into it, without torch. Booleans count as the integers 0 and 1."""
 
 from __future__ import annotations
 
@@ -10,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 Array = np.ndarray[Any, Any]
@@ -34,17 +32,10 @@ class Format:
         """Round to this format, to nearest. 16-bit floats go by way of float32, as in `torch.tensor`."""
         if self.whole or self.digits > 16:
             return np.asarray(values, dtype=self.storage)
-        single = np.array(values, np.float32, ndmin=1)
-        if self.storage is np.float16:
-            return single.astype(np.float16)
-        bits = single.view(np.int32)
-        bits += ((bits >> 16) & 1) + 0x7FFF
-        return (bits >> 16).astype(np.int16)
+        return np.array(values, np.float32, ndmin=1).astype(self.storage)
 
     def load(self, stored: Array) -> Array:
         """Stored elements as float64 or int64."""
-        if self.name == "bfloat16":
-            stored = (stored.astype(np.int32) << 16).view(np.float32)
         return stored.astype(np.int64 if self.whole else np.float64)
 
     def ordinals(self, stored: Array) -> Array:
@@ -86,23 +77,20 @@ def bounds(form: Format, lo: Any, hi: Any) -> tuple[Any, Any]:
     return (low, high) if low <= high else (form.step(hi, 0),) * 2
 
 
-def _floating(name: str, storage: type[np.generic], digits: int, min_exponent: int) -> Format:
-    largest = math.ldexp(2 - 2.0 ** (1 - digits), 1 - min_exponent)
-    return Format(name, storage, -largest, largest, digits, min_exponent)
+def _floating(storage: type[np.generic]) -> Format:
+    info = ml_dtypes.finfo(storage)
+    return Format(storage.__name__, storage, float(info.min), float(info.max), info.nmant + 1, info.minexp)
+
+
+def _integer(storage: type[np.integer[Any]]) -> Format:
+    return Format(storage.__name__, storage, np.iinfo(storage).min, np.iinfo(storage).max)
 
 
 FORMATS = {
     form.name: form
     for form in (
-        _floating("float64", np.float64, 53, -1022),
-        _floating("float32", np.float32, 24, -126),
-        _floating("float16", np.float16, 11, -14),
-        _floating("bfloat16", np.int16, 8, -126),
-        Format("int64", np.int64, -(2**63), 2**63 - 1),
-        Format("int32", np.int32, -(2**31), 2**31 - 1),
-        Format("int16", np.int16, -(2**15), 2**15 - 1),
-        Format("int8", np.int8, -128, 127),
-        Format("uint8", np.uint8, 0, 255),
+        *map(_floating, (np.float64, np.float32, np.float16, ml_dtypes.bfloat16)),
+        *map(_integer, (np.int64, np.int32, np.int16, np.int8, np.uint8)),
         Format("bool", np.bool_, 0, 1),
     )
 }

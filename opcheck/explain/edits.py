@@ -11,16 +11,16 @@ import numpy as np
 
 from opcheck.core.case import TensorSpec, map_leaves
 from opcheck.core.formats import Array
+from opcheck.explain.concrete import ConcreteCase
 from opcheck.explain.finding import number
-from opcheck.explain.sample import Sample
 from opcheck.report.model import Worst
 
 #: Axes that may have to keep one size, as (label, axis).
 Group = tuple[tuple[str, int], ...]
-Edit = Callable[[Sample], Sample]
+Edit = Callable[[ConcreteCase], ConcreteCase]
 
 
-def plainer_calls(sample: Sample, check: str) -> Iterator[Edit]:
+def plainer_calls(sample: ConcreteCase, check: str) -> Iterator[Edit]:
     """Each edit removes one thing from the call, and applies whichever of the others were kept."""
     case = sample.case
     if case.form == "out" or (case.form == "inplace" and case.function != case.op):
@@ -42,11 +42,11 @@ def plainer_calls(sample: Sample, check: str) -> Iterator[Edit]:
         yield lambda s: _with_scalars(s, lambda arg: float(f"{arg:.1g}") if isinstance(arg, float) else arg)
 
 
-def without_gradients(sample: Sample) -> Sample:
+def without_gradients(sample: ConcreteCase) -> ConcreteCase:
     return sample.with_specs({label: replace(spec, grad=False) for label, spec in sample.case.inputs})
 
 
-def at_point(sample: Sample, worst: Worst, length: int) -> Sample:
+def at_point(sample: ConcreteCase, worst: Worst, length: int) -> ConcreteCase:
     """An elementwise call on `length` copies of its worst element."""
     specs, arrays = {}, {}
     for label, spec in sample.case.inputs:
@@ -56,7 +56,7 @@ def at_point(sample: Sample, worst: Worst, length: int) -> Sample:
     return sample.with_specs(specs).with_arrays(arrays)
 
 
-def axis_groups(sample: Sample) -> list[Group]:
+def axis_groups(sample: ConcreteCase) -> list[Group]:
     """Axes of one size: all of them, then those that line up from the right or the left, then each alone."""
     axes = [
         (size, label, axis, axis - len(spec.shape))
@@ -73,7 +73,7 @@ def axis_groups(sample: Sample) -> list[Group]:
     return list(dict.fromkeys(groups))
 
 
-def size_of(sample: Sample, group: Group) -> int:
+def size_of(sample: ConcreteCase, group: Group) -> int:
     """0 if the axes no longer have one size."""
     specs = dict(sample.case.inputs)
     sizes = {specs[label].shape[axis] for label, axis in group}
@@ -92,7 +92,7 @@ def windows(size: int, hints: Sequence[int]) -> list[tuple[int, int]]:
     return [window for window in dict.fromkeys(found) if 0 < window[1] < size]
 
 
-def narrowed(sample: Sample, group: Group, start: int, length: int) -> Sample:
+def narrowed(sample: ConcreteCase, group: Group, start: int, length: int) -> ConcreteCase:
     specs, arrays = dict(sample.case.inputs), dict(sample.arrays)
     for label, axis in group:
         shape = specs[label].shape
@@ -102,7 +102,7 @@ def narrowed(sample: Sample, group: Group, start: int, length: int) -> Sample:
     return sample.with_specs(specs).with_arrays(arrays)
 
 
-def refitted(sample: Sample, size: int, length: int) -> Iterator[Sample]:
+def refitted(sample: ConcreteCase, size: int, length: int) -> Iterator[ConcreteCase]:
     """After an axis went from `size` to `length`: with the indices, then the arguments, that refer to it."""
     wrapped = {
         label: array % length
@@ -117,7 +117,7 @@ def refitted(sample: Sample, size: int, length: int) -> Iterator[Sample]:
         yield resized
 
 
-def lower_ranks(sample: Sample) -> Iterator[Sample]:
+def lower_ranks(sample: ConcreteCase) -> Iterator[ConcreteCase]:
     """Without an axis of size 1: the same one in every tensor, or the first of one tensor."""
     inputs = sample.case.inputs
     rank = max((len(spec.shape) for _, spec in inputs), default=0)
@@ -139,7 +139,7 @@ def rounded(array: Array, digits: int) -> Array:
     return np.where(np.isfinite(array), np.array(values).reshape(array.shape), array)
 
 
-def _squeezed(sample: Sample, axes: Sequence[tuple[str, int]]) -> Sample:
+def _squeezed(sample: ConcreteCase, axes: Sequence[tuple[str, int]]) -> ConcreteCase:
     specs, arrays = dict(sample.case.inputs), dict(sample.arrays)
     for label, axis in axes:
         spec = specs[label]
@@ -150,18 +150,18 @@ def _squeezed(sample: Sample, axes: Sequence[tuple[str, int]]) -> Sample:
     return sample.with_specs(specs).with_arrays(arrays)
 
 
-def _changed(label: str, changes: dict[str, Any], sample: Sample) -> Sample:
+def _changed(label: str, changes: dict[str, Any], sample: ConcreteCase) -> ConcreteCase:
     specs = dict(sample.case.inputs)
     return sample.with_specs({label: replace(specs[label], **changes)}) if label in specs else sample
 
 
-def _without(group: str, name: str, sample: Sample) -> Sample:
+def _without(group: str, name: str, sample: ConcreteCase) -> ConcreteCase:
     rest = {key: arg for key, arg in getattr(sample.case, group).items() if key != name}
     form = "plain" if name == "inplace" else sample.case.form
     return sample.with_case(**{group: rest}, form=form)
 
 
-def _with_scalars(sample: Sample, change: Callable[[Any], Any]) -> Sample:
+def _with_scalars(sample: ConcreteCase, change: Callable[[Any], Any]) -> ConcreteCase:
     def leaf(arg: Any) -> Any:
         return arg if isinstance(arg, TensorSpec) else change(arg)
 

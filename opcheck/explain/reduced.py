@@ -10,14 +10,14 @@ import numpy as np
 
 from opcheck.backends.scripts.call import ScriptCall
 from opcheck.core.case import Case
+from opcheck.explain.concrete import ConcreteCase
 from opcheck.explain.facts import Facts
-from opcheck.explain.sample import Sample
 from opcheck.report.model import BackendInfo, Check
 
 
 @dataclass(frozen=True)
 class ReducedFinding:
-    sample: Sample
+    sample: ConcreteCase
     check: Check
     facts: Facts
     backend: BackendInfo

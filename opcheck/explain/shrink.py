@@ -18,8 +18,8 @@ from opcheck.core.case import Case
 from opcheck.core.formats import Array
 from opcheck.errors import UsageError
 from opcheck.explain import edits
+from opcheck.explain.concrete import ConcreteCase
 from opcheck.explain.finding import Failure, number
-from opcheck.explain.sample import Sample
 from opcheck.report.model import Check, Result
 
 #: A larger case is first shrunk with its values drawn afresh, since writing them out is slow.
@@ -36,7 +36,7 @@ class _OutOfTime(Exception):
 
 class Shrinker:
     def __init__(self, case: Case, check: Check, judge: Callable[[Case], Result], seconds: float) -> None:
-        self.sample, self.check = Sample(case), check
+        self.sample, self.check = ConcreteCase(case), check
         #: How many smaller cases were run, and whether there was time for all that were worth trying.
         self.tries, self.finished = 0, True
         self._failure, self._judge = Failure(check), judge
@@ -67,7 +67,7 @@ class Shrinker:
         except _OutOfTime:
             self.finished = False
 
-    def _accepts(self, candidate: Sample) -> bool:
+    def _accepts(self, candidate: ConcreteCase) -> bool:
         if time.monotonic() >= self._deadline:
             raise _OutOfTime
         self.tries += 1

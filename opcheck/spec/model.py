@@ -157,7 +157,7 @@ class Spec:
     exact: bool | None = None
     family: str | None = None
     reference: str | None = None
-    #: The name of the in-place twin, if it is not the usual one.
+    #: The name of the in-place variant, if it is not the usual one.
     inplace: str | None = None
     tolerances: Mapping[str, Tolerance] = field(default_factory=dict)
     cases: tuple[WrittenCase, ...] = ()

@@ -21,9 +21,9 @@ from opcheck.cases.operators import resolve as operators
 from opcheck.core.arrays import same_bits
 from opcheck.core.settings import Settings
 from opcheck.explain import facts
+from opcheck.explain.concrete import ConcreteCase
 from opcheck.explain.finding import Failure
 from opcheck.explain.reduced import ReducedFinding
-from opcheck.explain.sample import Sample
 from opcheck.explain.script import write_script
 from opcheck.explain.shrink import Shrinker
 from opcheck.report.model import BackendInfo, Check, Worst
@@ -246,7 +246,7 @@ def test_a_list_of_targets_on_onnxruntime(tmp_path, monkeypatch):
     case = written("torch._foreach_neg_", [{"values": [1.0]}, {"values": [2.0]}])
     case, modules = replace(case, op="listwise.negate_", function="listwise.negate_"), ["listwise"]
     backend = open_backend("onnxruntime", {})
-    sample = Sample(case).with_arrays(facts.input_values(case, 0))
+    sample = ConcreteCase(case).with_arrays(facts.input_values(case, 0))
     for expected, shows in ((-2.0, False), (2.0, True)):
         check = Check("output[1]", "mismatch", cause="value", worst=Worst([0], expected, 0.0))
         finding = ReducedFinding(

@@ -11,7 +11,7 @@ from exported_cases import F, judged, noise, statuses, written
 from opcheck.backends.base import Call, Refusal
 from opcheck.backends.cache import DiskCache, cache_root
 from opcheck.backends.onnx import backward, export, store
-from opcheck.backends.onnx.graphs import Graph, Request
+from opcheck.backends.onnx.graphs import Graph, GraphRequest
 from opcheck.backends.onnx.store import GraphStore
 from opcheck.backends.registry import open_backend, probe
 from opcheck.backends.tracing import signature
@@ -101,13 +101,13 @@ def test_a_slice_of_a_batch_is_the_graph_that_the_exporter_gives_alone(backend):
         return nodes, constants, model.opset_import[0].version
 
     alone = torch.onnx.export(Alone().eval(), tuple(placeholders(case)), opset_version=20, dynamo=True)
-    sliced = onnx.load_from_string(GraphStore(20).find(Request(case)).model)
+    sliced = onnx.load_from_string(GraphStore(20).find(GraphRequest(case)).model)
     assert outline(sliced) == outline(alone.model_proto)
     assert sliced.ir_version <= 10
 
 
 def test_a_graph_does_not_depend_on_its_batch(backend):
-    request = Request(PASSING["saved statistics"], backward=True)
+    request = GraphRequest(PASSING["saved statistics"], backward=True)
     [(_, alone)] = export.export([request], 20)
     assert isinstance(alone, Graph)
     assert alone == GraphStore(20).find(request)
@@ -122,7 +122,7 @@ def test_a_failure_that_takes_the_whole_export_costs_only_its_own_call(monkeypat
         return real(model, inputs, **options)
 
     monkeypatch.setattr(torch.onnx, "export", choosy)
-    made = export.export([Request(written("torch.exp", noise(size))) for size in (11, 12, 13, 14)], 20)
+    made = export.export([GraphRequest(written("torch.exp", noise(size))) for size in (11, 12, 13, 14)], 20)
     failed = {request.case.numel: graph.reason for request, graph in made if not isinstance(graph, Graph)}
     assert (len(made), failed) == (4, {13: "the exporter failed: RuntimeError: thirteen"})
 
@@ -151,7 +151,7 @@ def test_calls_that_mean_nothing_in_a_graph_are_skipped(backend, no_export, chan
 
 
 def test_another_exporter_misses_the_cache_and_another_runtime_shares_it(backend, monkeypatch):
-    request = Request(PASSING["two inputs"])
+    request = GraphRequest(PASSING["two inputs"])
     monkeypatch.setattr(onnxruntime, "__version__", "1.20.0")
     assert GraphStore(20).find(request) is not None
     assert GraphStore(18).find(request) is None

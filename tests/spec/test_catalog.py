@@ -267,7 +267,7 @@ def test_the_torch_npu_suite_keeps_formats_and_holds_back_large_shapes() -> None
 
 
 @pytest.mark.parametrize(
-    ("twin", "formula"),
+    ("spelling", "formula"),
     [
         ("torch.Tensor.add_", "add"),
         ("torch.nn.Softplus", "softplus"),
@@ -277,8 +277,8 @@ def test_the_torch_npu_suite_keeps_formats_and_holds_back_large_shapes() -> None
         ("torch.nn.functional.tanh", "tanh"),
     ],
 )
-def test_other_spellings_share_the_traits(twin: str, formula: str) -> None:
-    traits = builtin_traits(twin)
+def test_other_spellings_share_the_traits(spelling: str, formula: str) -> None:
+    traits = builtin_traits(spelling)
     assert traits is not None
     assert (traits.elementwise, traits.formula) == (True, formula)
 

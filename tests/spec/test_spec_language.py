@@ -85,7 +85,7 @@ def test_only_differentiable_inputs_get_a_gradient_and_never_with_out() -> None:
         ("torch.nn.functional.relu_", "torch.nn.functional.relu_", {}),
     ],
 )
-def test_the_in_place_twin(op: str, function: str, kwargs: dict[str, bool]) -> None:
+def test_the_in_place_variant(op: str, function: str, kwargs: dict[str, bool]) -> None:
     (case,) = cases(op=op, cases=[{"args": [X], "form": "inplace"}])
     assert (case.op, case.function, case.kwargs, case.form) == (op, function, kwargs, "inplace")
 

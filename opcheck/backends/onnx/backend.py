@@ -13,7 +13,7 @@ from torch import Tensor
 
 from opcheck.backends.base import Backend, Call, Outcome, Refusal
 from opcheck.backends.onnx.backward import replay_backward
-from opcheck.backends.onnx.graphs import Graph, NoGraph, Request
+from opcheck.backends.onnx.graphs import Graph, GraphRequest, NoGraph
 from opcheck.backends.onnx.store import GraphStore, exporter_versions
 from opcheck.backends.options import read_options
 from opcheck.backends.tracing import traceable
@@ -22,7 +22,7 @@ from opcheck.errors import BackendUnavailable, OpcheckError, UsageError, describ
 from opcheck.report.model import BackendInfo
 
 if TYPE_CHECKING:
-    from opcheck.backends.onnx.sessions import Session
+    from opcheck.backends.onnx.sessions import OrtSession
 
 _SUFFIX = "ExecutionProvider"
 _OPEN_SESSIONS = 64
@@ -62,7 +62,7 @@ class OnnxRuntimeBackend(Backend):
             self._check_start(opset)
         self._graphs = GraphStore(opset)
         self._session = functools.lru_cache(_OPEN_SESSIONS)(self._open)
-        self._postponed: list[Request] = []
+        self._postponed: list[GraphRequest] = []
 
     def prepare(self, cases: Sequence[Case], seed: int) -> None:
         forward = []
@@ -71,7 +71,7 @@ class OnnxRuntimeBackend(Backend):
                 forward.append(_request(case))
         self._graphs.make(forward)
         backward = [
-            Request(request.case, backward=True)
+            GraphRequest(request.case, backward=True)
             for request in forward
             if request.case.grad and isinstance(self._graphs.find(request), Graph)
         ]
@@ -91,7 +91,7 @@ class OnnxRuntimeBackend(Backend):
     def _backward(self, call: Call, cotangents: Sequence[Tensor | None], outcome: Outcome) -> None:
         case = call.case
         alike = (r for r in self._postponed if (r.case.function, r.case.dtype) == (case.function, case.dtype))
-        graph = self._graph(Request(case, backward=True), alike)
+        graph = self._graph(GraphRequest(case, backward=True), alike)
         seeds = {}
         for index, shape, name in graph.seeded:
             given, dtype = cotangents[index] if index < len(cotangents) else None, getattr(torch, name)
@@ -112,7 +112,7 @@ class OnnxRuntimeBackend(Backend):
         outcome.traced_grads = functools.partial(replay_backward, case, call.tensors, seeds)
         outcome.notes.append("exported torch backward")
 
-    def _graph(self, request: Request, along_with: Iterable[Request] = ()) -> Graph:
+    def _graph(self, request: GraphRequest, along_with: Iterable[GraphRequest] = ()) -> Graph:
         graph = self._graphs.get(request, along_with)
         if isinstance(graph, NoGraph):
             raise Refusal(graph.status, graph.reason)
@@ -127,11 +127,11 @@ class OnnxRuntimeBackend(Backend):
         results = zip(session.run(tensors), graph.complex_outputs, strict=True)
         return [_as_complex(result) if is_complex else result for result, is_complex in results]
 
-    def _open(self, model: bytes, half: bool = False) -> Session | Refusal:
-        from opcheck.backends.onnx.sessions import Session
+    def _open(self, model: bytes, half: bool = False) -> OrtSession | Refusal:
+        from opcheck.backends.onnx.sessions import OrtSession
 
         try:
-            return Session(model, self._provider, self._settings, self._level, half)
+            return OrtSession(model, self._provider, self._settings, self._level, half)
         except Refusal as refusal:
             return Refusal(refusal.status, refusal.reason)
 
@@ -149,11 +149,11 @@ class OnnxRuntimeBackend(Backend):
             )
 
 
-def _request(case: Case) -> Request:
+def _request(case: Case) -> GraphRequest:
     traceable(case)
     if case.form == "out":
         raise Refusal("skipped", "a graph has no out= argument; the plain form covers the operator")
-    return Request(case)
+    return GraphRequest(case)
 
 
 def _as_complex(tensor: Tensor) -> Tensor:

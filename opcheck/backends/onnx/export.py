@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from opcheck.backends.onnx.backward import trace_backward
-from opcheck.backends.onnx.graphs import Graph, NoGraph, Request
+from opcheck.backends.onnx.graphs import Graph, GraphRequest, NoGraph
 from opcheck.backends.onnx.shortcuts import STUB_DOMAIN, forget_pending_sizes, shortcuts
 from opcheck.backends.onnx.slicing import Slicer
 from opcheck.backends.tracing import quietly, traceable
@@ -31,7 +31,7 @@ _DECLINED = re.compile(r"not (yet |currently )?(supported|implemented)|unsupport
 
 @dataclass
 class _Member:
-    request: Request
+    request: GraphRequest
     call: Callable[[Sequence[Tensor]], Sequence[Tensor]]
     inputs: list[Tensor]
     seeded: tuple[tuple[int, tuple[int, ...], str], ...] = ()
@@ -62,8 +62,8 @@ class _Batch(torch.nn.Module):
         return tuple(results)
 
 
-def export(requests: Sequence[Request], opset: int) -> list[tuple[Request, Graph | NoGraph]]:
-    results: list[tuple[Request, Graph | NoGraph]] = []
+def export(requests: Sequence[GraphRequest], opset: int) -> list[tuple[GraphRequest, Graph | NoGraph]]:
+    results: list[tuple[GraphRequest, Graph | NoGraph]] = []
     members = []
     with quietly():
         for request in requests:
@@ -75,7 +75,7 @@ def export(requests: Sequence[Request], opset: int) -> list[tuple[Request, Graph
     return results
 
 
-def _member(request: Request) -> _Member:
+def _member(request: GraphRequest) -> _Member:
     case = request.case
     if not request.backward:
         return _Member(
@@ -90,7 +90,7 @@ def _member(request: Request) -> _Member:
     return _Member(request, lambda own: traced.module.forward(*own), inputs, seeded, traced.gradients)
 
 
-def _export(members: Sequence[_Member], opset: int) -> Iterator[tuple[Request, Graph | NoGraph]]:
+def _export(members: Sequence[_Member], opset: int) -> Iterator[tuple[GraphRequest, Graph | NoGraph]]:
     if not members:
         return
     try:
@@ -171,7 +171,7 @@ def _rename(graph: ir.Graph) -> None:
         graph.register_initializer(value)
 
 
-def _no_graph(request: Request, error: BaseException, stage: str) -> NoGraph:
+def _no_graph(request: GraphRequest, error: BaseException, stage: str) -> NoGraph:
     chain = [error]
     while chain[-1].__cause__ is not None:
         chain.append(chain[-1].__cause__)

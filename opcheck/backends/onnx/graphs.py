@@ -31,7 +31,7 @@ class NoGraph(msgspec.Struct, frozen=True, tag=True):
 
 
 @dataclass(frozen=True)
-class Request:
+class GraphRequest:
     case: Case
     backward: bool = False
 

@@ -34,7 +34,7 @@ _LACKING = re.compile(
 _SOURCE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S*/onnxruntime/\S+:\d+ ")
 
 
-class Session:
+class OrtSession:
     """Raises `Refusal` if the provider cannot run the whole graph."""
 
     def __init__(self, model: bytes, provider: str, settings: dict[str, str], level: str, half: bool) -> None:

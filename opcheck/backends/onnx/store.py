@@ -10,7 +10,7 @@ import msgspec
 import torch
 
 from opcheck.backends.cache import DiskCache, digest
-from opcheck.backends.onnx.graphs import Graph, NoGraph, Request
+from opcheck.backends.onnx.graphs import Graph, GraphRequest, NoGraph
 
 #: What a graph depends on besides torch. ONNX Runtime is not among them, so its releases share a cache.
 EXPORTER_PACKAGES = ("onnx", "onnxscript", "onnx-ir")
@@ -37,19 +37,19 @@ class GraphStore:
         versions = repr((torch.__version__, torch.version.git_version, exporter_versions(), opset))
         self._disk = DiskCache("onnx", digest(versions, *(path.read_bytes() for path in sources))[:16])
 
-    def find(self, request: Request) -> Graph | NoGraph | None:
+    def find(self, request: GraphRequest) -> Graph | NoGraph | None:
         """The graph if it has been made before."""
         found = self._memory.get(request.key)
         if found is None and request.is_torchs_own and (record := self._disk.get(request.key)):
             found = self._memory[request.key] = self._decoder.decode(record)
         return found
 
-    def get(self, request: Request, along_with: Iterable[Request] = ()) -> Graph | NoGraph:
+    def get(self, request: GraphRequest, along_with: Iterable[GraphRequest] = ()) -> Graph | NoGraph:
         if self.find(request) is None:
             self.make([request, *along_with])
         return self._memory[request.key]
 
-    def make(self, requests: Iterable[Request]) -> None:
+    def make(self, requests: Iterable[GraphRequest]) -> None:
         """Export those that are missing."""
         for key in list(self._memory)[:-_KEPT_IN_MEMORY]:
             del self._memory[key]

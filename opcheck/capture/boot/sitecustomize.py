@@ -43,7 +43,7 @@ def _record() -> None:
             spec: Any = importlib.machinery.PathFinder.find_spec("opcheck", [os.path.dirname(package)])
             sys.modules["opcheck"] = importlib.util.module_from_spec(spec)
             spec.loader.exec_module(sys.modules["opcheck"])
-        importlib.import_module("opcheck.capture.program").start(os.environ["OPCHECK_CAPTURE"])
+        importlib.import_module("opcheck.capture.recording.program").start(os.environ["OPCHECK_CAPTURE"])
     except Exception as error:
         print(f"opcheck: cannot record in this Python: {error!r}", file=sys.stderr)
 

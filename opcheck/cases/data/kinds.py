@@ -43,7 +43,7 @@ KINDS: dict[str, Callable[..., Array]] = {
 
 
 def generate(data: Data, shape: tuple[int, ...], dtype: str, key: str, turn: int = 0) -> Array:
-    """An array that depends on these arguments alone. bfloat16 comes as its bits, in int16."""
+    """An array that depends on these arguments alone."""
     if data.kind not in KINDS:
         raise CannotJudge(f"no kind of data is called {data.kind!r}{did_you_mean(data.kind, KINDS)}")
     draw = Draw(key, shape, PARTS.get(dtype) or FORMATS[dtype], turn)

@@ -128,8 +128,10 @@ def _to_tensor(array: Array, dtype: str) -> Tensor:
     if not array.size:
         # numpy gives an empty array other strides than torch does.
         return torch.empty(array.shape, dtype=getattr(torch, dtype))
-    tensor = torch.from_numpy(array)
-    return tensor.view(torch.bfloat16) if dtype == "bfloat16" else tensor
+    if dtype == "bfloat16":
+        # torch does not know ml_dtypes' arrays.
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
 
 
 def as_array(tensor: Tensor) -> Array:

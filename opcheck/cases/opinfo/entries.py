@@ -184,10 +184,10 @@ def _other_forms(entry: Entry, sample: Sample, case: Case, outputs: list[Tensor]
     buffers = tuple(torch.empty(output.shape, dtype=output.dtype) for output in outputs)
     if entry.supports_out and works(case.op, out=buffers[0] if len(buffers) == 1 else buffers):
         yield without_gradients(replace(case, form="out"))
-    twin, first = f"torch.Tensor.{getattr(entry.inplace_variant, '__name__', '')}", case.args[0]
+    variant, first = f"torch.Tensor.{getattr(entry.inplace_variant, '__name__', '')}", case.args[0]
     # A tensor whose elements share memory cannot be written to.
-    if isinstance(first, TensorSpec) and first.layout == "contiguous" and works(twin):
-        in_place = replace(case, function=twin, form="inplace")
+    if isinstance(first, TensorSpec) and first.layout == "contiguous" and works(variant):
+        in_place = replace(case, function=variant, form="inplace")
         yield in_place if entry.supports_inplace_autograd else without_gradients(in_place)
 
 

@@ -20,8 +20,9 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from opcheck.capture import describing, journal, vocabulary
-from opcheck.capture.describing import Inexpressible
+from opcheck.capture import journal
+from opcheck.capture.recording import describing, vocabulary
+from opcheck.capture.recording.describing import Inexpressible
 from opcheck.errors import describe
 
 #: Calls of one form whose value ranges are read and joined. A model's layers repeat a form.
@@ -30,7 +31,7 @@ _SIGHTINGS = 24
 _VARIANTS = 3
 MAX_PER_OPERATOR = 1000
 
-Case = dict[str, Any]
+Entry = dict[str, Any]
 
 
 class _Below(threading.local):
@@ -102,7 +103,7 @@ class Recorder:
             self._commit(name, key, case, args, result)
         return result
 
-    def execute(self, run: Callable[[], Any], key: str | None, case: Case | None) -> Any:
+    def execute(self, run: Callable[[], Any], key: str | None, case: Entry | None) -> Any:
         return run()
 
     def lost(self, subject: str, reason: str) -> None:
@@ -115,7 +116,7 @@ class Recorder:
         whole = not (host.is_floating_point() or host.is_complex())
         return describing.data_of(host, self.literal if whole else 0, axes)
 
-    def admit(self, name: str, case: Case, fill_in: Callable[[], None]) -> str:
+    def admit(self, name: str, case: Entry, fill_in: Callable[[], None]) -> str:
         """The call's key. Calls with one key become one case. `fill_in` adds the values to `case`."""
         key = key_of(case)
         if key not in self._sightings:
@@ -129,9 +130,9 @@ class Recorder:
 
     def _draft(
         self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> tuple[str | None, Case | None]:
+    ) -> tuple[str | None, Entry | None]:
         word = vocabulary.short(name)
-        case: Case = {"op": name, **({"form": "out"} if kwargs.get("out") is not None else {})}
+        case: Entry = {"op": name, **({"form": "out"} if kwargs.get("out") is not None else {})}
         kwargs = {key: value for key, value in kwargs.items() if key not in vocabulary.PLACEMENT}
         if word in vocabulary.CASTS:
             case["op"], args, kwargs = "torch.Tensor.to", (args[0], _cast_target(args, kwargs)), {}
@@ -164,13 +165,13 @@ class Recorder:
             key = self.admit(name, case, fill_in)
         return key, case
 
-    def _without_dropout(self, name: str, args: list[Any], kwargs: Case) -> tuple[list[Any], Case]:
+    def _without_dropout(self, name: str, args: list[Any], kwargs: Entry) -> tuple[list[Any], Entry]:
         position, keyword = vocabulary.DROPOUT[vocabulary.short(name)]
         if kwargs.pop(keyword, 0) or any(args[position : position + 1]):
             self.lost(name, f"its dropout is random, so it is kept with {keyword} = 0")
         return [0.0 if index == position else value for index, value in enumerate(args)], kwargs
 
-    def _commit(self, name: str, key: str, case: Case | None, args: Sequence[Any], result: Any) -> None:
+    def _commit(self, name: str, key: str, case: Entry | None, args: Sequence[Any], result: Any) -> None:
         outputs = list(tensors_in(result)) or list(tensors_in(args[:1]))
         if any(output.is_meta for output in outputs):
             return

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from opcheck.capture import vocabulary
-from opcheck.capture.expectations import ExpectationRecorder
-from opcheck.capture.recorder import tensors_in
+from opcheck.capture.npu_tests.expectations import ExpectationRecorder
+from opcheck.capture.recording import vocabulary
+from opcheck.capture.recording.recorder import tensors_in
 from opcheck.cases.operators.resolve import resolve
 
 #: What `torch.device("npu")` gives. No real program uses this index.

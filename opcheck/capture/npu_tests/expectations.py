@@ -8,9 +8,10 @@ from typing import Any
 
 from torch import Tensor
 
-from opcheck.capture import describing, journal
-from opcheck.capture.origins import Origins
-from opcheck.capture.recorder import Case, Recorder, key_of
+from opcheck.capture import journal
+from opcheck.capture.npu_tests.origins import Origins
+from opcheck.capture.recording import describing
+from opcheck.capture.recording.recorder import Entry, Recorder, key_of
 from opcheck.errors import describe
 
 
@@ -28,7 +29,7 @@ class ExpectationRecorder(Recorder):
         #: The calls that the next comparison is about, and whether one has come since they were made.
         self._pending: list[str] = []
         self._compared = False
-        self._refused: tuple[str, Case] | None = None
+        self._refused: tuple[str, Entry] | None = None
         self.count = 0
 
     def begin(self, test: str) -> None:
@@ -46,7 +47,7 @@ class ExpectationRecorder(Recorder):
     def data(self, host: Tensor, axes: Sequence[int]) -> dict[str, Any]:
         return self.origins.of(host) or describing.data_of(host, self.literal, axes)
 
-    def admit(self, name: str, case: Case, fill_in: Callable[[], None]) -> str:
+    def admit(self, name: str, case: Entry, fill_in: Callable[[], None]) -> str:
         """In a test, other values make another case."""
         fill_in()
         return key_of(case)
@@ -57,7 +58,7 @@ class ExpectationRecorder(Recorder):
         self._pending.append(key)
         self.count += 1
 
-    def execute(self, run: Callable[[], Any], key: str | None, case: Case | None) -> Any:
+    def execute(self, run: Callable[[], Any], key: str | None, case: Entry | None) -> Any:
         try:
             return run()
         except Exception:

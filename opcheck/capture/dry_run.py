@@ -11,8 +11,9 @@ import torch
 
 from opcheck.backends.base import Call, Refusal
 from opcheck.backends.eager import run_eager
-from opcheck.capture import journal, vocabulary
+from opcheck.capture import journal
 from opcheck.capture.calls import Recorded
+from opcheck.capture.recording import vocabulary
 from opcheck.cases.data.tensors import make_inputs
 from opcheck.cases.expand.specs import expand, without_formats
 from opcheck.cases.operators import references
@@ -36,7 +37,7 @@ def reference_of(operator: str) -> str | None:
     return vocabulary.REFERENCES.get(f"torch_npu.{word}" if vendor else operator)
 
 
-def rehearse(calls: Sequence[Recorded], folder: str) -> None:
+def try_calls(calls: Sequence[Recorded], folder: str) -> None:
     """Journal, for each call in turn, its entry for a spec or why it has none."""
     warnings.simplefilter("ignore")
     tried: dict[str, str | None] = {}

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from opcheck.backends.base import Call, Outcome, Refusal
 from opcheck.backends.devices.host import HOST, Device
-from opcheck.backends.memory import Ownership, Slot, find_reused, find_shared, find_views
+from opcheck.backends.eager.memory import Ownership, Slot, find_reused, find_shared, find_views
 from opcheck.cases.data.tensors import lay_out, named, read_back
 from opcheck.core.call import as_function, call_module, construct, flatten, invoke, makes_module
 from opcheck.core.layouts import PADDING
@@ -24,7 +24,7 @@ from opcheck.errors import CannotJudge
 def run_eager(call: Call, function: Callable[..., Any], device: Device = HOST) -> Outcome:
     """Run `function` on fresh copies of the call's tensors, or raise `Refusal`."""
     with _refusing(call, device):
-        return _Run(call, device).outcome(function)
+        return _Execution(call, device).outcome(function)
 
 
 def run_watched(call: Call, function: Callable[..., Any], device: Device = HOST) -> Outcome:
@@ -37,7 +37,7 @@ def run_watched(call: Call, function: Callable[..., Any], device: Device = HOST)
             # One instance takes all the calls, as in a model, since that is where a buffer would be kept.
             with device.running(call.case, "forward"):
                 function = as_function(call.case, partial(call_module, construct(call.case, function)))
-        run = _Run(call, device, copies=True)
+        run = _Execution(call, device, copies=True)
         outcome = run.outcome(function)
         ownership = Ownership(run.results.values())
         size = sum(t.numel() * t.element_size() for t in (*run.tensors, *run.results.values()))
@@ -49,7 +49,7 @@ def run_watched(call: Call, function: Callable[..., Any], device: Device = HOST)
 
             def results(turn: int) -> dict[Slot, Tensor]:
                 try:
-                    run = _Run(replace(again, tensors=halved) if turn else again, device)
+                    run = _Execution(replace(again, tensors=halved) if turn else again, device)
                     run.outcome(function)
                 except Exception as error:
                     # An arena or a device may run out of room for so many results, which is no fault.
@@ -95,7 +95,7 @@ def _refusing(call: Call, device: Device) -> Iterator[None]:
         raise device.refusal(error) from error
 
 
-class _Run:
+class _Execution:
     def __init__(self, call: Call, device: Device, copies: bool = False) -> None:
         self.call, self.case, self.device = call, call.case, device
         #: Whether the outcome gets copies of results that are on the host already.

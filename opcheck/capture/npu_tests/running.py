@@ -17,10 +17,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from opcheck.capture import pretend_package
-from opcheck.capture.expectations import NoStandIn
-from opcheck.capture.pretend_device import PretendDevice, pretend_named_tensors
-from opcheck.capture.program import follow_backward_functions
+from opcheck.capture.npu_tests import pretend_package
+from opcheck.capture.npu_tests.expectations import NoStandIn
+from opcheck.capture.npu_tests.pretend_device import PretendDevice, pretend_named_tensors
+from opcheck.capture.recording.program import follow_backward_functions
 from opcheck.errors import describe
 
 _MODULE = "opcheck_imported_test"

@@ -9,7 +9,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from opcheck.capture import journal
-from opcheck.capture.recorder import Recorder
+from opcheck.capture.recording.recorder import Recorder
 
 
 class _Recording(TorchFunctionMode):

@@ -12,21 +12,21 @@ from opcheck.core.formats import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class ConcreteCase:
     #: Its id never changes, since cotangents and recipes are seeded by it.
     case: Case
     #: By label, in float64, complex128, int64 or bool. A tensor that is absent still follows its recipe.
     arrays: Mapping[str, Array] = field(default_factory=dict)
 
-    def with_case(self, **changes: Any) -> Sample:
-        return Sample(replace(self.case, **changes), self.arrays)
+    def with_case(self, **changes: Any) -> ConcreteCase:
+        return ConcreteCase(replace(self.case, **changes), self.arrays)
 
-    def with_specs(self, specs: Mapping[str, TensorSpec]) -> Sample:
+    def with_specs(self, specs: Mapping[str, TensorSpec]) -> ConcreteCase:
         inputs = (specs.get(label, spec) for label, spec in self.case.inputs)
-        return Sample(self.case.with_inputs(inputs), self.arrays)
+        return ConcreteCase(self.case.with_inputs(inputs), self.arrays)
 
-    def with_arrays(self, arrays: Mapping[str, Array]) -> Sample:
-        return Sample(self.case, {**self.arrays, **arrays})
+    def with_arrays(self, arrays: Mapping[str, Array]) -> ConcreteCase:
+        return ConcreteCase(self.case, {**self.arrays, **arrays})
 
     def runnable(self) -> Case:
         """The case with the values written into it."""

@@ -18,10 +18,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from opcheck.capture.expectations import ExpectationRecorder, NoStandIn
-from opcheck.capture.pretend_device import NPU, PretendDevice, copied, format_of, mark, on_npu
-from opcheck.capture.recorder import tensors_in
-from opcheck.capture.rehearsal import reference_of
+from opcheck.capture.dry_run import reference_of
+from opcheck.capture.npu_tests.expectations import ExpectationRecorder, NoStandIn
+from opcheck.capture.npu_tests.pretend_device import NPU, PretendDevice, copied, format_of, mark, on_npu
+from opcheck.capture.recording.recorder import tensors_in
 from opcheck.cases.operators.resolve import resolve
 from opcheck.spec.tensors import NPU_FORMATS
 
