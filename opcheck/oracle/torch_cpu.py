@@ -46,12 +46,14 @@ class TorchCpu:
     def with_cotangents(self, cotangents: Cotangents) -> TorchCpu:
         return TorchCpu(self._written, replace(self._reference, cotangents=cotangents), self._outputs)
 
-    def answers(self, name: str, shape: tuple[int, ...]) -> Iterator[Tensor]:
-        """One tensor as torch gives it: as the case is written, contiguous, and computed in float32."""
+    def answers(self, name: str, shape: tuple[int, ...], wide: bool = False) -> Iterator[Tensor]:
+        """One tensor as torch gives it: as written, contiguous, in float32 and, if `wide`, in float64."""
         for way in ("_as_written", "_contiguous", "_in_float32"):
             answer = getattr(self, way).get(name)
             if answer is not None and answer.shape == shape:
                 yield answer
+        if wide:
+            yield self._reference.values[name]
 
     @cached_property
     def steps(self) -> frozenset[tuple[str, torch.dtype]]:

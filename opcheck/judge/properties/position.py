@@ -48,7 +48,7 @@ def check_positions(oracle: Oracle, checks: list[Check], got: Slots, precedent: 
             return ~acceptance.is_near(values, values[first][group])  # noqa: B023
 
         differs = strays(got[name])
-        for answer in precedent.answers(name, points.shape) if precedent and differs.any() else ():
+        for answer in precedent.answers(name, points.shape, wide=True) if precedent and differs.any() else ():
             if (shared := differs & np.isin(group, group[strays(answer)])).any():
                 differs &= ~shared
                 check.excused["same-as-torch"] = check.excused.get("same-as-torch", 0) + int(shared.sum())
