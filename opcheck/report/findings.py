@@ -19,7 +19,7 @@ RANK = {status: rank for rank, status in enumerate(STATUSES)}
 
 _TIERS = (FAILING, ("imprecise",), ("fallback", "unsupported"))
 #: One wrong kernel shows as several of these, depending on the input that it meets.
-_WRONG_NUMBERS = frozenset({None, "value", "non-finite", "zero-sign", "bias", "position", "indices"})
+_WRONG_NUMBERS = frozenset({None, "value", "non-finite", "zero-sign", "bias", "position"})
 _MOST_SYMPTOMS = 6
 _LOG_LINES = 8
 

@@ -78,7 +78,7 @@ class Check(msgspec.Struct, omit_defaults=True, gc=False):
     max_abs: float | None = None
     max_ulp: float | None = None
     #: The kind of fault, one word, by which findings are grouped: value, non-finite, zero-sign, bias,
-    #: position, indices, shape, dtype, overwritten, aliasing, view, reused, accepted, missing, raised,
+    #: position, shape, dtype, overwritten, aliasing, view, reused, accepted, raised,
     #: signal, hang. On a skipped check, reference: torch or the spec's reference raised.
     cause: str | None = None
     reason: str | None = None
