@@ -139,7 +139,10 @@ def adapt(name, function, promotion):
             except TypeError as error:
                 raise NotImplementedError(f"JAX has no counterpart: {error}") from None
             meta_args, meta_kwargs = tree.map(on_meta, (args, kwargs))
-            results = op(*meta_args, **meta_kwargs)
+            try:
+                results = op(*meta_args, **meta_kwargs)
+            except RuntimeError as error:
+                raise NotImplementedError(f"jit needs the result's shape in advance: {error}") from None
             results = [results] if torch.is_tensor(results) else list(results)
             PROGRAMS[key] = Program(function, promotion, args, options, results)
         outputs = InJax.apply(PROGRAMS[key], *tensors)
@@ -402,7 +405,8 @@ def cosine_similarity(a, b, dim=1, eps=1e-8):
 
 def attention(q, k, v, attn_mask=None, is_causal=False, scale=None, enable_gqa=False):
     need(k.shape == v.shape, "values of another width than the keys")
-    q, k, v = (t.swapaxes(-2, -3) for t in (q, k, v))
+    # XLA's CPU backend lacks the float16 product that JAX's attention asks for.
+    q, k, v = ((wide(t) if t.dtype == jnp.float16 else t).swapaxes(-2, -3) for t in (q, k, v))
     masks = {} if attn_mask is None else {"mask" if attn_mask.dtype == bool else "bias": attn_mask}
     return nn.dot_product_attention(q, k, v, scale=scale, is_causal=is_causal, **masks).swapaxes(-2, -3)
 
@@ -499,7 +503,6 @@ def pad(x, widths, mode="constant", value=None):
 
 
 def repeat_interleave(x, repeats, dim=None, output_size=None):
-    need(isinstance(repeats, int) or output_size, "a size that depends on values, under jit")
     return jnp.repeat(x, repeats, dim, total_repeat_length=output_size)
 
 
@@ -540,7 +543,7 @@ OPERATORS = {
         "sub": scaled(jnp.subtract),
         "mul": binary(jnp.multiply),
         "div": divide,
-        "xlogy": binary(special.xlogy),
+        "xlogy": lambda a, b: special.xlogy(*(float(v) if isinstance(v, int) else v for v in (a, b))),
         "clamp": lambda x, min=None, max=None: jnp.clip(x, min, max),
         "where": where,
         "masked_fill": lambda x, mask, value: where(mask, jnp.asarray(value).astype(x.dtype), x),
