@@ -1,8 +1,9 @@
 """Starts workers cheaply, and ends them when the parent ends.
 
 The server is a freshly spawned interpreter that imports torch once and then only forks, so replacing a
-crashed worker costs milliseconds. It never opens a device: a child of a process that has done so is broken.
-It runs no kernel either, so it always sees the parent's socket close, even after `kill -9`.
+crashed worker costs milliseconds. It never opens a backend: a judge forked from it must be clean, and a child
+of a process that has opened a device is broken. It runs no kernel either, so it always sees the parent's
+socket close, even after `kill -9`.
 """
 
 from __future__ import annotations
@@ -32,9 +33,13 @@ _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
     "from opcheck.runner.workers.forkserver import serve; serve(int(sys.argv[2]))"
 )
-_PRELOAD = ("torch", "opcheck.runner.workers.judging", "opcheck.backends.torch_backend")
-#: The oracle and some operators import these, and sympy, on first use: half a second in every new worker.
-_AFTER_A_CRASH = ("torch.fx.experimental.symbolic_shapes", "torch._decomp")
+_PRELOAD = (
+    "torch",
+    "opcheck.runner.workers.judging",
+    "opcheck.backends.torch_backend",
+    # The first backward pass imports this, and sympy with it: half a second in every judge and backend.
+    "torch.fx.experimental.symbolic_shapes",
+)
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
@@ -124,7 +129,7 @@ def serve(descriptor: int) -> None:
     from opcheck.runner.workers import worker
 
     prepare_process()
-    _preload(_PRELOAD)
+    _preload()
     parent = socket.socket(fileno=descriptor)
     server = os.getpid()
     workers: set[int] = set()
@@ -155,8 +160,6 @@ def serve(descriptor: int) -> None:
                 workers.remove(pid)
                 _kill(pid)
                 reply = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-                if reply != -signal.SIGKILL:
-                    _preload(_AFTER_A_CRASH)
             parent.sendall(_MESSAGE.pack(request, reply))
     for pid in workers:
         _kill(pid)
@@ -165,13 +168,13 @@ def serve(descriptor: int) -> None:
     os._exit(0)
 
 
-def _preload(names: Sequence[str]) -> None:
+def _preload() -> None:
     # Elsewhere, system libraries that torch loads do not survive a fork, so each worker loads its own.
     if sys.platform == "linux":
         gc.disable()
         # A worker meets the same error again, and has a way to report it.
         with contextlib.suppress(Exception):
-            for name in names:
+            for name in _PRELOAD:
                 importlib.import_module(name)
         gc.freeze()
         gc.enable()
