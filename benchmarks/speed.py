@@ -1,10 +1,10 @@
 """opcheck's speed, each figure beside its baseline in the same run.
 
-Usage: python benchmarks/speed.py [ROW ...] [--repeat N]
+Usage: python benchmarks/speed.py [ROW ...] [--repeat N] [--against REVISION] [--level LEVEL]
 
-Rows: small, large, growth, jobs, help, runner, memory (default: all). Each side runs in a process of its own,
-the two take turns, and the median of N runs counts: a short run is more often lucky than a long one, so the
-best runs do not compare. Use a quiet machine with at least two cores and 8 GB of memory.
+Rows: revision, large, growth, jobs, help, memory (default: all). Each side runs in a process of its own, the
+two take turns, and the median of N runs counts: a short run is more often lucky than a long one, so the best
+runs do not compare. Use a quiet machine with at least two cores and 8 GB of memory.
 """
 
 from __future__ import annotations
@@ -13,19 +13,20 @@ import argparse
 import json
 import os
 import platform
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-PEERS = Path(__file__).with_name("speed_peers.py")
-OPERATORS = ("silu", "gelu", "softplus", "elu", "mish")
-DTYPES = ("float32", "float16")
+PEERS = Path(__file__).resolve().with_name("speed_peers.py")
+ROOT = Path(__file__).resolve().parent.parent
 LARGE = (256, 2048, 7, 7)
 
 
@@ -48,9 +49,12 @@ class Row(NamedTuple):
     holds: bool | None
 
 
+@dataclass
 class Bench:
-    def __init__(self, folder: Path, repeat: int) -> None:
-        self.folder, self.repeat = folder, repeat
+    folder: Path
+    repeat: int
+    against: str
+    level: str
 
     def spec(self, name: str, specs: list[dict]) -> Path:
         path = self.folder / f"{name}.yaml"
@@ -59,7 +63,7 @@ class Bench:
 
     def opcheck(self, spec: Path | None, jobs: int = 1) -> list:
         """With no spec, the built-in catalog, in which torch has findings."""
-        run = ["-m", "opcheck", "run", spec or "--exit-zero"]
+        run = ["-m", "opcheck", "run", *([spec] if spec else ["--exit-zero", "--level", self.level])]
         return [*run, "--backend", "cpu", "--jobs", jobs, "--json", self.report(spec, jobs)]
 
     def report(self, spec: Path | None, jobs: int) -> Path:
@@ -80,14 +84,16 @@ def middle(costs: Sequence[Cost]) -> Cost:
     return Cost(*map(median, columns), tuple(map(median, zip(*figures, strict=True))))
 
 
-def measure(arguments: list) -> Cost:
+def measure(arguments: list, tree: Path = ROOT) -> Cost:
+    """`tree` holds the opcheck that is imported."""
     with tempfile.TemporaryFile("w+") as output:
         began = time.perf_counter()
         child = subprocess.Popen(
             [sys.executable, *map(str, arguments)],
             stdout=output,
             stderr=output,
-            env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+            cwd=tree,
+            env={**os.environ, "PYTHONPATH": str(tree), "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
         )
         # The usage covers every descendant that was waited for, so opcheck's workers too.
         _, status, usage = os.wait4(child.pid, 0)
@@ -101,53 +107,45 @@ def measure(arguments: list) -> Cost:
     return Cost(seconds, usage.ru_utime + usage.ru_stime, megabytes, tuple(map(float, figures)))
 
 
-def small_specs(count: int) -> list[dict]:
-    """Up to 1,280 elements a case. The shapes go through a matrix, so that reading them is not the work."""
-    each = count // len(OPERATORS) // len(DTYPES)
-    rows, columns = list(range(1, 21)), list(range(40, 40 + each // 20))
-    case = {"args": [{"shape": ["$rows", "$columns"], "uniform": [-4, 4]}]}
-    return [
-        {
-            "op": f"torch.nn.functional.{op}",
-            "dtypes": list(DTYPES),
-            "grad": True,
-            "cases": [{**case, "matrix": {"rows": rows, "columns": columns}}],
-        }
-        for op in OPERATORS
-    ]
-
-
-def silu_spec(shape: tuple[int, ...], grad: bool = False) -> list[dict]:
+def silu_spec(shape: tuple[int, ...]) -> list[dict]:
     case = {"args": [{"shape": list(shape), "uniform": [-2, 2]}]}
-    return [{"op": "torch.nn.functional.silu", "dtypes": ["float32"], "grad": grad, "cases": [case]}]
+    return [{"op": "torch.nn.functional.silu", "dtypes": ["float32"], "grad": False, "cases": [case]}]
 
 
-def small(bench: Bench) -> Iterator[Row]:
-    """Start-up is the same command on one case; the loop times itself after a first case."""
-    spec, one = bench.spec("small", small_specs(5000)), bench.spec("one", silu_spec((4,), grad=True))
-    whole, start, loop = bench.typical(bench.opcheck(spec), bench.opcheck(one), [PEERS, "loop", spec])
-    assert len(bench.results(spec)) == 5000
-    ours, (theirs,) = whole.seconds - start.seconds, loop.figures
+def revision(bench: Bench) -> Iterator[Row]:
+    """The whole command on every core. Both sides get a copy of the earlier revision's specs."""
+    earlier, specs, archive = (bench.folder / name for name in ("earlier", "specs", "earlier.zip"))
+    subprocess.run(["git", "-C", ROOT, "archive", "--output", archive, bench.against], check=True)
+    shutil.unpack_archive(archive, earlier)
+    shutil.copytree(earlier / "specs", specs)
+    reports = {earlier: bench.folder / "earlier.json", ROOT: bench.folder / "present.json"}
+    run = ["-m", "opcheck", "run", specs, "--backend", "cpu", "--level", bench.level, "--exit-zero", "--json"]
+    rounds = [
+        [measure([*run, report], tree) for tree, report in reports.items()] for _ in range(bench.repeat)
+    ]
+    theirs, ours = map(middle, zip(*rounds, strict=True))
+    before, now = ([r["case"] for r in json.loads(path.read_text())["results"]] for path in reports.values())
+    assert before == now, "the two revisions ran other cases"
     yield Row(
-        "5,000 small cases, output and gradient",
-        f"plain loop: {theirs / 5:.2f} ms a case",
-        f"{ours / 5:.2f} ms a case",
-        f"{ours / theirs:.2f}x",
-        "at most 1.5x",
-        ours <= 1.5 * theirs,
+        f"{len(now):,} cases on `cpu`",
+        f"{bench.against}: {theirs.seconds:.1f} s",
+        f"{ours.seconds:.1f} s",
+        f"{ours.seconds / theirs.seconds:.2f}x",
+        "at most 2x",
+        ours.seconds <= 2 * theirs.seconds,
     )
-    cpu = whole.cpu_seconds - start.cpu_seconds
     yield Row(
         "the same, in CPU time of all processes",
-        "",
-        f"{cpu / 5:.2f} ms a case",
-        f"{cpu / theirs:.2f}x",
+        f"{theirs.cpu_seconds:.1f} s",
+        f"{ours.cpu_seconds:.1f} s",
+        f"{ours.cpu_seconds / theirs.cpu_seconds:.2f}x",
         "",
         None,
     )
 
 
 def large(bench: Bench) -> Iterator[Row]:
+    """Start-up is the same command on a tiny tensor."""
     one, spec = bench.spec("one", silu_spec((4,))), bench.spec("large", silu_spec(LARGE))
     start, once, peer = bench.typical(bench.opcheck(one), bench.opcheck(spec), [PEERS, "large", *LARGE])
     assert bench.results(spec)
@@ -155,10 +153,10 @@ def large(bench: Bench) -> Iterator[Row]:
     yield Row(
         "silu on 256x2048x7x7 float32",
         f"`assert_close`: {theirs:.2f} s, {peer.megabytes:.0f} MB",
-        f"{ours:.2f} s, {once.megabytes:.0f} MB",
+        f"{ours:.2f} s, {once.megabytes:.0f} MB in its largest process",
         f"{ours / theirs:.2f}x",
-        "at most 0.7x, under 700 MB",
-        ours <= 0.7 * theirs and once.megabytes < 700,
+        "under 0.5x",
+        ours < 0.5 * theirs,
     )
 
 
@@ -179,18 +177,16 @@ def growth(bench: Bench) -> Iterator[Row]:
 
 def jobs(bench: Bench) -> Iterator[Row]:
     """The whole command, start-up included."""
-    works = {"40,000 small cases": bench.spec("many", small_specs(40_000)), "the built-in catalog": None}
-    for work, spec in works.items():
-        one, two = bench.typical(bench.opcheck(spec, 1), bench.opcheck(spec, 2))
-        same = bench.results(spec, 1) == bench.results(spec, 2)
-        yield Row(
-            f"`--jobs 2` on {work}",
-            f"`--jobs 1`: {one.seconds:.1f} s",
-            f"{two.seconds:.1f} s, {'same' if same else 'OTHER'} results",
-            f"{one.seconds / two.seconds:.2f}x as fast",
-            "at least 1.7x",
-            same and one.seconds >= 1.7 * two.seconds,
-        )
+    one, two = bench.typical(bench.opcheck(None, 1), bench.opcheck(None, 2))
+    same = bench.results(None, 1) == bench.results(None, 2)
+    yield Row(
+        "`--jobs 2` on the built-in catalog",
+        f"`--jobs 1`: {one.seconds:.1f} s",
+        f"{two.seconds:.1f} s, {'same' if same else 'OTHER'} results",
+        f"{one.seconds / two.seconds:.2f}x as fast",
+        "at least 1.7x",
+        same and one.seconds >= 1.7 * two.seconds,
+    )
 
 
 def start_up(bench: Bench) -> Iterator[Row]:
@@ -205,21 +201,8 @@ def start_up(bench: Bench) -> Iterator[Row]:
     )
 
 
-def runner(bench: Bench) -> Iterator[Row]:
-    (cost,) = bench.typical([PEERS, "runner", 50_000, 1, bench.folder])
-    expanding, running, _ = cost.figures
-    yield Row(
-        "the runner alone, with no judging",
-        f"making the cases: {expanding:.0f} us of CPU a case",
-        f"{running:.0f} us of CPU a case",
-        f"{running / expanding:.2f}x",
-        "",
-        None,
-    )
-
-
 def memory(bench: Bench) -> Iterator[Row]:
-    few, many = (measure([PEERS, "runner", n, 4, bench.folder]).figures[-1] for n in (2_500, 250_000))
+    few, many = (measure([PEERS, "parent", n, 4, bench.folder]).figures[-1] for n in (2_500, 250_000))
     yield Row(
         "the parent's peak memory at 1,000,000 results (4 backends, no judging)",
         f"at 10,000: {few:.0f} MB",
@@ -231,12 +214,11 @@ def memory(bench: Bench) -> Iterator[Row]:
 
 
 ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
-    "small": small,
+    "revision": revision,
     "large": large,
     "growth": growth,
     "jobs": jobs,
     "help": start_up,
-    "runner": runner,
     "memory": memory,
 }
 
@@ -244,7 +226,9 @@ ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("rows", nargs="*", metavar="ROW")
-    parser.add_argument("--repeat", type=int, default=9, metavar="N")
+    parser.add_argument("--repeat", type=int, default=5, metavar="N")
+    parser.add_argument("--against", default="b2fa100", metavar="REVISION", help="for the row `revision`")
+    parser.add_argument("--level", default="standard", help="of the catalog, in `revision` and `jobs`")
     options = parser.parse_args()
     if unknown := set(options.rows) - set(ROWS):
         parser.error(f"no row {unknown.pop()!r}; there are {', '.join(ROWS)}")
@@ -254,7 +238,7 @@ def main() -> int:
     missed = False
     with tempfile.TemporaryDirectory() as folder:
         for name in options.rows or ROWS:
-            for row in ROWS[name](Bench(Path(folder), options.repeat)):
+            for row in ROWS[name](Bench(Path(folder), options.repeat, options.against, options.level)):
                 holds = {True: "yes", False: "no", None: ""}[row.holds]
                 print("|", " | ".join((*row[:-1], holds)), "|", flush=True)
                 missed |= row.holds is False

@@ -2,39 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
-import itertools
 import json
 import resource
 import sys
 import time
 from pathlib import Path
-
-
-def loop(spec_file: str) -> None:
-    """What a test written by hand does: numpy inputs, a float64 reference, `assert_close`."""
-    import numpy as np
-    import torch
-
-    generator = np.random.default_rng(0)
-
-    def one(function, shape, dtype):
-        x = torch.from_numpy(generator.uniform(-4, 4, shape)).to(dtype).requires_grad_()
-        cotangent = torch.from_numpy(generator.uniform(-1, 1, shape)).to(dtype)
-        wide = x.detach().double().requires_grad_()
-        got, expected = function(x), function(wide)
-        got.backward(cotangent)
-        expected.backward(cotangent.double())
-        torch.testing.assert_close(got, expected.to(dtype))
-        torch.testing.assert_close(x.grad, wide.grad.to(dtype), rtol=2e-3, atol=1e-3)
-
-    one(torch.nn.functional.silu, (4,), torch.float32)
-    began = time.perf_counter()
-    for spec in json.loads(Path(spec_file).read_text()):
-        function = getattr(torch.nn.functional, spec["op"].rpartition(".")[2])
-        for dtype, *shape in itertools.product(spec["dtypes"], *spec["cases"][0]["matrix"].values()):
-            one(function, shape, getattr(torch, dtype))
-    print(time.perf_counter() - began)
 
 
 def large(*sizes: str) -> None:
@@ -70,61 +44,53 @@ def sizes(*spec_files: str) -> None:
     print(*seconds[1:])
 
 
-def runner(count: str, backends: str, folder: str) -> None:
-    """A real run, with real workers, whose judge answers at once.
-
-    Prints the CPU microseconds a case of making the cases, and of all else in all processes less start-up;
-    then the parent's peak megabytes.
-    """
+def parent(count: str, backends: str, folder: str) -> None:
+    """The peak megabytes of a run's parent process, whose lanes answer at once."""
     from rich.console import Console
 
-    from opcheck.cases.expand.specs import expand
-    from opcheck.report.model import Run
+    from opcheck.report.io import encode
+    from opcheck.report.model import Check, Result, Run
     from opcheck.runner.execute import Request, execute
     from opcheck.runner.progress import Progress
     from opcheck.runner.sites.local import LocalSite
-    from opcheck.spec.load import load_specs
+    from opcheck.runner.workers.protocol import Verdict
 
     names = ["cpu", *(f"{folder}/kernels_{n}.py" for n in range(1, int(backends)))]
     for name in names[1:]:
         Path(name).write_text("KERNELS = {'torch.neg': lambda x: -x}")
+    checks = [Check(name, "pass", 1.2e-7, 0.5) for name in ("output", "grad[0]")]
 
-    def cpu_seconds() -> float:
-        return sum(
-            sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-        )
+    class IdleLane:
+        def run(self, task):
+            cases = task.cases()
+            for job in task.jobs:
+                case = cases[job.position]
+                result = Result(
+                    case.id, case.op, names[job.target], case.dtype, "pass", checks, digest="0" * 8
+                )
+                yield [Verdict(job, "pass", encode(result))]
 
-    def run(cases: int) -> tuple[float, float]:
-        case = {"args": [{"shape": ["$a", "$b"]}]}
-        specs = [
-            {
-                "op": "torch.neg",
-                "dtypes": ["float32"],
-                "cases": [{**case, "matrix": {"a": [a], "b": list(range(1, 501))}}],
-            }
-            for a in range(1, cases // 500 + 1)
-        ]
-        path = Path(folder) / "runner.yaml"
-        path.write_text(json.dumps(specs))
-        began = cpu_seconds()
-        assert sum(1 for spec in load_specs([path]) for _ in expand(spec)) == cases
-        made = cpu_seconds()
-        site = LocalSite()
-        request = Request(
-            Run(specs=[str(path)], modules=["speed_idle_judge"]), names, path.with_suffix(".json")
-        )
-        ending = execute(request, site, Progress(Console(file=io.StringIO())))
-        site.close()
-        assert ending.summary.compared == cases * len(names)
-        return made - began, cpu_seconds() - made - (made - began)
+        def close(self):
+            pass
 
-    run(500)
-    (_, start), (making, rest) = run(500), run(int(count))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1 << 20 if sys.platform == "darwin" else 1 << 10
+    class IdleSite(LocalSite):
+        def lane(self, *_):
+            return IdleLane()
+
+    matrices = ({"a": [a], "b": list(range(1, 501))} for a in range(1, int(count) // 500 + 1))
+    cases = ({"args": [{"shape": ["$a", "$b"]}], "matrix": matrix} for matrix in matrices)
+    path = Path(folder) / "parent.yaml"
+    path.write_text(
+        json.dumps([{"op": "torch.neg", "dtypes": ["float32"], "cases": [case]} for case in cases])
     )
-    print(making / int(count) * 1e6, (rest - start) / (int(count) - 500) * 1e6, peak)
+    request = Request(Run(specs=[str(path)]), names, path.with_suffix(".json"))
+    with contextlib.closing(IdleSite()) as site:
+        ending = execute(request, site, Progress(Console(file=io.StringIO())))
+    assert ending.summary.compared == int(count) * len(names)
+    print(
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
+    )
 
 
 if __name__ == "__main__":
-    {"loop": loop, "large": large, "sizes": sizes, "runner": runner}[sys.argv[1]](*sys.argv[2:])
+    {"large": large, "sizes": sizes, "parent": parent}[sys.argv[1]](*sys.argv[2:])

@@ -13,6 +13,7 @@ from opcheck.core.formats import Array
 from opcheck.core.settings import Settings
 from opcheck.errors import CannotJudge, OperatorMissing, UsageError
 from opcheck.report.model import Check
+from opcheck.runner.workers.own_references import Modules, import_references
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -57,16 +58,16 @@ def check_operators(case: Case, modules: Sequence[str]) -> None:
             resolve(name)
 
 
-def gather(case: Case, check: Check, settings: Settings, modules: Sequence[str]) -> Facts:
+def gather(case: Case, check: Check, settings: Settings, modules: Modules) -> Facts:
     import numpy as np
     import torch
 
-    from opcheck.cases.operators.resolve import allow_modules, resolve
+    from opcheck.cases.operators.resolve import resolve
     from opcheck.core.call import invoke
     from opcheck.judge.trial import Trial
     from opcheck.oracle.evaluate import in_float64, with_wide_dtypes
 
-    allow_modules(modules)
+    import_references(modules)
     try:
         oracle = Trial(case, settings).oracle
     except (CannotJudge, OperatorMissing):

@@ -65,7 +65,9 @@ def reproduce(
         ending = "" if shrinker.finished else ", when --budget ran out"
         say(f"from {case.numel:,} input elements to {sample.case.numel:,} in {shrinker.tries} runs{ending}")
         try:
-            found = session.ask(facts.gather, sample.runnable(), check, settings, modules)
+            found = session.ask(
+                facts.gather, sample.runnable(), check, settings, session.reference_modules(case)
+            )
         except Died:
             found = facts.Facts()
         info, environment = session.backends.infos[0], session.backends.environment

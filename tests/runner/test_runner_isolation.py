@@ -13,6 +13,7 @@ from opcheck.backends.base import Backend, Call, Outcome, Refusal
 from opcheck.cases.data.tensors import digest
 from opcheck.core.case import Case
 from opcheck.report.model import BackendInfo
+from opcheck.runner.workers.protocol import pack
 from opcheck.runner.workers.remote import RemoteBackend, serve
 
 #: What a file does as it loads, and a kernel for `log` that would be right if that reached the judge.
@@ -99,7 +100,7 @@ def across(backend, use):
     with far:
         try:
             with near, closing(RemoteBackend(near.fileno(), lambda _: None)) as remote:
-                remote.open()
+                remote.open([], pack([]))
                 return use(remote)
         finally:
             server.join()

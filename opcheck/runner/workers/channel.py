@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 import msgspec
+import numpy
 import torch
 from msgspec.msgpack import Ext, decode, encode
 from numpy import empty, generic, ndarray
@@ -24,9 +25,10 @@ _LENGTH = struct.Struct("Q")
 #: A message up to this size takes one system call. A larger tensor goes to and from its own memory.
 _BUFFER = 1 << 16
 _DTYPES = {str(dtype): dtype for dtype in vars(torch).values() if isinstance(dtype, torch.dtype)}
-#: Elements travel as their bits, in a type of their size that NumPy has too.
-_CARRIERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.complex128}
-_ARRAY_TYPES = {1: "u1", 2: "i2", 4: "i4", 8: "i8", 16: "c16"}
+_SHARED_NAMES = "bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
+_IN_NUMPY = {getattr(torch, name): numpy.dtype(name) for name in _SHARED_NAMES.split()}
+#: Any other dtype travels as the integers of its size.
+_CARRIERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 class Unsendable(Exception):
@@ -95,7 +97,7 @@ class Channel:
     def _taken_apart(self, value: Any) -> Any:
         if isinstance(value, Tensor):
             if not value.is_meta and value.numel():
-                self._arrays.append(_bits(value))
+                self._arrays.append(_elements(value))
             return Ext(_META if value.is_meta else _TENSOR, encode((str(value.dtype), tuple(value.shape))))
         if isinstance(value, Refusal):
             return Ext(_REFUSAL, f"{value.status} {value.reason}".encode(errors="surrogatepass"))
@@ -120,18 +122,24 @@ class Channel:
         if kind == _META or 0 in shape:
             return torch.empty(shape, dtype=dtype, device="meta" if kind == _META else "cpu")
         # NumPy asks for huge pages, with which a large tensor is filled several times as fast.
-        self._arrays.append(empty(shape, _ARRAY_TYPES[dtype.itemsize]))
-        return from_numpy(self._arrays[-1]).view(dtype)
+        carrier = _carrier(dtype)
+        self._arrays.append(empty(shape, _IN_NUMPY[carrier]))
+        tensor = from_numpy(self._arrays[-1])
+        return tensor if carrier is dtype else tensor.view(dtype)
 
 
-def _bits(tensor: Tensor) -> ndarray:
-    """The elements in row-major order, in the tensor's own memory if they lie so there."""
-    carrier = _CARRIERS[tensor.element_size()]
-    if type(tensor) is Tensor and tensor.is_cpu and not tensor.requires_grad and tensor.is_contiguous():
+def _carrier(dtype: torch.dtype) -> torch.dtype:
+    return dtype if dtype in _IN_NUMPY else _CARRIERS[dtype.itemsize]
+
+
+def _elements(tensor: Tensor) -> ndarray:
+    """In row-major order, and in the tensor's own memory if they lie so there."""
+    carrier = _carrier(tensor.dtype)
+    if type(tensor) is Tensor and tensor.is_contiguous():
         try:
-            return tensor.view(carrier).numpy()
-        except RuntimeError:
-            pass  # It is conjugated, negated or zero by a flag, and not in its memory.
+            return (tensor if carrier is tensor.dtype else tensor.view(carrier)).numpy()
+        except (RuntimeError, TypeError):
+            pass  # It is on a device, requires a gradient, or is conjugated, negated or zero by a flag.
     plain = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")
     plain.copy_(tensor.detach())
     return plain.view(carrier).numpy()

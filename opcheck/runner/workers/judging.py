@@ -41,7 +41,7 @@ class _Judging:
         setup, jobs, cases = self._request.setup, self._request.task.jobs, self._request.task.cases()
         for target, backend in self._backends.items():
             self._mark.write(Phase.OPEN, target)
-            backend.open()
+            backend.open(cases, self._request.task.packed)
         for target, backend in self._backends.items():
             if self._request.prepare and setup.targets[target].compiles:
                 self._mark.write(Phase.PREPARE, target)

@@ -19,25 +19,27 @@ from opcheck.core.case import Case
 from opcheck.errors import CannotJudge, describe
 from opcheck.report.model import BackendInfo
 from opcheck.runner.workers.channel import Channel, Unsendable
-from opcheck.runner.workers.protocol import pack, unpack
+from opcheck.runner.workers.protocol import unpack
 
 _CALL_FIELDS = [field.name for field in dataclasses.fields(Call) if field.name != "case"]
 _OUTCOME_FIELDS = [field.name for field in dataclasses.fields(Outcome)]
 _TRAITS = ("is_yardstick", "has_non_finite")
 
 
-class _Describe(msgspec.Struct, tag=True):
-    pass
+class _Open(msgspec.Struct, tag=True):
+    """Starts a task. Its cases come at once, which is several times as cheap as one by one."""
+
+    cases: bytes
 
 
 class _Prepare(msgspec.Struct, tag=True):
-    cases: bytes
+    cases: list[int | bytes]
     seed: int
 
 
 class _Run(msgspec.Struct, tag=True):
-    #: A pickle, or None for the case of the last call.
-    case: bytes | None
+    #: Its position in the task or else a pickle; None for the case of the last call.
+    case: int | bytes | None
     fields: dict[str, Any]
 
 
@@ -47,7 +49,7 @@ class _CallBack(msgspec.Struct, tag=True):
     position: int
 
 
-_Request = _Describe | _Prepare | _Run | _CallBack
+_Request = _Open | _Prepare | _Run | _CallBack
 
 
 class BackendLost(BaseException):
@@ -66,23 +68,28 @@ class RemoteBackend(Backend):
         self._waiting = waiting
         self._case: Case | None = None
 
-    def open(self) -> None:
-        found = self._exchange(_Describe())
+    def open(self, cases: Sequence[Case], packed: bytes) -> None:
+        """`cases` are those that `packed` holds. They must be kept while this is in use."""
+        self._positions = {id(case): position for position, case in enumerate(cases)}
+        found = self._exchange(_Open(packed))
         if isinstance(found, Refusal):
             raise BackendLost(found.reason)
         self.info = BackendInfo(**found.pop("info"))
         vars(self).update(found)
 
     def prepare(self, cases: Sequence[Case], seed: int) -> None:
-        self._exchange(_Prepare(pack(cases), seed))
+        self._exchange(_Prepare(list(map(self._named, cases)), seed))
 
     def run(self, call: Call) -> Outcome:
-        case = None if call.case is self._case else pickle.dumps(call.case, pickle.HIGHEST_PROTOCOL)
+        case = None if call.case is self._case else self._named(call.case)
         outcome = self._answer(_Run(case, {name: getattr(call, name) for name in _CALL_FIELDS}), call.case)
         return Outcome(**outcome)
 
     def close(self) -> None:
         self._channel.close()
+
+    def _named(self, case: Case) -> int | bytes:
+        return self._positions[id(case)] if id(case) in self._positions else pickle.dumps(case)
 
     def _call_back(self, position: int) -> Any:
         return self._answer(_CallBack(position), self._case)
@@ -153,16 +160,20 @@ class _Server:
                 traceback.print_exc()  # Only a speed-up: the case at fault will raise again by itself.
             return Refusal("error", describe(error))
 
+    def _found(self, case: int | bytes) -> Case:
+        return self._cases[case] if isinstance(case, int) else pickle.loads(case)
+
     def _obey(self, backend: Backend, request: _Request) -> Any:
-        if isinstance(request, _Describe):
+        if isinstance(request, _Open):
+            self._cases = unpack(request.cases)
             return {"info": backend.info, **{name: bool(getattr(backend, name)) for name in _TRAITS}}
         if isinstance(request, _Prepare):
-            backend.prepare(unpack(request.cases), request.seed)
+            backend.prepare(list(map(self._found, request.cases)), request.seed)
             return None
         if isinstance(request, _CallBack):
             return self._channel.functions[request.position]()
         if request.case is not None:
-            self._case = pickle.loads(request.case)
+            self._case = self._found(request.case)
             self._channel.functions.clear()
         outcome = backend.run(Call(self._case, **request.fields))
         return {name: getattr(outcome, name) for name in _OUTCOME_FIELDS}
