@@ -244,10 +244,10 @@ class _Builder:
     def sequence(self, start: Any, depth: int) -> YamlList:
         items = YamlList()
         items.line, items.lines = _line(start), {}
-        previous = start
+        previous: Any = start
         while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
             if start.flow_style and _continues_number(previous, event):
-                raise self.fail(event, separator_in(f"{previous.value},{event.value}"))
+                raise self.fail(event, separator_in(f"{previous.value},{_plain_text(event)}"))
             previous = event
             if _line(event) != items.line:
                 items.lines[len(items)] = _line(event)

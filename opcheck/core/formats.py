@@ -77,12 +77,12 @@ def bounds(form: Format, lo: Any, hi: Any) -> tuple[Any, Any]:
     return (low, high) if low <= high else (form.step(hi, 0),) * 2
 
 
-def _floating(storage: type[np.generic]) -> Format:
+def _floating(storage: Any) -> Format:
     info = ml_dtypes.finfo(storage)
     return Format(storage.__name__, storage, float(info.min), float(info.max), info.nmant + 1, info.minexp)
 
 
-def _integer(storage: type[np.integer[Any]]) -> Format:
+def _integer(storage: Any) -> Format:
     return Format(storage.__name__, storage, np.iinfo(storage).min, np.iinfo(storage).max)
 
 

@@ -31,6 +31,17 @@ def test_one_library_serves_a_batch_and_hides_no_bug(monkeypatch):
     assert len(libraries) == 1
 
 
+def test_a_custom_operator_does_not_pass_by_agreeing_with_itself():
+    @torch.library.custom_op("compiled::wrong", mutates_args=())
+    def wrong(x: torch.Tensor) -> torch.Tensor:
+        return x + 42
+
+    wrong.register_fake(torch.empty_like)
+    case, backend = written("torch.ops.compiled.wrong", noise(3)), open_backend("inductor", {})
+    assert judged(case, backend).status == "skipped"
+    assert judged(replace(case, reference="torch.exp"), backend).status == "mismatch"
+
+
 def breaks_the_graph(x):
     torch._dynamo.graph_break()
     return x.exp()

@@ -47,6 +47,8 @@ def one_case(op, *lines):
         (f"{F}.leaky_relu", "kwargs: {%s: 2}", "negative_slop", "negative_slope"),
         (f"{F}.max_pool1d", "kwargs: {kernel_size: 2, %s: true}", "ceil", "ceil_mode"),
         ("torch.sum", "kwargs: {axis: 1, %s: true}", "keep_dim", "keepdim"),
+        ("torch.unique", "kwargs: {%s: true}", "return_count", "return_counts"),
+        ("torch.zeros_like", "kwargs: {requires_grad: false, %s: half}", "type", "dtype"),
         ("torch.cumsum", "kwargs: {%s: 1}", "Dim", "dim"),
         ("torch.Tensor.clamp_", "kwargs: {%s: 1}", "maxx", "max"),
         ("torch.linalg.vector_norm", "kwargs: {%s: 1}", "order", "ord"),

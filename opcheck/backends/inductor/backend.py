@@ -22,6 +22,7 @@ from opcheck.backends.devices.host import Device, processor
 from opcheck.backends.eager import run_watched
 from opcheck.backends.inductor.kernels import KernelBuilder
 from opcheck.backends.tracing import quietly, signature, traceable
+from opcheck.cases.operators.resolve import is_own_reference, is_registered
 from opcheck.core.call import as_function, call_module, construct, flatten, invoke, makes_module, placeholders
 from opcheck.core.case import Case
 from opcheck.errors import BackendUnavailable, UsageError, describe
@@ -117,6 +118,8 @@ class InductorBackend(Backend):
             raise Refusal("fallback", "torch.compile made no graph, so the call ran in eager code")
         if self._kernels.intercepts and self._kernels.calls == calls:
             outcome.notes.append("inductor generated no code: it used torch's own kernel, or needed none")
+        # The compiler does not look into a custom operator: it calls the kernel that the reference calls.
+        outcome.is_own_reference = is_registered(function) and is_own_reference(call.case, function)
         return outcome
 
     def _compile(self, case: Case, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -106,6 +106,13 @@ def is_own_reference(case: Case, function: Callable[..., Any]) -> bool:
     return ours == getattr(theirs, "overloadpacket", None) or theirs == getattr(ours, "overloadpacket", None)
 
 
+def is_registered(function: Callable[..., Any]) -> bool:
+    """Whether it is an operator of the dispatcher's, and no plain Python function."""
+    return isinstance(
+        function, (torch._ops.OpOverload, torch._ops.OpOverloadPacket, torch.library.CustomOpDef)
+    )
+
+
 def _underlying(function: Any) -> Any:
     """What a callable only forwards to. For a `custom_op`, that is the function that it was made from."""
     while isinstance(function, partial) and not function.args and not function.keywords:

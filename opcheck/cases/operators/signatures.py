@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -57,14 +58,19 @@ def _unknown(case: Case, owner: str, function: Callable[..., Any]) -> list[Unkno
     known = list(dict.fromkeys("input" if name == "self" else name for name in known))
     aliases = [alias for name in known for alias in _ALIASES.get(name, ())]
     found = outside((name for name in names if name not in aliases), known)
-    return found if found and not _parses(case, function) else []
+    suspects = {unknown.name for unknown in found}
+    return [u for u in found if not _parses(_without(case, suspects - {u.name}), function)]
+
+
+def _without(case: Case, names: set[str]) -> Case:
+    return replace(case, kwargs={name: arg for name, arg in case.kwargs.items() if name not in names})
 
 
 def _python_keywords(function: Callable[..., Any], skip: int = 0) -> list[str] | None:
     """None if it takes any keyword."""
     if isinstance(function, torch.library.CustomOpDef):
         function = function._init_fn
-    elif inspect.isfunction(function) and function in torch._jit_internal.boolean_dispatched:
+    while inspect.isfunction(function) and function in torch._jit_internal.boolean_dispatched:
         # max_pool2d and its kin pick one of two functions with the same parameters.
         function = torch._jit_internal.boolean_dispatched[function]["if_true"]
     try:
