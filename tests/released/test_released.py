@@ -91,20 +91,21 @@ def test_the_stored_run_has_the_same_cases_inputs_and_findings_today(folder):
     flags = ["--known", "known-issues.yaml", "-j", "1", "--json", "new.json"]
     done = in_a_process(folder, "run", "specs.yaml", *backends, *flags)
     assert done.returncode == 1, done.stderr
-    old = read_report(folder / "run.json.gz").results
-    new = {(r.case, r.backend): r for r in read_report(folder / "new.json").results}
-    assert new.keys() >= {(r.case, r.backend) for r in old}
-    # What was skipped needs named tensors, which some releases of torch have.
-    for before in (r for r in old if r.status != "skipped"):
-        after = new[before.case, before.backend]
-        assert (after.digest, after.status, after.known) == (before.digest, before.status, before.known), (
-            after
-        )
+    old, new = read_report(folder / "run.json.gz"), read_report(folder / "new.json")
+    same_torch = old.environment.versions["torch"] == new.environment.versions["torch"]
+    today, settled = {(r.case, r.backend): r for r in new.results}, set()
+    for before in old.results:
+        after = today[before.case, before.backend]
+        assert before.digest in (None, after.digest), after
+        # Another torch has other defects, and may have the named tensors that the skipped cases need.
+        if same_torch or (before.backend != "cpu" and before.status != "skipped"):
+            assert (after.status, after.known) == (before.status, before.known), after
+            settled.add((before.case, before.backend))
 
     diff = json.loads(opcheck("diff", folder / "run.json.gz", folder / "new.json", "--format", "json").out)
     assert diff["problems"] == []
-    failing = [change["case"] for category in diff["failing"] for change in diff["changes"][category]]
-    assert set(failing) <= {r.case for r in old if r.status == "skipped"}
+    failing = {(c["case"], c["backend"]) for category in diff["failing"] for c in diff["changes"][category]}
+    assert settled and not failing & settled
 
 
 def test_a_plug_in_still_works(folder):

@@ -178,8 +178,13 @@ def test_a_link_and_a_pipe_are_written_through_and_not_replaced(tmp_path):
 
 
 def test_the_published_schema_is_current():
-    published = json.loads((ROOT / "docs" / "report.schema.json").read_text())
-    assert published == report_schema(), "run: opcheck schema report > docs/report.schema.json"
+    def unordered(node):
+        """Releases of msgspec list a union's members in different orders."""
+        return node | {"anyOf": sorted(node["anyOf"], key=str)} if "anyOf" in node else node
+
+    published = json.loads((ROOT / "docs" / "report.schema.json").read_text(), object_hook=unordered)
+    current = json.loads(json.dumps(report_schema()), object_hook=unordered)
+    assert published == current, "run: opcheck schema report > docs/report.schema.json"
 
 
 def test_the_schema_refuses_a_wrong_status_and_version():
