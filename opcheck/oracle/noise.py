@@ -16,6 +16,7 @@ from opcheck.oracle.primitives import (
     Args,
     Kwargs,
     Primitives,
+    aten,
     each,
     is_float,
     name_of_step,
@@ -50,7 +51,10 @@ class Noise:
 
 
 class Rounding(Primitives):
-    """Primitives round in float32. The `stored` steps, and matrix products, round to a 16-bit `dtype` too."""
+    """Primitives round in float32. The `stored` steps, and matrix products, round to a 16-bit `dtype` too.
+
+    So do the terms of each sum, if "terms" is among `stored`.
+    """
 
     def __init__(self, noise: Noise, dtype: torch.dtype, stored: Collection[str], only_sums: bool) -> None:
         super().__init__()
@@ -81,6 +85,13 @@ class Rounding(Primitives):
             # cuDNN leaves the bias to a second kernel.
             bias = args[2].view(-1, *[1] * (args[1].dim() - 2))
             return self.step(func, (*args[:2], None, *args[3:]), kwargs) + bias
+        if name == "elu_backward" and not args[4]:
+            # As after torch's in-place elu, the slope may come from the stored output.
+            output = aten.elu(args[5].clamp(max=0), *args[1:4])
+            error = self._store(self.function("elu", output)) - output
+            return super().step(func, args, kwargs) + args[0] * args[3] * error
+        if name == "sum" and "terms" in self._stored:
+            args = (self._store(args[0]), *args[1:])
         if name in PRODUCTS:
             return self._store(super().step(func, each(self._store, args), kwargs))
         result = self._as_flash_attention(name, args, super().step(func, args, kwargs))

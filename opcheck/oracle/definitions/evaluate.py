@@ -22,7 +22,7 @@ from opcheck.oracle.evaluate import Slots, grad_name, is_grad
 from opcheck.oracle.reference import Pointwise
 
 #: mpmath takes about 0.1 ms an element. A sample says whether float64 can be trusted with the rest.
-SAMPLE = 24
+SAMPLE = 12
 _NOT_IN_FORMULAS = ("inplace", "reduction", "size_average", "reduce")
 
 

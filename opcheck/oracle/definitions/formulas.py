@@ -15,12 +15,20 @@ from mpmath import mp
 Number = Any
 
 
+def _saturating(function: Callable[[Number], Number]) -> Callable[[Number], Number]:
+    """Beyond 10,000 an exponential is 0 or infinite in every dtype, and takes mpmath up to a second."""
+    return lambda x: function(_clamp(x, -10_000, 10_000))
+
+
+_exp, _expm1 = _saturating(mp.exp), _saturating(mp.expm1)
+
+
 def _sigmoid(x: Number) -> Number:
-    return 1 / (1 + mp.exp(-x))
+    return 1 / (1 + _exp(-x))
 
 
 def _log1pexp(x: Number) -> Number:
-    return max(x, 0) + mp.log1p(mp.exp(-abs(x)))
+    return max(x, 0) + mp.log1p(_exp(-abs(x)))
 
 
 def _clamp(x: Number, min: Number = None, max: Number = None) -> Number:
@@ -37,7 +45,7 @@ def _xlogy(x: Number, other: Number) -> Number:
 
 
 def _elu(x: Number, alpha: Number = 1, inplace: bool = False) -> Number:
-    return x if x > 0 else alpha * mp.expm1(x)
+    return x if x > 0 else alpha * _expm1(x)
 
 
 def _gelu(x: Number, approximate: str = "none") -> Number:
@@ -72,7 +80,7 @@ def _bce_with_logits(x: Number, target: Number, weight: Number = None, pos_weigh
 
 
 def _kl_div(x: Number, target: Number, log_target: bool = False) -> Number:
-    return mp.exp(target) * (target - x) if log_target else target * (mp.log(target) - x)
+    return _exp(target) * (target - x) if log_target else target * (mp.log(target) - x)
 
 
 def _weighted(loss: Callable[..., Number]) -> Callable[..., Number]:
@@ -80,18 +88,19 @@ def _weighted(loss: Callable[..., Number]) -> Callable[..., Number]:
 
 
 _SELU_ALPHA, _SELU_SCALE = "1.6732632423543772848170429916717", "1.0507009873554804934193349852946"
-_SAME_NAME = "sqrt exp expm1 log log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
+_SAME_NAME = "sqrt log log10 log1p sin cos tan asin acos atan tanh asinh acosh atanh"
 
 FORMULAS: dict[str, Callable[..., Number]] = {
     **{name: getattr(mp, name) for name in _SAME_NAME.split()},
     **{name: getattr(mp, name) for name in ("erf", "erfc", "erfinv", "digamma", "floor", "ceil", "sign")},
+    **{name: _saturating(getattr(mp, name)) for name in ("exp", "expm1", "sinh", "cosh")},
     # Unary.
     "abs": abs,
     "neg": lambda x: -x,
     "square": lambda x: x * x,
     "rsqrt": lambda x: 1 / mp.sqrt(x),
     "reciprocal": lambda x: 1 / x,
-    "exp2": lambda x: mp.exp(x * mp.ln2),
+    "exp2": lambda x: _exp(x * mp.ln2),
     "log2": lambda x: mp.log(x) / mp.ln2,
     "logit": _logit,
     "sinc": mp.sincpi,
@@ -115,7 +124,7 @@ FORMULAS: dict[str, Callable[..., Number]] = {
     "fmax": max,
     "fmin": min,
     "xlogy": _xlogy,
-    "logaddexp": lambda x, other: max(x, other) + mp.log1p(mp.exp(-abs(x - other))),
+    "logaddexp": lambda x, other: max(x, other) + mp.log1p(_exp(-abs(x - other))),
     "clamp": _clamp,
     "lerp": lambda x, end, weight: x + weight * (end - x),
     "addcmul": lambda x, tensor1, tensor2, value=1: x + value * tensor1 * tensor2,
@@ -129,7 +138,7 @@ FORMULAS: dict[str, Callable[..., Number]] = {
     "rrelu": lambda x, lower=1 / 8, upper=1 / 3, training=False: x if x > 0 else (lower + upper) / 2 * x,
     "elu": _elu,
     "selu": lambda x: mp.mpf(_SELU_SCALE) * _elu(x, mp.mpf(_SELU_ALPHA)),
-    "celu": lambda x, alpha=1: x if x > 0 else alpha * mp.expm1(x / alpha),
+    "celu": lambda x, alpha=1: x if x > 0 else alpha * _expm1(x / alpha),
     "gelu": _gelu,
     "fast_gelu": lambda x: x * _sigmoid(mp.mpf("1.702") * x),
     "silu": lambda x: x * _sigmoid(x),

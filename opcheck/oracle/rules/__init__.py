@@ -9,8 +9,8 @@ from opcheck.oracle.rules import edges, non_finite, radius, undefined
 RULES = (
     Rule("random", "open", undefined.random),
     Rule("no-derivative", "open", undefined.no_derivative),
-    Rule("conditioning", "radius", radius.conditioning),
     Rule("torch-rounding", "radius", radius.torch_rounding),
+    Rule("conditioning", "radius", radius.conditioning),
     Rule("noise", "radius", radius.noise),
     Rule("rounded-operand", "value", edges.rounded_operand),
     Rule("kink", "value", edges.kink),

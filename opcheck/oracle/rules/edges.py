@@ -116,7 +116,7 @@ def subnormal(tensor: Acceptance) -> Iterator[Array]:
     expected, sources = tensor.expected, tensor.reference.tensors
     if expected.dtype.kind == "f":
         flushed = (expected != 0) & (np.abs(expected) < computed_in(tensor.slot.dtype).tiny)
-        yield np.where(flushed, expected * 0, expected)
+        yield from (np.where(flushed, zero, expected) for zero in (0.0, -0.0))
 
     def scaled(by: float) -> Array | None:
         def scale(position: int, x: Tensor) -> Tensor:

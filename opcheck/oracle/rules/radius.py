@@ -71,9 +71,11 @@ def noise(tensor: Acceptance) -> Iterator[Array]:
     """
     dtype, precision, size = tensor.dtype, standard(tensor.dtype), magnitude(tensor.plain)
     limit = np.maximum(precision.defect * _scale(tensor), size / 4) if tensor.is_separate else np.inf
-    stored = (
-        {step for step, kind in tensor.context.torch_cpu.steps if kind == dtype} if dtype in HALVES else ()
-    )
+    stored = set[str]()
+    if dtype in HALVES:
+        stored = {step for step, kind in tensor.context.torch_cpu.steps if kind == dtype}
+        # A gradient's terms are made of what the forward pass saved, such as a normalised row.
+        stored |= {"terms"} if tensor.is_grad else set()
     # The last rounding is in `rtol` already.
     last = size * (standard(tensor.slot.dtype).eps / 2 + LIBRARY * precision.roundoff)
     for seed in range(_RUNS):
