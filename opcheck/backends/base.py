@@ -68,6 +68,10 @@ class Outcome:
     reused: list[int | str] = field(default_factory=list)
     #: Whether the function that ran is the user's own, on the host, and also the case's reference.
     is_own_reference: bool = False
+    #: Outputs and gradients that the same call also gave, when its memory held something else beforehand.
+    alternatives: list[tuple[list[Tensor], list[Tensor | None] | Refusal | None]] = field(
+        default_factory=list
+    )
 
 
 class Backend(ABC):

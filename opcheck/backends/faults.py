@@ -35,6 +35,8 @@ _FAULT = re.compile(
             r"(?-i:\b(CU[A-Z]+|HIP[A-Z]*|HSA|ACL|ZE|UR|PI|VK)_(STATUS|ERROR|RESULT)_|\bCUFFT_[A-Z])",
             r"(?-i:\b(cuda|hip)Error|miopenStatus|rocblas_status|AcceleratorError|CudaError|\bINTERNAL:)",
             r"\baclrt\w+|acl stream|code(:| is) ?507\d{3}\b|(?-i:\bE[A-Z]9999\b)|inner error",
+            # Of torch_npu's own codes, only 1 to 3 and 7 are about parameters, types, values and features.
+            r"(?-i:\bERR0\d(00[45689]|01[0-2])\b)",
             # Memory
             r"out.?of.?(\w+ )?(memory|resource)|(can't|cannot|failed to|unable to) allocate|bad_alloc",
             r"not enough memory|resource.exhausted|(?-i:\bOOM\b)",
@@ -46,7 +48,7 @@ _FAULT = re.compile(
     re.IGNORECASE,
 )
 #: CANN words every failure of an operator alike, and marks those that are about its arguments.
-_CANN_FAILURE = re.compile(r"call acl\w+ failed")
+_CANN_FAILURE = re.compile(r"call acl\w+ failed|NPU function error|\bERR0\d[123]00\b")
 CANN_BAD_ARGUMENT = re.compile(r"EZ1001|\b161002\b")
 CANN_FAULT = re.compile(r"\b5070(11|14|15|18|34|35)\b|UCE ERROR|ECC ERROR|FORCE STOP")
 

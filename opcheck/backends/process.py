@@ -35,13 +35,6 @@ def prepare_process() -> None:
 
 
 def expose_npu_fallback() -> None:
-    """Make torch_npu raise where it can, and speak where it cannot, before it computes on the CPU."""
+    """Make torch_npu raise where it lacks a kernel, and keep the codes in its errors."""
     os.environ["TORCH_NPU_FALLBACK_CPU_DISABLE"] = "1"
-    for silencer in (
-        "TORCH_NPU_WARNING_DISABLE",
-        "TORCH_NPU_DISABLED_WARNING",
-        "TORCH_NPU_COMPACT_ERROR_OUTPUT",
-    ):
-        os.environ.pop(silencer, None)
-    if os.environ.get("RANK", "0") != "0":
-        os.environ["RANK"] = "0"
+    os.environ.pop("TORCH_NPU_COMPACT_ERROR_OUTPUT", None)

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from opcheck.core.case import TensorSpec
+from opcheck.core.case import Case, TensorSpec
+
+#: Each of the NPU's internal storage formats, with the base format that it is a tiling of.
+NPU_BASE_FORMAT = {3: 0, 4: 0, **dict.fromkeys((29, 50, 51, 52, 53, 54), 2), 27: 30, 32: 30, 33: 30}
 
 #: Fills the memory around a strided tensor, and `out=` tensors. It is finite, since an honest kernel may load
 #: padding and multiply it by zero, and every dtype holds it exactly (bool as True).
@@ -59,3 +62,7 @@ def _dense(shape: Sequence[int], outermost_first: Sequence[int]) -> tuple[int, .
         strides[axis] = step
         step *= shape[axis]
     return tuple(strides)
+
+
+def needs_internal_formats(case: Case) -> bool:
+    return any(spec.npu_format in NPU_BASE_FORMAT for _, spec in case.inputs)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -87,7 +88,7 @@ class Trial:
         if isinstance(outcome, Refusal):
             result = assemble(self.case, name, [judge.refused("output", outcome)])
         else:
-            notes, checks = list(outcome.notes), judge.check(outcome)
+            notes, checks = list(outcome.notes), _worst_checks(judge, outcome)
             if self.settings.rule == "opcheck":
                 if isinstance(outcome.grads, list) and not backend.spent:
                     checks = self._with_positions(judge, checks, backend)
@@ -149,18 +150,31 @@ class Trial:
         else:
             found = list(filter(None, [check_aliasing(self.oracle, outcome)]))
             same = len(outcome.outputs) == len(training.outputs) and not self.oracle.reference.updated
-            if not (same and all(map(same_bits, outcome.outputs, training.outputs))):
-                found += judge.check(outcome)
-        before = {check.name: STATUSES.index(check.status) for check in checks}
-        worse = {
-            check.name: check
-            for check in found
-            if check.status in FINDINGS
-            and STATUSES.index(check.status) < before.get(check.name, len(STATUSES))
-        }
+            if outcome.alternatives or not (same and all(map(same_bits, outcome.outputs, training.outputs))):
+                found += _worst_checks(judge, outcome)
+        worse = _worse(checks, found)
         if worse:
             notes.append("fails only when no input requires a gradient")
         return list(({check.name: check for check in checks} | worse).values())
+
+
+def _worst_checks(judge: TensorJudge, outcome: Outcome) -> list[Check]:
+    """A call that gave several answers has to be right in each."""
+    checks = judge.check(outcome)
+    for outputs, grads in outcome.alternatives:
+        if not any(check.status == "mismatch" for check in checks):
+            worse = _worse(checks, judge.check(replace(outcome, outputs=outputs, grads=grads)))
+            checks = list(({check.name: check for check in checks} | worse).values())
+    return checks
+
+
+def _worse(checks: list[Check], found: list[Check]) -> dict[str, Check]:
+    before = {check.name: STATUSES.index(check.status) for check in checks}
+    return {
+        check.name: check
+        for check in found
+        if check.status in FINDINGS and STATUSES.index(check.status) < before.get(check.name, len(STATUSES))
+    }
 
 
 def _without_empty_passes(checks: list[Check], outcome: Outcome) -> list[Check]:

@@ -1,16 +1,11 @@
 """Which errors decline an invalid call, and which are faults that it set off."""
 
-import json
-import os
-
 import pytest
 import torch
 from device_cases import call_of, tensor
-from on_npu_double import on_double
 
 from opcheck.backends.base import Refusal
 from opcheck.backends.kernels import KernelBackend
-from opcheck.backends.registry import open_backend
 
 
 class CompilerMissing(FileNotFoundError):
@@ -87,21 +82,3 @@ def test_errors_about_arguments(error):
 
 def test_only_an_error_blames_arguments():
     assert not refusal_of(raising(NotImplementedError("no such dim"))).blames_arguments
-
-
-@pytest.mark.parametrize("fault", ["argument", "memory", "queued", "fault", "poison"])
-@on_double()
-def test_errors_of_an_npu(fault):
-    os.environ["NPU_DOUBLE"] = json.dumps({"faults": {"tanh": fault}})
-    assert refusal_of(open_backend("npu", {})).blames_arguments == (fault == "argument")
-
-
-@on_double()
-def test_an_error_that_leaves_the_device_unusable():
-    def kernel(x):
-        from torch_npu.state import chip
-
-        chip.dead = True
-        raise IndexError("index 9 is out of range")
-
-    assert not refusal_of(KernelBackend("mine", {"torch.tanh": kernel}, "npu")).blames_arguments

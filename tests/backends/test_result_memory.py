@@ -10,9 +10,10 @@ import pytest
 import torch
 from device_cases import call_of, tensor
 from judging import case_of, check, judge, values
-from on_npu_double import on_double
+from on_npu import on_npu
 
 from opcheck.backends.eager import run_eager
+from opcheck.backends.eager.memory import find_views
 from opcheck.backends.kernels import KernelBackend
 from opcheck.backends.registry import open_backend
 from opcheck.cases.operators import resolve
@@ -167,10 +168,15 @@ def test_a_kernel_that_keeps_nothing_is_called_once():
     assert len(calls) == 1
 
 
-@on_double()
 def test_on_a_device_that_shows_no_addresses():
+    x = torch.empty(2, 3, device="meta")
+    assert find_views({0: x.clone(), 1: x[1]}, [("x", x)]) == {1: "x"}
+
+
+@on_npu()
+def test_on_an_npu():
     assert open_backend("npu", {}).run(call_of("torch.t", tensor(2, 3, layout="sliced"))).views == {0: "0"}
-    honest, buffer = outcome_of(torch.exp, device="npu"), torch.empty(6).to("npu")
+    honest, buffer = outcome_of(torch.clone, device="npu"), torch.empty(6).to("npu")
     assert (honest.views, honest.reused) == ({}, [])
     assert outcome_of(buffer.copy_, device="npu").reused == [0]
 

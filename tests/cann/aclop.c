@@ -64,7 +64,6 @@ static Tensor operand(const Description *description, char **buffer) {
 
 int aclopCompileAndExecute(const char *kernel, int inputs, Description **input, char ***input_memory,
                            int outputs, Description **output, char ***output_memory) {
-    start_compiler();
     int code = launch(kernel);
     bool copies = !strcmp(kernel, "Identity") || !strcmp(kernel, "TransData");
     Formula *formula = !strcmp(kernel, "Add") ? sum : !strcmp(kernel, "Swish") ? silu : NULL;
@@ -76,7 +75,4 @@ int aclopCompileAndExecute(const char *kernel, int inputs, Description **input, 
     return code;
 }
 
-int aclopCompileAndExecuteV2(const char *kernel) {
-    start_compiler();
-    return launch(kernel);
-}
+int aclopCompileAndExecuteV2(const char *kernel) { return launch(kernel); }

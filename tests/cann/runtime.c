@@ -57,12 +57,6 @@ const char *stand_in_launched(void) {
     return taken;
 }
 
-void start_compiler(void) {
-    static bool started;
-    if (!started) sleep(atoi(setting("COMPILER", "0")));
-    started = true;
-}
-
 const char *aclGetRecentErrMsg(void) { return last_error; }
 int aclrtSynchronizeStream(void) { return device_fault; }
 int aclrtSynchronizeStreamWithTimeout(void) { return device_fault; }

@@ -4,7 +4,6 @@
  *   STAND_IN_SOC       the chip's name; Ascend910B3, an A2, by default
  *   STAND_IN_DEVICES   how many devices there are; 2 by default
  *   STAND_IN_DEAD      if set, only same-dtype copies and opcheck's health check write anything
- *   STAND_IN_COMPILER  how many seconds the compiler of the legacy kernels takes to start
  *   STAND_IN_<kernel>  how one kernel, such as aclnnSilu or the legacy Add, misbehaves:
  *       idle              writes nothing
  *       tail              does not write its last element
@@ -43,7 +42,6 @@ bool misbehaves(const char *kernel, const char *how);
 /* The two halves of every kernel's call. Each returns CANN's error code. */
 int plan(const char *kernel);
 int launch(const char *kernel);
-void start_compiler(void);
 
 int element_size(int dtype);
 double load(const void *from, int dtype);

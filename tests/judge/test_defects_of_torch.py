@@ -9,11 +9,11 @@ import pytest
 import torch
 import torch.nn.functional as F
 from judging import INF, NAN, case_of, check, judge, values
-
-from opcheck.cases.data.tensors import make_inputs
 from opcheck.judge.arrays import flat
 from opcheck.judge.differentiable import reference_for
 from opcheck.judge.evidence import SHARED
+
+from opcheck.cases.data.tensors import make_inputs
 
 on_torch_2_13 = pytest.mark.skipif(not torch.__version__.startswith("2.13"), reason="a defect of torch 2.13")
 LOWEST = -(2**63)

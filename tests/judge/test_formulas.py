@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
+from opcheck.judge.arrays import flat
+from opcheck.judge.differentiable import reference_for
+from opcheck.judge.formulas import formula_name
 
 from opcheck.cases.data.tensors import make_inputs
 from opcheck.cases.expand.specs import expand
 from opcheck.judge import definition
-from opcheck.judge.arrays import flat
-from opcheck.judge.differentiable import reference_for
-from opcheck.judge.formulas import formula_name
 from opcheck.spec.load import load_specs
 
 SPECS = [spec for spec in load_specs() if spec.template and spec.traits.elementwise and spec.grad]

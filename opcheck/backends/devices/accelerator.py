@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from importlib.metadata import entry_points
 from typing import Any
@@ -11,10 +12,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from opcheck.backends.base import Refusal
+from opcheck.backends.base import Outcome, Refusal
 from opcheck.backends.devices.host import Device, Phase
+from opcheck.backends.devices.host_work import refusing_host_work
+from opcheck.backends.devices.poison import NAN, ZERO, Poison, unwritten
 from opcheck.backends.faults import LEFT_UNUSABLE
 from opcheck.backends.options import Option, read_options
+from opcheck.cases.data.tensors import digest
 from opcheck.core.case import Case
 from opcheck.errors import BackendUnavailable, describe
 from opcheck.report.model import BackendInfo
@@ -30,12 +34,15 @@ class Accelerator(Device):
         self.options = read_options(self.options_of(kind), options)
         self.versions = {"torch": str(torch.__version__)}
         self._probes = 0
+        #: Whether the call at hand took memory that was not poisoned, and whether it is being run again.
+        self._met_fresh_memory = self._repeating = False
         self._load()
         #: torch.cuda or its like. Not every device has one, and none has to have every function.
         self.module: Any = getattr(torch, kind, None)
         self._require_device()
         try:
             self.target = torch.device(kind, index)
+            self._poison = Poison(self.module, self.target)
             self._configure()
             if not self._computes():
                 raise RuntimeError("it gets a small sum wrong")
@@ -121,20 +128,52 @@ class Accelerator(Device):
             raise Refusal("unsupported", f"{self.kind} stores {tensor.dtype} as {moved.dtype}")
         return moved
 
+    def blank(self, like: Tensor) -> Tensor:
+        return self._poison.tensor(like.shape, like.dtype)
+
+    def repeat(self, outcome: Outcome, again: Callable[[], Outcome]) -> None:
+        """One poison may be the right answer, so the call is run on both."""
+        runs = {NAN: outcome}
+        self._repeating = True
+        try:
+            # The first call has left the allocator with all the memory that it needs.
+            for byte in (NAN, ZERO) if self._met_fresh_memory else (ZERO,):
+                self._poison.byte = byte
+                runs[byte] = run = again()
+                if _digest(run) != _digest(outcome):
+                    outcome.alternatives.append((run.outputs, run.grads))
+                if self.spent:
+                    return
+        finally:
+            self._poison.byte, self._repeating = NAN, False
+        if outcome.alternatives:
+            on_nan, on_zero = _results(runs[NAN]), _results(runs[ZERO])
+            left = [name for name in on_nan if name in on_zero and unwritten(on_nan[name], on_zero[name])]
+            outcome.notes += [f"the call leaves elements of {name} unwritten" for name in left]
+
     @contextmanager
     def running(self, case: Case, phase: Phase) -> Iterator[None]:
         if hasattr(self.module, "set_device"):
             # A kernel that allocates on the current device must find this one, whatever ran before it.
             self.module.set_device(self.index)
+        if phase == "forward" and not self._repeating:
+            self._met_fresh_memory = False
+            self._poison.trim(
+                sum(math.prod(s.shape) * getattr(torch, s.dtype).itemsize for _, s in case.inputs)
+            )
+        self._poison.spread()
+        poisoned = self._poison.extent()
         # The switch is global, and must not reach the transfers and the health check.
         switch = self.options["deterministic"] and not torch.are_deterministic_algorithms_enabled()
         if switch:
             torch.use_deterministic_algorithms(True)
         try:
-            # With no input to say where, a factory such as arange would run on the CPU.
-            with nullcontext() if case.inputs else self.target:
-                yield
-            self.synchronize()
+            with nullcontext() if self._repeating else refusing_host_work(case):
+                # With no input to say where, a factory such as arange would run on the CPU.
+                with nullcontext() if case.inputs else self.target:
+                    yield
+                self.synchronize()
+            self._met_fresh_memory |= not self._poison.extent() <= poisoned
         finally:
             if switch:
                 torch.use_deterministic_algorithms(False)
@@ -173,3 +212,15 @@ class Accelerator(Device):
         doubled = there + there
         self.synchronize()
         return torch.equal(doubled.cpu(), host + host)
+
+
+def _results(outcome: Outcome) -> dict[str, Tensor]:
+    grads = outcome.grads if isinstance(outcome.grads, list) else []
+    return {
+        **{f"output {at}": output for at, output in enumerate(outcome.outputs)},
+        **{f"the gradient of input {at}": grad for at, grad in enumerate(grads) if grad is not None},
+    }
+
+
+def _digest(outcome: Outcome) -> str:
+    return digest(_results(outcome).values())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import re
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Literal
@@ -11,9 +12,10 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from opcheck.backends.base import Refusal
+from opcheck.backends.base import Outcome, Refusal
 from opcheck.backends.faults import reason_of
 from opcheck.core.case import Case, TensorSpec
+from opcheck.core.layouts import PADDING
 from opcheck.report.model import BackendInfo
 
 Phase = Literal["forward", "backward"]
@@ -22,7 +24,8 @@ Phase = Literal["forward", "backward"]
 _NO_KERNEL = re.compile(
     r"not implemented for '|is not currently (implemented|supported)|derivative for .* is not implemented"
     r"|Unsupported dtype|Low precision dtypes not supported|does not have a deterministic implementation"
-    r"|(doesn't|does not) support (float64|bf16|bfloat16|half)|don't support automatic differentiation",
+    r"|(doesn't|does not) support (float64|bf16|bfloat16|half)"
+    r"|(don't|does not) support automatic differentiation",
     re.IGNORECASE,
 )
 
@@ -43,6 +46,13 @@ class Device:
     def reformat(self, tensor: Tensor, spec: TensorSpec, notes: list[str]) -> Tensor:
         """Put an uploaded tensor into the device's own storage format."""
         return tensor
+
+    def blank(self, like: Tensor) -> Tensor:
+        """A tensor to give as `out=`."""
+        return self.upload(torch.full(like.shape, PADDING, dtype=like.dtype))
+
+    def repeat(self, outcome: Outcome, again: Callable[[], Outcome]) -> None:
+        """Fill in `outcome.alternatives`, if results may lie in memory that held a right answer before."""
 
     def running(self, case: Case, phase: Phase) -> AbstractContextManager[None]:
         """Surrounds the operator. On leaving, its work is done and its errors have been raised."""

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import importlib
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -13,34 +12,33 @@ from torch import Tensor
 
 from opcheck.backends.base import Refusal
 from opcheck.backends.devices.accelerator import Accelerator
-from opcheck.backends.devices.host import Phase
-from opcheck.backends.devices.npu_fallback import refusing_fallback
-from opcheck.backends.faults import CANN_BAD_ARGUMENT, CANN_FAULT
-from opcheck.backends.options import Option
+from opcheck.backends.devices.npu_errors import interpret, stops_the_queue, why_not_imported
+from opcheck.backends.options import Option, read_options
 from opcheck.backends.process import expose_npu_fallback
 from opcheck.core.case import Case, Constant, TensorSpec
-from opcheck.errors import BackendUnavailable, describe
+from opcheck.core.layouts import NPU_BASE_FORMAT, needs_internal_formats
+from opcheck.errors import BackendUnavailable, UsageError
 from opcheck.report.model import BackendInfo
 
-#: Each internal storage format, with the base format that it is a tiling of.
-_BASE_OF = {3: 0, 4: 0, **dict.fromkeys((29, 50, 51, 52, 53, 54), 2), 27: 30, 32: 30, 33: 30}
 #: Chips below this SoC version predate the A2, and may compute float32 in float16.
 _FIRST_A2 = 220
-
-_FALLBACK = re.compile("TORCH_NPU_FALLBACK_CPU_DISABLE")
-_MEMORY = re.compile(r"NPU out of memory|EL0004|\b207001\b")
-_UNSUPPORTED = re.compile(r"not implemented for DT_|EZ3002|ERR0[01]007|not in libopapi\.so|unsupported cast")
-_QUEUED = re.compile("The Inner error is reported as above")
+#: The 310B has later numbers, and allows internal formats by default as the older chips do.
+_310B = range(240, 250)
 
 
 class Npu(Accelerator):
+    def __init__(self, kind: str, index: int, options: Mapping[str, str]) -> None:
+        self._call_is_valid = True
+        self._formats = _read_formats(options.get("internal_formats", "auto"))
+        super().__init__(kind, index, options)
+
     @staticmethod
     def options_of(kind: str) -> dict[str, Option]:
         return {
             "hf32": False,
             "jit": False,
             "precision_mode": "must_keep_origin_dtype",
-            "internal_formats": True,
+            "internal_formats": "auto",
             "deterministic": False,
         }
 
@@ -49,7 +47,7 @@ class Npu(Accelerator):
         try:
             self.torch_npu: Any = importlib.import_module("torch_npu")
         except Exception as error:
-            raise _why_not_imported(error) from error
+            raise why_not_imported(error) from error
         self.versions["torch_npu"] = str(getattr(self.torch_npu, "__version__", "unknown"))
 
     def _absent(self) -> BackendUnavailable:
@@ -73,16 +71,27 @@ class Npu(Accelerator):
         # From the A2 on this is the default already.
         if soc < _FIRST_A2 or options["precision_mode"] != self.options_of("npu")["precision_mode"]:
             npu.set_option({"ACL_PRECISION_MODE": options["precision_mode"]})
-        try:
-            npu.config.allow_internal_format = options["internal_formats"]
-        except RuntimeError:
-            # The 950 refuses the switch. Each cast is read back, so nothing rests on it.
-            options["internal_formats"] = False
+        self._formats_by_default = soc < _FIRST_A2 or soc in _310B
+        options["internal_formats"] = self._formats if self._allow_formats(True) else False
         self.has_non_finite = bool(utils.is_support_inf_nan())
         self._has_bfloat16 = bool(npu.is_bf16_supported())
         self.versions["soc"] = str(soc)
         with suppress(Exception):
             self.versions["cann"] = str(self.torch_npu.utils.get_cann_version() or "unknown")
+        self._start_compiler()
+
+    def _allow_formats(self, allowed: bool) -> bool:
+        """Returns what took effect: the 950 refuses the switch, with no more than a warning."""
+        with suppress(RuntimeError):
+            self.module.config.allow_internal_format = allowed
+        return bool(self.torch_npu._C._npu_getOption("ALLOW_INTERNAL_FORMAT") == b"enable")
+
+    def _start_compiler(self) -> None:
+        """The first legacy kernel starts CANN's compiler, which can take longer than a call may."""
+        # Where legacy kernels are off or do not work, the cases that need one will say so.
+        with suppress(Exception):
+            self.torch_npu.npu_slice(self.upload(torch.ones(2)), [0], [1])
+            self.synchronize()
 
     def describe(self, name: str) -> BackendInfo:
         info = super().describe(name)
@@ -92,6 +101,12 @@ class Npu(Accelerator):
         return info
 
     def admit(self, case: Case) -> None:
+        self._call_is_valid = not case.raises
+        # With internal formats allowed, convolutions take the legacy kernels whatever their inputs are.
+        needed = needs_internal_formats(case)
+        self._allow_formats(
+            needed or self._formats_by_default if self._formats == "auto" else bool(self._formats)
+        )
         asked = {arg.name for arg in (*case.args, *case.kwargs.values()) if isinstance(arg, Constant)}
         dtypes = asked | {tensor.dtype for _, tensor in case.inputs}
         if "bfloat16" in dtypes and not self._has_bfloat16:
@@ -109,13 +124,15 @@ class Npu(Accelerator):
         try:
             tensor = cast(tensor, wanted)
         except RuntimeError as error:
-            if "unsupported cast" not in str(error) or wanted not in _BASE_OF:
+            if "unsupported cast" not in str(error) or wanted not in NPU_BASE_FORMAT:
                 raise
-            tensor = cast(cast(tensor, _BASE_OF[wanted]), wanted)
+            tensor = cast(cast(tensor, NPU_BASE_FORMAT[wanted]), wanted)
         # A cast that is not allowed gives the base format, with one warning for the whole process.
         got = int(self.torch_npu.get_npu_format(tensor))
         if got != wanted:
-            cannot_apply = wanted not in _BASE_OF or (_BASE_OF[wanted] == 2 and tensor.dim() < 2)
+            cannot_apply = wanted not in NPU_BASE_FORMAT or (
+                NPU_BASE_FORMAT[wanted] == 2 and tensor.dim() < 2
+            )
             if not cannot_apply:
                 raise Refusal("unsupported", f"a cast to NPU format {wanted} gave format {got}")
             note = f"NPU format {wanted} is stored as format {got} at rank {tensor.dim()}"
@@ -123,63 +140,20 @@ class Npu(Accelerator):
                 notes.append(note)
         return tensor
 
-    @contextmanager
-    def running(self, case: Case, phase: Phase) -> Iterator[None]:
-        with refusing_fallback(case.function, phase), super().running(case, phase):
-            yield
-
     def may_lack_derivative(self, case: Case) -> bool:
         return case.function.startswith(("torch_npu.", "torch.ops.npu."))
 
     def _interpret(self, error: Exception) -> Refusal:
-        """The order matters: one message may carry the markers of several classes."""
-        text = str(error)
-        # After a queued failure the queue drops work without raising, so later outputs are garbage.
-        self.spent = self.spent or bool(_QUEUED.search(text) or CANN_FAULT.search(text))
-        reason = _summary(error)
-        if _FALLBACK.search(text):
-            return Refusal("fallback", reason)
-        if isinstance(error, torch.OutOfMemoryError) or _MEMORY.search(text):
-            return Refusal("error", f"out of device memory: {reason}")
-        if _UNSUPPORTED.search(text):
-            return Refusal("unsupported", reason)
-        for meaning, marker in (
-            ("bad argument", CANN_BAD_ARGUMENT),
-            ("device fault", CANN_FAULT),
-            ("queued", _QUEUED),
-        ):
-            if marker.search(text):
-                return Refusal("error", f"{meaning}: {reason}")
-        return Refusal(super()._interpret(error).status, reason)
+        self.spent = self.spent or stops_the_queue(error)
+        return interpret(error, self._call_is_valid)
 
 
-def _summary(error: Exception) -> str:
-    """CANN stamps its messages with the time and the process, which would split one fault into many."""
-    stamps = r"\[ERROR\] \d{4}-\d\d-\d\d-[\d:.]+ \(PID:[^)]*\)|\[PID: ?\d+\] \d{4}-\d\d-\d\d-[\d:.]+"
-    return re.sub(stamps + " ?", "", describe(error, 2000))[:600]
-
-
-def _why_not_imported(error: BaseException) -> BackendUnavailable:
-    causes: list[BaseException] = [error]
-    while (cause := causes[-1].__cause__) is not None and cause not in causes:
-        causes.append(cause)
-    text = " ".join(map(str, causes))
-    release = torch.__version__.partition("+")[0]
-    matching = (
-        f"install the torch_npu release that matches torch {release} (pip install 'torch-npu=={release}.*')"
-    )
-    if isinstance(error, ModuleNotFoundError) and error.name == "torch_npu":
-        return BackendUnavailable(
-            "torch_npu is not installed", f"on a machine with an Ascend NPU, {matching}"
-        )
-    if library := re.search(r"lib(hccl|ascend\w*|acl\w*)\.so", text):
-        return BackendUnavailable(
-            f"torch_npu cannot load CANN's {library[0]}",
-            "install CANN and source its set_env.sh, usually /usr/local/Ascend/ascend-toolkit/set_env.sh",
-        )
-    if "Two accelerators" in text:
-        return BackendUnavailable(
-            f"torch_npu does not load beside another accelerator, and torch {torch.__version__} has one",
-            f"install the CPU build of torch {release}",
-        )
-    return BackendUnavailable(f"torch_npu does not load ({describe(causes[-1], 300)})", matching)
+def _read_formats(text: str) -> Option:
+    if str(text).strip().lower() == "auto":
+        return "auto"
+    try:
+        return read_options({"switch": False}, {"switch": text})["switch"]
+    except UsageError:
+        raise UsageError(
+            f"backend option internal_formats must be auto, true or false, not {text!r}"
+        ) from None

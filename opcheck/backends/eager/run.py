@@ -17,14 +17,15 @@ from opcheck.backends.devices.host import HOST, Device
 from opcheck.backends.eager.memory import Ownership, Slot, find_reused, find_shared, find_views
 from opcheck.cases.data.tensors import lay_out, named, read_back
 from opcheck.core.call import as_function, call_module, construct, flatten, invoke, makes_module
-from opcheck.core.layouts import PADDING
 from opcheck.errors import CannotJudge
 
 
 def run_eager(call: Call, function: Callable[..., Any], device: Device = HOST) -> Outcome:
     """Run `function` on fresh copies of the call's tensors, or raise `Refusal`."""
     with _refusing(call, device):
-        return _Execution(call, device).outcome(function)
+        outcome = _Execution(call, device).outcome(function)
+        _repeat(call, function, device, outcome)
+        return outcome
 
 
 def run_watched(call: Call, function: Callable[..., Any], device: Device = HOST) -> Outcome:
@@ -42,6 +43,7 @@ def run_watched(call: Call, function: Callable[..., Any], device: Device = HOST)
         ownership = Ownership(run.results.values())
         size = sum(t.numel() * t.element_size() for t in (*run.tensors, *run.results.values()))
         del run
+        _repeat(call, function, device, outcome)
         if ownership.may_be_kept() and not device.spent:
             again = call if isinstance(outcome.grads, list) else replace(call, cotangents=None)
             # A write of the same numbers would not show. Halving keeps signs, orders and most domains.
@@ -61,6 +63,12 @@ def run_watched(call: Call, function: Callable[..., Any], device: Device = HOST)
 
             outcome.reused = find_reused(results, device.download, size)
         return outcome
+
+
+def _repeat(call: Call, function: Callable[..., Any], device: Device, outcome: Outcome) -> None:
+    again = replace(call, cotangents=None) if isinstance(outcome.grads, Refusal) else call
+    if not device.spent and not call.case.raises:
+        device.repeat(outcome, lambda: _Execution(again, device).outcome(function))
 
 
 @contextmanager
@@ -131,7 +139,7 @@ class _Execution:
         targets = self.tensors[: len(case.targets)]
         history = [target.grad_fn for target in targets] if targets else []
         if case.form == "out":
-            targets = [device.upload(torch.full(t.shape, PADDING, dtype=t.dtype)) for t in self.call.out]
+            targets = list(map(device.blank, self.call.out))
             extra["out"] = targets[0] if len(targets) == 1 else tuple(targets)
         with device.running(case, "forward"):
             returned = invoke(case, function, self.tensors, **extra)

@@ -9,7 +9,7 @@ from opcheck.backends.scripts.call import ScriptCall, ScriptPart
 from opcheck.backends.scripts.literals import Code, arguments, literal
 from opcheck.backends.scripts.steps import call_expression, operator_imports, seed_backward, take_outputs
 from opcheck.core.case import TensorSpec
-from opcheck.core.layouts import PADDING, placement, stored_shape
+from opcheck.core.layouts import PADDING, needs_internal_formats, placement, stored_shape
 
 
 def device_script(call: ScriptCall) -> ScriptPart:
@@ -88,7 +88,8 @@ def _settings(call: ScriptCall, imports: list[str]) -> list[str]:
         lines += [f"torch.npu.conv.allow_hf32 = torch.npu.matmul.allow_hf32 = {options['hf32']}"]
         lines += [f"torch.npu.set_compile_mode(jit_compile={options['jit']})"]
         lines += [f'torch.npu.set_option({{"ACL_PRECISION_MODE": {options["precision_mode"]}}})']
-        if options["internal_formats"] == "True":
+        formats = call.backend.options["internal_formats"]
+        if needs_internal_formats(call.case) if formats == "auto" else formats:
             lines.append("torch.npu.config.allow_internal_format = True")
     elif "reduced_precision_reduction" in options:
         reduced = options["reduced_precision_reduction"]

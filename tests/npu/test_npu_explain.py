@@ -2,7 +2,7 @@ import runpy
 
 import pytest
 from exported_cases import F, judged, noise, written
-from on_npu_double import on_double
+from on_npu import configure, on_npu
 
 from opcheck.backends.registry import open_backend
 from opcheck.core.settings import Settings
@@ -12,10 +12,8 @@ from opcheck.explain.script import write_script
 from opcheck.explain.shrink import Shrinker
 
 
-@on_double(faults={"silu": "format"})
+@on_npu(Swish="wrong")
 def test_the_script_keeps_the_format_that_the_fault_needs(tmp_path):
-    import torch_npu
-
     case, backend = written(f"{F}.silu", noise(2, 3, 4, 5, npu_format=29)), open_backend("npu", {})
     shrinker = Shrinker(case, judged(case, backend).checks[0], lambda smaller: judged(smaller, backend), 600)
     shrinker.shrink(lambda frozen: facts.input_values(frozen, 0))
@@ -28,4 +26,4 @@ def test_the_script_keeps_the_format_that_the_fault_needs(tmp_path):
         with pytest.raises(SystemExit) as end:
             runpy.run_path(str(tmp_path / "script.py"))
         assert end.value.code == code
-        torch_npu.state.chip.faults.clear()
+        configure(Swish="")
