@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 OPCHECK := $(BIN)/opcheck
 READY := $(VENV)/.installed
 
-.PHONY: run install test test-oldest lint
+.PHONY: run install test test-oldest lint npu-stand-in
 
 # A finding is what opcheck is for, so it does not fail make. Anything else that goes wrong does.
 run: $(READY)
@@ -17,6 +17,10 @@ install: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest -q -n 2 $(PYTEST_FLAGS)
+
+# The real torch_npu wheel, on stand-ins for CANN. Without it the tests of the npu backend skip.
+npu-stand-in: $(READY)
+	$(BIN)/python tests/cann/build.py > /dev/null
 
 # The oldest Python and torch that pyproject.toml admits, in an environment of their own.
 test-oldest:

@@ -13,6 +13,13 @@ Tensor *aclCreateTensor(const int64_t *sizes, uint64_t rank, int dtype, const in
     return tensor;
 }
 
+/* A kernel such as nonzero would have shrunk its output. torch_npu frees the copy. */
+int aclGetViewShape(const Tensor *tensor, int64_t **sizes, uint64_t *rank) {
+    *sizes = memcpy(malloc(sizeof tensor->sizes), tensor->sizes, sizeof tensor->sizes);
+    *rank = tensor->rank;
+    return 0;
+}
+
 double *aclCreateScalar(const void *value, int dtype) {
     double *scalar = malloc(sizeof *scalar);
     *scalar = load(value, dtype);
