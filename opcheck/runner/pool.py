@@ -42,6 +42,7 @@ class Pool:
     def verdicts(self, open_lane: Callable[[int], Lane], lanes: int) -> Generator[list[Verdict], None, None]:
         """Yields at least a few times a second, if need be with nothing, so that progress can be shown."""
         count = min(lanes, len(self._huge) + len(self._small))
+        machine.allow_many_files()
         threads = [
             threading.Thread(target=self._drive, args=(open_lane, n), daemon=True) for n in range(count)
         ]

@@ -1,12 +1,17 @@
 """A kernel that takes its process down costs its own case, and no other."""
 
+import os
 import signal
 import sys
 
 import pytest
 from runner.runner_harness import is_running, spawn, wait_for, write_kernels, write_spec
 
+from opcheck.cases.expand.specs import expand
+from opcheck.core.settings import Settings
+from opcheck.runner.session import Session
 from opcheck.runner.workers import machine
+from opcheck.spec.load import load_file
 
 
 def test_each_way_of_dying_costs_exactly_its_case(run, tmp_path):
@@ -73,6 +78,20 @@ def test_damage_left_by_one_case_does_not_cost_a_later_one_its_verdict(run, tmp_
     assert "SIGABRT" in done.by_size()[3]["notes"][-1]
     assert "damaged memory" in done.err and done.code == 0
     assert run(tmp_path / "spec.yaml", "--backend", kernels, "--strict").code == 1
+
+
+def test_a_backend_that_dies_between_two_cases_is_replaced_and_told_of(site, tmp_path, monkeypatch):
+    monkeypatch.setattr("opcheck.runner.session.LocalSite", lambda: site)
+    kernels = write_kernels(tmp_path, "(HERE / 'pid').write_text(str(os.getpid()))")
+    (case,) = expand(load_file(write_spec(tmp_path, [1]))[0])
+    with Session(["cpu", str(kernels)], {}, Settings()) as session:
+        session.judge(case)
+        pid = int((tmp_path / "pid").read_text())
+        os.kill(pid, signal.SIGABRT)
+        wait_for(lambda: not is_running(pid))
+        cpu, replaced = session.judge(case)
+    assert (cpu.status, cpu.notes, replaced.status) == ("pass", [], "pass")
+    assert "SIGABRT" in replaced.notes[-1]
 
 
 def test_a_crash_after_the_kernel_has_returned_is_still_the_kernels(run, tmp_path):

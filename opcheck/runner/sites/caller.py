@@ -21,7 +21,17 @@ from opcheck.runner.workers.crew import Crew
 from opcheck.runner.workers.forkserver import ForkServer
 from opcheck.runner.workers.lane import LocalLane
 from opcheck.runner.workers.process import Cancelled, Limits, ask
-from opcheck.runner.workers.protocol import Job, Judge, Setup, Step, Target, Task, decode_result, pack
+from opcheck.runner.workers.protocol import (
+    Job,
+    Judge,
+    Setup,
+    Step,
+    Target,
+    Task,
+    decode_result,
+    pack,
+    socket_pair,
+)
 
 
 class CallerSite(Crew):
@@ -77,10 +87,7 @@ class CallerSite(Crew):
     ) -> Generator[list[bytes], None, None]:
         if self._backend.spent:
             raise Cancelled
-        self._near_end, far_end = socket.socketpair()
-        # The caller may have set a default timeout, which makes new sockets non-blocking.
-        for end in (self._near_end, far_end):
-            end.setblocking(True)
+        self._near_end, far_end = socket_pair()
         self._far_ends.put(far_end)
         with self._near_end:
             try:

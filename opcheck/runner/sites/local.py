@@ -15,8 +15,8 @@ from opcheck.runner.workers.protocol import Setup
 
 T = TypeVar("T")
 
-#: A generous guess at the memory of a judge and its backends that run ordinary cases.
-_WORKER_BYTES = 1 << 30
+#: A generous guess at the memory of a judge, or of a backend's process, on ordinary cases.
+_PROCESS_BYTES = 1 << 29
 #: Each worker holds a context on its accelerator, which takes memory there.
 _WORKERS_PER_DEVICE = 4
 _ACCELERATORS = ("npu", "cuda", "xpu", "mps")
@@ -53,7 +53,7 @@ class LocalSite:
 
     def default_lanes(self, setup: Setup) -> int:
         """A lane for each core, as memory allows, and at least one for each device."""
-        count = min(machine.cores(), machine.free_memory() // _WORKER_BYTES)
+        count = min(machine.cores(), machine.free_memory() // _PROCESS_BYTES // (1 + len(setup.targets)))
         for target in setup.targets:
             if target.name.partition(":")[0] in _ACCELERATORS:
                 count = min(count, _WORKERS_PER_DEVICE * len(target.devices))

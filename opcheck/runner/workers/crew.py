@@ -18,7 +18,7 @@ class Crew:
         #: One for torch's references, and one for each of the user's modules that holds a reference.
         self._judges: dict[Modules, Process] = {}
         self._backends: dict[int, Process] = {}
-        self._code: list[CodeFile] = []
+        self._code: set[CodeFile] = set()
 
     def judge(
         self, request: Judge, device: int, limit: Callable[[Step], Limits]
@@ -61,11 +61,9 @@ class Crew:
             self.dismiss(step.target)
             raise lost
 
-    def new_code(self) -> tuple[CodeFile, ...]:
-        """The files that its processes have loaded since this was last asked."""
-        found = tuple(self._code)
-        self._code.clear()
-        return found
+    def code(self) -> tuple[CodeFile, ...]:
+        """The files that its processes have loaded so far."""
+        return tuple(self._code)
 
     def dismiss(self, target: int) -> None:
         if target in self._backends:
@@ -85,4 +83,4 @@ class Crew:
                 devices = setup.targets[target].devices
                 process = self._backends[target] = Process(self.server, self.cancel, self._code)
                 process.send(Serve(devices[device % len(devices)], setup.options, setup.modules))
-        return [self._backends[target].socket for target in targets]
+        return [self._backends[target].descriptor for target in targets]

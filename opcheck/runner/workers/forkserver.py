@@ -23,7 +23,7 @@ import threading
 from collections.abc import Sequence
 
 from opcheck.errors import BackendUnavailable
-from opcheck.runner.workers.protocol import scratch_file
+from opcheck.runner.workers.protocol import scratch_file, socket_pair
 
 _MESSAGE = struct.Struct("qq")
 _FORK, _POLL, _END = range(3)
@@ -91,7 +91,7 @@ class ForkServer:
                 os.close(self._output)
 
     def _start(self) -> None:
-        self._socket, theirs = socket.socketpair()
+        self._socket, theirs = socket_pair()
         self._ready = False
         with theirs:
             self._process = subprocess.Popen(

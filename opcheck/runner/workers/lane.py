@@ -132,7 +132,7 @@ class LocalLane:
         with contextlib.closing(stream):
             for lines in stream:
                 first, *others = (_verdict(next(waiting), line, attempt.after) for line in lines)
-                yield [first._replace(code=self._crew.new_code()), *others]
+                yield [first._replace(code=self._crew.code()), *others]
 
     def _prepares(self, attempt: _Attempt) -> bool:
         targets = self._setup.targets
@@ -195,7 +195,7 @@ class LocalLane:
         result = unjudged(task.cases()[job.position], target.name, status, reason, died.log or None)
         if len(target.devices) > 1:
             result.notes = [*result.notes, f"ran on {target.devices[self._device % len(target.devices)]}"]
-        return Verdict(job, status, encode(result), code=self._crew.new_code())
+        return Verdict(job, status, encode(result), code=self._crew.code())
 
 
 def _after_prepare(attempt: _Attempt, died: Died) -> list[_Attempt]:

@@ -1,10 +1,11 @@
-"""How many cores and how much memory this process may really use. A container has less than its host."""
+"""The cores, memory and files that this process may really use. A container has less than its host."""
 
 from __future__ import annotations
 
 import contextlib
 import math
 import os
+import resource
 from pathlib import Path
 
 import psutil
@@ -50,6 +51,13 @@ def resident_memory(pid: int) -> int:
         return psutil.Process(pid).memory_info().rss
     except psutil.Error:
         return 0
+
+
+def allow_many_files() -> None:
+    """Each process takes six descriptors to watch, so many workers pass the usual limit of 1,024."""
+    with contextlib.suppress(OSError, ValueError):
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _table(path: Path) -> dict[str, int]:

@@ -16,14 +16,23 @@ import time
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from multiprocessing.reduction import send_handle
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import opcheck
 from opcheck.runner.workers import machine
 from opcheck.runner.workers.forkserver import ForkServer
 from opcheck.runner.workers.imports import CodeFile
-from opcheck.runner.workers.protocol import Ask, Judge, Mark, Phase, Raised, Serve, Step, scratch_file
+from opcheck.runner.workers.protocol import (
+    Ask,
+    Judge,
+    Mark,
+    Phase,
+    Raised,
+    Serve,
+    Step,
+    scratch_file,
+    socket_pair,
+)
 
 T = TypeVar("T")
 #: "killed" is from outside, mostly for want of memory; "greed" is for a step that took too much of it.
@@ -88,13 +97,13 @@ class Process:
     """The files of code that the worker says it has loaded are added to `code`."""
 
     def __init__(
-        self, server: ForkServer, cancel: threading.Event | None = None, code: list[CodeFile] | None = None
+        self, server: ForkServer, cancel: threading.Event | None = None, code: set[CodeFile] | None = None
     ) -> None:
         self._server, self._cancel = server, cancel or threading.Event()
-        self._loaded = [] if code is None else code
+        self._loaded = set() if code is None else code
         self.is_fresh, self._is_backend = True, False
-        ours, theirs = socket.socketpair()
-        self._requests = Connection(ours.detach())
+        self._socket, theirs = socket_pair()
+        self._requests = Connection(os.dup(self._socket.fileno()))
         self._results, results = os.pipe()
         self._output, output = os.pipe()
         mark = scratch_file()
@@ -123,7 +132,7 @@ class Process:
         return self._mark.read()
 
     @property
-    def socket(self) -> int:
+    def descriptor(self) -> int:
         return self._requests.fileno()
 
     def send(self, request: Judge | Serve | Ask, descriptors: Sequence[int] = ()) -> None:
@@ -131,7 +140,7 @@ class Process:
         with contextlib.suppress(OSError):  # A dead worker is noticed by `watch`.
             self._requests.send(request)
             for descriptor in descriptors:
-                send_handle(self._requests, descriptor, self._pid or 0)
+                socket.send_fds(self._socket, [b"."], [descriptor])
 
     def watch(
         self, limit: Callable[[Step], Limits], backends: Mapping[int, Process]
@@ -142,7 +151,7 @@ class Process:
         """
         outputs = {process._output: process for process in (self, *backends.values())}
         poller = select.poll()
-        poller.register(self.socket, select.POLLIN)
+        poller.register(self.descriptor, select.POLLIN)
         for descriptor, process in outputs.items():
             poller.register(descriptor, select.POLLIN)
             process._log = b""
@@ -153,7 +162,7 @@ class Process:
                 if outputs[descriptor]._read_log() == b"":
                     poller.unregister(descriptor)
             reply, now = None, time.monotonic()
-            if self.socket in ready:
+            if self.descriptor in ready:
                 try:
                     reply = self._requests.recv()
                 except Exception:  # The end of the stream, or what a damaged worker wrote into it.
@@ -171,7 +180,7 @@ class Process:
                 raise Cancelled
             if isinstance(reply, _Stopped):
                 raise reply.culprit.died(self.step, reply.kind, reply.reason)
-            if self.socket in ready:
+            if self.descriptor in ready:
                 return reply
 
     def died(self, step: Step, kind: Kind = "crash", reason: str | None = None) -> Died:
@@ -192,6 +201,7 @@ class Process:
         if not self._requests.closed:
             self._end()
             self._requests.close()
+            self._socket.close()
             self._mark.close()
             for descriptor in (self._results, self._output, self._spool):
                 os.close(descriptor)
@@ -251,7 +261,7 @@ class Process:
         for line in lines:
             if line.startswith(b"["):
                 with contextlib.suppress(ValueError, TypeError):
-                    self._loaded.append(CodeFile(*json.loads(line)))
+                    self._loaded.add(CodeFile(*json.loads(line)))
         return [line for line in lines if not line.startswith(b"[")]
 
 

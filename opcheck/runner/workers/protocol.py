@@ -5,6 +5,7 @@ from __future__ import annotations
 import mmap
 import os
 import pickle
+import socket
 import struct
 import tempfile
 import zlib
@@ -84,7 +85,7 @@ class Verdict(NamedTuple):
     line: bytes
     #: Something that the user must be told besides.
     warning: str | None = None
-    #: The user's files that it and later verdicts rest on, but for those that came with earlier ones.
+    #: The user's files that it rests on. Of verdicts that come together, only the first has them.
     code: tuple[CodeFile, ...] = ()
 
 
@@ -188,6 +189,14 @@ class Step(NamedTuple):
     @property
     def awaits_backend(self) -> bool:
         return self.phase in (Phase.OPEN, Phase.PREPARE, Phase.BACKEND)
+
+
+def socket_pair() -> tuple[socket.socket, socket.socket]:
+    """Both ends block, though the caller may have set a default timeout for new sockets."""
+    near, far = socket.socketpair()
+    for end in (near, far):
+        end.setblocking(True)
+    return near, far
 
 
 def scratch_file() -> int:

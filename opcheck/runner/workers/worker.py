@@ -12,10 +12,10 @@ import json
 import os
 import resource
 import signal
+import socket
 import sys
 import traceback
 from multiprocessing.connection import Connection
-from multiprocessing.reduction import recv_handle
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -106,9 +106,9 @@ def _judge(request: Judge, connection: Connection, results: int, mark: Mark) -> 
     torch.set_num_threads(1)
     if request.modules:
         _report_imports(results)
-    with open(results, "wb") as file:
+    with open(results, "wb") as file, socket.socket(fileno=os.dup(connection.fileno())) as parent:
         while True:
-            channels = {target: recv_handle(connection) for target in request.task.targets()}
+            channels = {target: socket.recv_fds(parent, 1, 1)[1][0] for target in request.task.targets()}
             reply = judge_task(request, channels, file, mark)
             for descriptor in channels.values():
                 os.close(descriptor)
