@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 import torch
-from runner.runner_harness import write_spec
+from runner.runner_harness import write_kernels, write_spec
 
 from opcheck.backends.base import Backend, Call, Outcome, Refusal
 from opcheck.cases.data.tensors import digest
@@ -53,6 +53,16 @@ def test_no_file_of_kernels_changes_the_reference_or_another_backend(run, tmp_pa
     assert [result["status"] for result in meddlers] == ["mismatch"] * len(MEDDLING)
     assert switches["status"] == honest["status"] == "pass"
     assert run(tmp_path / "s.yaml", *backends[-2:]).results == [honest, cpu]
+
+
+def test_what_one_call_leaves_switched_does_not_reach_the_next_case(run, tmp_path):
+    body = f"""
+    if n == 1: {SWITCHES}; return -x
+    assert (torch.get_default_dtype(), torch.get_num_threads()) == (torch.float32, 1)
+    assert not torch.is_autocast_enabled("cpu")
+    """
+    done = run(write_spec(tmp_path, [1, 2]), "--backend", write_kernels(tmp_path, body))
+    assert done.statuses() == {1: "pass", 2: "pass"}
 
 
 def test_a_plug_in_reaches_neither_the_reference_nor_the_judges_tensors(run, tmp_path):

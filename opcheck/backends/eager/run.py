@@ -74,19 +74,29 @@ def _repeat(call: Call, function: Callable[..., Any], device: Device, outcome: O
 @contextmanager
 def restoring_switches() -> Iterator[None]:
     """What a kernel leaves switched would otherwise decide the verdicts of the cases after it."""
-    dtype, grad, flushing = torch.get_default_dtype(), torch.is_grad_enabled(), _flushes_subnormals()
+    before = [read() for read, _ in _SWITCHES]
     try:
         yield
     finally:
-        torch.set_grad_enabled(grad)
-        if torch.get_default_dtype() is not dtype:
-            torch.set_default_dtype(dtype)
-        if _flushes_subnormals() != flushing:
-            torch.set_flush_denormal(flushing)
+        for (read, write), value in zip(_SWITCHES, before, strict=True):
+            if read() != value:
+                write(value)
 
 
 def _flushes_subnormals() -> bool:
     return sys.float_info.min / 2 == 0
+
+
+_SWITCHES: tuple[tuple[Callable[[], Any], Callable[[Any], object]], ...] = (
+    (torch.is_grad_enabled, torch.set_grad_enabled),
+    (torch.get_default_dtype, torch.set_default_dtype),
+    (torch.get_num_threads, torch.set_num_threads),
+    (_flushes_subnormals, torch.set_flush_denormal),
+    *(
+        (partial(torch.is_autocast_enabled, kind), partial(torch.set_autocast_enabled, kind))
+        for kind in ("cpu", "cuda")
+    ),
+)
 
 
 @contextmanager
