@@ -145,9 +145,9 @@ def _count(tally, worked, dtype, ordinary):
         tally.widths.append(radius / (standard(dtype).rtol * np.median(sizes[counted])))
 
 
-def cases_of(spec):
+def cases_of(spec, level="standard"):
     """A reference stands in for an operator that torch lacks, and only out of place."""
-    cases = (without_formats(case) for case in expand(spec) if not case.raises and not isinstance(case, Unfit))
+    cases = (without_formats(c) for c in expand(spec, level) if not c.raises and not isinstance(c, Unfit))
     return list({c.id: replace(c, form="plain") if c.reference else c for c in cases}.values())
 
 

@@ -1,10 +1,13 @@
 """Judges one written case in this process."""
 
+import torch
+
 from opcheck.backends.kernels import KernelBackend
 from opcheck.backends.registry import open_backend
 from opcheck.cases.expand.specs import expand
 from opcheck.core.settings import Settings
 from opcheck.judge.trial import Trial
+from opcheck.oracle.rules import RULES
 from opcheck.spec.load import parse_spec
 
 NAN, INF = float("nan"), float("inf")
@@ -17,10 +20,10 @@ def case_of(op, *args, dtype="float32", grad=False, spec=None, **kwargs):
     return case
 
 
-def judge(case, kernel=None, **settings):
+def judge(case, kernel=None, rules=RULES, **settings):
     """On `kernel`, or with none on the cpu backend."""
     backend = KernelBackend("mine", {case.function: kernel}) if kernel else open_backend("cpu", {})
-    return Trial(case, Settings(**settings)).judge(backend)
+    return Trial(case, Settings(**settings), rules=rules).judge(backend)
 
 
 def check(result, name="output"):
@@ -33,3 +36,17 @@ def values(*numbers, **more):
 
 def uniform(shape, low, high, **more):
     return {"shape": shape, "uniform": [low, high], **more}
+
+
+def with_backward(forward, backward):
+    class Kernel(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return forward(x)
+
+        @staticmethod
+        def backward(ctx, grad):
+            return backward(*ctx.saved_tensors, grad)
+
+    return Kernel.apply

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from judging import INF, NAN, case_of, check, judge, uniform, values
 
-from opcheck.judge import reference
+from opcheck.oracle import oracle
 
 
 def off_by(op, share):
@@ -64,11 +64,11 @@ def test_flags_and_specs_replace_the_first_two_terms():
 @pytest.mark.parametrize(
     ("op", "args"), [("torch.sin", [values(1e6, 3e7)]), ("torch.remainder", [values(3e9), values(7.0)])]
 )
-def test_spread_does_not_let_zeros_pass(op, args):
+def test_conditioning_does_not_let_zeros_pass(op, args):
     assert judge(case_of(op, *args), lambda x, *_: torch.zeros_like(x)).status == "mismatch"
 
 
-def test_spread_does_not_excuse_the_wrong_side_of_a_step():
+def test_conditioning_does_not_excuse_the_wrong_side_of_a_step():
     case = case_of("threshold", values(1.0, 2.0), 1.0, 5.0)
     assert judge(case, lambda x, limit, value: torch.where(x >= limit, x, value)).status == "mismatch"
 
@@ -82,11 +82,6 @@ def test_a_long_sum_may_be_added_in_any_order_but_not_in_half_precision():
     assert judge(half, in_order("float16")).status == "mismatch"
 
 
-def test_an_overflowing_accumulator_leaves_the_element_open():
-    case = case_of("torch.dot", values(3e38, 3e38, -3e38), values(1.0, 1.0, 1.0))
-    assert judge(case, lambda a, b: torch.tensor(-INF)).status == "skipped"
-
-
 def test_infinity_is_the_right_rounding_only_beyond_the_dtype():
     assert judge(case_of("torch.exp", values(12.0), dtype="float16"), torch.exp).status == "pass"
     for number, answer in [(10.0, INF), (12.0, 65504.0), (12.0, -INF)]:
@@ -97,21 +92,6 @@ def test_infinity_is_the_right_rounding_only_beyond_the_dtype():
 def test_a_softmaxs_small_values_are_not_hidden_by_its_large_ones():
     case = case_of("softmax", uniform([8, 200], -6, 6), -1, dtype="float16")
     assert judge(case, lambda x, dim: F.threshold(F.softmax(x, dim), 1e-5, 0.0)).status != "pass"
-
-
-def test_a_masked_nan_may_be_skipped_but_no_other():
-    tensors = [uniform([1, 2, 2], -1, 1), uniform([1, 2, 2], -1, 1), {"values": [[[1.0, 2.0], [NAN, 3.0]]]}]
-    case = case_of("scaled_dot_product_attention", *tensors, is_causal=True)
-
-    def attend(rows):
-        def kernel(q, k, v, **kwargs):
-            y = F.scaled_dot_product_attention(q, k, v.nan_to_num(), **kwargs)
-            y[0, rows, 0] = NAN
-            return y
-
-        return kernel
-
-    assert (judge(case, attend([1])).status, judge(case, attend([])).status) == ("pass", "mismatch")
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
@@ -132,7 +112,7 @@ def test_a_streamed_case_gets_the_verdict_of_a_whole_one(monkeypatch):
 
     case = case_of("silu", uniform([7, 30_000], -9, 9, layout="transposed"), grad=True)
     whole = judge(case, kernel)
-    monkeypatch.setattr(reference, "STREAMED", 1000)
+    monkeypatch.setattr(oracle, "STREAMED", 1000)
     assert judge(case, kernel).checks == whole.checks
     assert (check(whole).worst.index, check(whole, "grad[0]").status) == ([5, 1], "pass")
 

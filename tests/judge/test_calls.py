@@ -5,23 +5,9 @@ import itertools
 import pytest
 import torch
 import torch.nn.functional as F
-from judging import NAN, case_of, check, judge, uniform, values
+from judging import NAN, case_of, check, judge, uniform, values, with_backward
 
 X = uniform([5, 7], -2, 2)
-
-
-def with_backward(forward, backward):
-    class Kernel(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx, x):
-            ctx.save_for_backward(x)
-            return forward(x)
-
-        @staticmethod
-        def backward(ctx, grad):
-            return backward(*ctx.saved_tensors, grad)
-
-    return Kernel.apply
 
 
 @pytest.mark.parametrize(
@@ -156,7 +142,7 @@ class TestTies:
 
     def test_pooling_may_send_the_gradient_to_any_of_equal_elements(self):
         case = case_of("max_pool1d", {"shape": [1, 2, 8], "fill": 1.0}, 2, grad=True)
-        assert judge(case, lambda x, size: x[..., 1::2]).status == "pass"
+        assert judge(case, lambda x, size: x[..., 1::2].clone()).status == "pass"
         assert judge(case, lambda x, size: 2 * x[..., 1::2] - 1).status == "mismatch"
 
 

@@ -124,9 +124,7 @@ def subnormal(tensor: Acceptance) -> Iterator[Array]:
 
         return tensor.varied(("subnormals", by), scale)
 
-    if not any(
-        ((x != 0) & (np.abs(flat(x)) < computed_in(x.dtype).tiny).reshape(x.shape)).any() for x in sources
-    ):
+    if not any((np.abs(flat(x)[flat(x) != 0]) < computed_in(x.dtype).tiny).any() for x in sources):
         return
     zero, half = scaled(0.0), scaled(0.5)
     if zero is not None and half is not None:

@@ -9,11 +9,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 from judging import INF, NAN, case_of, check, judge, values
-from opcheck.judge.arrays import flat
-from opcheck.judge.differentiable import reference_for
-from opcheck.judge.evidence import SHARED
 
-from opcheck.cases.data.tensors import make_inputs
+from opcheck.core.settings import Settings
+from opcheck.judge.trial import SHARED, Trial
+from opcheck.oracle.arrays import flat
 
 on_torch_2_13 = pytest.mark.skipif(not torch.__version__.startswith("2.13"), reason="a defect of torch 2.13")
 LOWEST = -(2**63)
@@ -53,8 +52,8 @@ ELSEWHERE = {
 
 
 def right_answer(case):
-    reference = reference_for(case, make_inputs(case, 0), None)
-    return flat(reference.values["grad[0]" if case.grad else "output"]).tolist()
+    oracle = Trial(case, Settings(sweep_bins=1)).oracle  # A sweep's cotangents are ones.
+    return flat(oracle.values["grad[0]" if case.grad else "output"]).tolist()
 
 
 @pytest.mark.parametrize("name", CPU)

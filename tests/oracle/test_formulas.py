@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from opcheck.judge.arrays import flat
-from opcheck.judge.differentiable import reference_for
-from opcheck.judge.formulas import formula_name
 
-from opcheck.cases.data.tensors import make_inputs
 from opcheck.cases.expand.specs import expand
-from opcheck.judge import definition
+from opcheck.core.settings import Settings
+from opcheck.judge.trial import Trial
+from opcheck.oracle.arrays import flat
+from opcheck.oracle.definitions.evaluate import by_definition
+from opcheck.oracle.definitions.formulas import formula_name
 from opcheck.spec.load import load_specs
 
 SPECS = [spec for spec in load_specs() if spec.template and spec.traits.elementwise and spec.grad]
@@ -30,14 +30,12 @@ def test_value_and_derivative_agree_with_float64(spec):
         if not ordinary or options in seen or not 1 < case.numel < 5000:
             continue
         seen.add(options)
-        reference = reference_for(case, make_inputs(case, 0), 0)
-        if reference.pointwise is None:
+        if (points := Trial(case, Settings()).oracle.pointwise()) is None:
             continue
-        points = reference.pointwise.select(np.arange(min(6, reference.pointwise.size)))
-        for name, tensor in points.reference().items():
-            value_at = definition._evaluator(points, name)
-            for position, expected in enumerate(flat(tensor)):
-                if value_at and (value := value_at(position)) is not None:
-                    assert value == pytest.approx(expected, rel=1e-6, abs=1e-12), (case.id, name)
-                    compared.add(name)
+        points = points.select(np.arange(min(6, points.size)))
+        for name, tensor in points.values.items():
+            defined = by_definition(points, name, np.full(points.size, np.nan))
+            if (known := ~np.isnan(defined)).any():
+                assert defined[known] == pytest.approx(flat(tensor)[known], rel=1e-6, abs=1e-12), case.id
+                compared.add(name)
     assert "output" in compared

@@ -1,4 +1,4 @@
-"""Every built-in spec rejects three wrong backends, and accepts two right ones."""
+"""Every built-in spec accepts two right backends."""
 
 from dataclasses import replace
 
@@ -21,38 +21,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 HIGHER = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.float32: torch.float64}
 
 
-class Tampered(Backend):
-    """torch's own kernel, with its outputs changed afterwards. Remembers whether that made a difference."""
+class Plain(Backend):
+    """torch's own kernel, as another backend."""
 
-    info = BackendInfo("tampered")
-
-    def __init__(self, change):
-        self.change, self.differed = change, False
+    info = BackendInfo("plain")
 
     def run(self, call):
-        outcome = run_eager(call, resolve(call.case.reference or call.case.function))
-        changed = self.change(outcome.outputs, call.tensors)
-        self.differed |= any(
-            a.shape != b.shape or not torch.allclose(a, b, 0, 0, equal_nan=True)
-            for a, b in zip(outcome.outputs, changed, strict=True)
-        )
-        outcome.outputs = changed
-        return outcome
-
-
-def zeros(outputs, inputs):
-    return [torch.zeros_like(output) for output in outputs]
-
-
-def its_input(outputs, inputs):
-    return [inputs[0].to(outputs[0].dtype), *outputs[1:]]
-
-
-def one_corrupted(outputs, inputs):
-    first = outputs[0].contiguous().clone()
-    middle = first.view(-1)[first.numel() // 2 :][:1]
-    middle.copy_(~middle if first.dtype == torch.bool else middle * 3 + 1)
-    return [first, *outputs[1:]]
+        return run_eager(call, resolve(call.case.reference or call.case.function))
 
 
 class Promoted(Backend):
@@ -85,7 +60,7 @@ def keeps_its_meaning(trial):
         and dtypes == {case.dtype}
         and (case.form, case.init) == ("plain", None)
         and not (case.traits.rounds_scalars or case.traits.dtype_defaults or "dtype" in case.kwargs)
-        and not trial.evidence.reference.updated
+        and not trial.oracle.reference.updated
     )
 
 
@@ -104,24 +79,13 @@ SPECS = [
 
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
 def test_spec(spec):
-    wrong = {change.__name__: Tampered(change) for change in (zeros, its_input, one_corrupted)}
     passed = 0
     for case in cases_of(spec):
         trial = Trial(case, Settings())
-        own = trial.judge(Tampered(lambda outputs, inputs: outputs))
+        own = trial.judge(Plain())
         assert own.status not in FINDINGS, own
-        if own.status != "pass":
-            continue
-        passed += 1
-        if keeps_its_meaning(trial):
+        passed += own.status == "pass"
+        if own.status == "pass" and keeps_its_meaning(trial):
             higher = trial.judge(Promoted())
             assert higher.status not in FINDINGS, higher
-        if case.form == "plain" and case.inputs:
-            wrong = {
-                name: backend
-                for name, backend in wrong.items()
-                if trial.judge(backend).status not in ("mismatch", "imprecise")
-            }
-    if not passed:
-        assert "named tensors" in own.reason
-    assert [name for name, backend in wrong.items() if backend.differed] == []
+    assert passed or "named tensors" in own.reason

@@ -1,0 +1,265 @@
+"""Each rule both ways: an honest kernel that fails without it, and a wrong kernel that still fails with it."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+import torch
+import torch.nn.functional as F
+from judging import INF, NAN, case_of, judge, uniform, values, with_backward
+
+from opcheck.oracle.rules import RULES
+
+WRONG = ("mismatch", "imprecise")
+
+
+class Contest(NamedTuple):
+    case: object
+    honest: object
+    wrong: object
+
+
+def returning(*numbers):
+    return lambda x, *args, **kwargs: torch.tensor(numbers, dtype=x.dtype)
+
+
+def slopes(forward, *numbers):
+    return with_backward(forward, lambda x, grad: grad * torch.tensor(numbers))
+
+
+def in_turn(accumulator):
+    return lambda x: torch.tensor(x.numpy().cumsum(dtype=accumulator)[-1]).to(x.dtype)
+
+
+def attention(probabilities):
+    def kernel(q, k, v):
+        scores = q.float() @ k.float().mT / q.shape[-1] ** 0.5
+        return (scores.softmax(-1).to(probabilities).float() @ v.float()).to(q.dtype)
+
+    return kernel
+
+
+def causal_with_nan_in(rows):
+    def kernel(q, k, v, **kwargs):
+        y = F.scaled_dot_product_attention(q, k, v.nan_to_num(), **kwargs)
+        y[0, rows, 0] = NAN
+        return y
+
+    return kernel
+
+
+def transposed_convolution(spoilt):
+    def kernel(x, weight, stride):
+        y = F.conv_transpose1d(x, weight, stride=stride)
+        y[:, spoilt] = NAN
+        return y
+
+    return kernel
+
+
+def quantised(shift):
+    def kernel(x):
+        scale = x.abs().amax(-1) / 127
+        return (x / scale[:, None] + shift).round().to(torch.int8), scale
+
+    return kernel
+
+
+def resampled(**change):
+    return lambda x, **options: F.interpolate(x.flip(-1), **options | change).flip(-1)
+
+
+def llama_norm(saved):
+    def kernel(x, shape, weight):
+        row = F.rms_norm(x.float(), shape)
+        return ((row + (row.to(saved).float() - row).detach()) * weight.float()).to(x.dtype)
+
+    return kernel
+
+
+HEADS = [uniform([2, 40, 16], -2, 2)] * 3
+CONTESTS = {
+    "random": [
+        Contest(
+            case_of("torch.randint_like", values(*[0] * 9), 1000, dtype="int64"),
+            torch.randint_like,
+            lambda x, high: torch.randint_like(x, high).int(),
+        )
+    ],
+    "no-derivative": [
+        Contest(
+            case_of("torch.sin", values(NAN, 0.0), grad=True),
+            slopes(torch.sin, 0.0, 1.0),
+            slopes(torch.sin, 0.0, -1.0),
+        )
+    ],
+    "torch-rounding": [
+        Contest(
+            case_of("interpolate", uniform([1, 4, 900], -1, 1), size=777, mode="linear"),
+            resampled(),
+            resampled(align_corners=True),
+        )
+    ],
+    "conditioning": [
+        Contest(
+            case_of("torch.exp", uniform([99], 60, 80)),
+            lambda x: (x * 1.4426950408889634).exp2(),
+            lambda x: (x * 1.4427).exp2(),
+        ),
+        Contest(
+            case_of("torch.sin", uniform([99], 100, 200)),
+            lambda x: (x / 6.283185307179586).double().mul(6.283185307179586).sin().float(),
+            lambda x: (x.double() % 6.2832).sin().float() + 1e-3,
+        ),
+    ],
+    "noise": [
+        Contest(
+            case_of("torch.sum", {"shape": [2000], "fill": 0.7}),
+            in_turn("float32"),
+            lambda x: x[1:].sum(),
+        ),
+        Contest(
+            case_of("scaled_dot_product_attention", *HEADS, dtype="bfloat16"),
+            attention(torch.bfloat16),
+            attention(torch.float8_e5m2),
+        ),
+        Contest(
+            case_of("rms_norm", uniform([9, 300], -2, 2), [300], uniform([300], 1, 2), dtype="float16", grad=True),
+            llama_norm(torch.float16),
+            llama_norm(torch.float8_e4m3fn),
+        ),
+        Contest(
+            case_of("elu", uniform([99], -9, -3), dtype="float16", grad=True),
+            with_backward(F.elu, lambda x, grad: grad * (F.elu(x) + 1)),
+            with_backward(F.elu, lambda x, grad: grad * 0),
+        ),
+    ],
+    "rounded-operand": [
+        Contest(
+            case_of("softshrink", values(0.3, 0.31), 0.3, dtype="bfloat16"),
+            lambda x, size: x - torch.tensor([size], dtype=x.dtype),
+            lambda x, size: x - 0.29,
+        )
+    ],
+    "kink": [
+        Contest(
+            case_of("hardswish", values(2.9999998, 2.99), grad=True),
+            slopes(F.hardswish, 1.0, 2.99 / 3 + 0.5),
+            slopes(F.hardswish, 1.0, 1.0),
+        )
+    ],
+    "rounded-integer": [
+        Contest(
+            case_of(
+                "torch_npu.npu_dynamic_quant",
+                {"values": [[127.0, 2.5, 7.25]]},
+                spec={"reference": "opcheck.references.npu_dynamic_quant"},
+            ),
+            quantised(1e-6),
+            quantised(0.3),
+        )
+    ],
+    "competing-zeros": [
+        Contest(
+            case_of("torch.maximum", values(-0.0, 0.0, -0.0), values(0.0, -0.0, -1.0), spec={"exact": True}),
+            returning(0.0, -0.0, -0.0),
+            returning(0.0, -0.0, 0.0),
+        )
+    ],
+    "subnormal": [
+        Contest(case_of("torch.neg", values(1e-40, 2e-38)), returning(0.0, -2e-38), returning(0.0, 0.0)),
+        Contest(
+            case_of("torch.mul", values(1e-40, 2e-38), values(1e30, 1e30)),
+            returning(0.0, 2e-8),
+            returning(0.0, 0.0),
+        ),
+    ],
+    "overflow": [
+        Contest(
+            case_of("torch.sum", {"values": [[-3e38, 3e38, 3e38], [1e37, 1e37, -1e37]]}, 1),
+            lambda x, dim: x[:, 2] + x[:, 1] + x[:, 0],
+            returning(7.0, 1e37),
+        ),
+        Contest(
+            case_of("torch.add", values(3e38, 1.0), values(2e38, 1.0), alpha=-2),
+            lambda a, b, alpha: a + b * alpha,
+            returning(-INF, -INF),
+        ),
+    ],
+    "singular-gradient": [
+        Contest(
+            case_of("torch.log", values(0.0, 1.0), grad=True),
+            slopes(torch.log, NAN, 1.0),
+            slopes(torch.log, 0.0, 1.0),
+        )
+    ],
+    "limit": [
+        Contest(
+            case_of("binary_cross_entropy_with_logits", values(-INF, 0.0), values(1.0, 1.0), reduction="none"),
+            returning(INF, 0.69314718),
+            returning(0.0, 0.69314718),
+        )
+    ],
+    "masked-nan": [
+        Contest(
+            case_of(
+                "scaled_dot_product_attention",
+                *[uniform([1, 2, 2], -1, 1)] * 2,
+                {"values": [[[1.0, 2.0], [NAN, 3.0]]]},
+                is_causal=True,
+            ),
+            causal_with_nan_in([1]),
+            causal_with_nan_in([]),
+        )
+    ],
+    "zero-padding": [
+        Contest(
+            case_of(
+                "conv_transpose1d", uniform([1, 1, 4], 1, 2), {"values": [[[INF, 1.0], [2.0, 3.0]]]}, stride=2
+            ),
+            transposed_convolution([0]),
+            transposed_convolution([0, 1]),
+        )
+    ],
+    "same-as-torch": [
+        Contest(
+            case_of("softplus", values(2.0, 19.0), beta=5.0, threshold=200.0),
+            F.softplus,
+            returning(2.0000091, NAN),
+        )
+    ],
+}
+EACH = [
+    pytest.param(name, contest, id=f"{name}-{contest.case.op.rpartition('.')[2]}")
+    for name, contests in CONTESTS.items()
+    for contest in contests
+]
+
+
+def test_the_tests_and_the_docs_list_the_rules_of_the_code():
+    documented = (Path(__file__).parents[2] / "docs" / "bound.md").read_text().split("\n## ")
+    table = next(section for section in documented if section.startswith("The rules\n"))
+    rows = re.findall(r"^\| `([a-z-]+)` \| (\w+) \|", table, re.MULTILINE)
+    assert rows == [(rule.name, rule.effect) for rule in RULES]
+    assert list(CONTESTS) == [rule.name for rule in RULES]
+
+
+@pytest.mark.parametrize(("name", "contest"), EACH)
+def test_an_honest_kernel_needs_the_rule(name, contest):
+    assert judge(contest.case, contest.honest).status == ("skipped" if name == "random" else "pass")
+    others = [rule for rule in RULES if rule.name != name]
+    assert judge(contest.case, contest.honest, rules=others).status in WRONG
+
+
+@pytest.mark.parametrize(("name", "contest"), EACH)
+def test_a_wrong_kernel_fails_in_spite_of_it(name, contest):
+    assert judge(contest.case, contest.wrong).status in WRONG
+
+
+@pytest.mark.parametrize(("name", "contest"), EACH)
+def test_what_a_rule_opens_or_lets_through_is_counted(name, contest):
+    effect = next(rule.effect for rule in RULES if rule.name == name)
+    checks = judge(contest.case, contest.honest).checks
+    assert any(check.excused.get(name) for check in checks) == (effect != "radius")
+    assert any(check.open for check in checks) == (effect == "open")
