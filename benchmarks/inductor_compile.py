@@ -27,8 +27,8 @@ def side(route: str, count: int) -> None:
     from opcheck.cases.data.tensors import digest, make_inputs
     from opcheck.cases.expand.specs import expand
     from opcheck.cases.operators.resolve import resolve
-    from opcheck.errors import CannotJudge
     from opcheck.core.settings import Settings
+    from opcheck.errors import CannotJudge
     from opcheck.oracle.oracle import Oracle
     from opcheck.spec.load import load_specs
 

@@ -98,7 +98,9 @@ def is_right(oracle, name, tensor, right, worked):
 def as_outcome(oracle, slots):
     labels = [label for label, _ in oracle.case.inputs]
     inputs = [slots.get(f"updated[{a}]", t) for a, t in zip(labels, oracle.reference.tensors, strict=True)]
-    return Outcome([slots[name] for name in oracle.outputs], [slots.get(grad_name(a)) for a in labels], inputs)
+    return Outcome(
+        [slots[name] for name in oracle.outputs], [slots.get(grad_name(a)) for a in labels], inputs
+    )
 
 
 def is_ordinary(tensors):
@@ -179,7 +181,9 @@ def main():
                 print("passed:", *escape, flush=True)
     total = sum(counts.values(), Counter())
     print(f"\n{total['cases']:,} cases, and {total['no reference']:,} without a reference")
-    print(f"Spoilt tensors: {total['rejected']:,} rejected, {total['right']:,} right, {len(escapes):,} passed")
+    print(
+        f"Spoilt tensors: {total['rejected']:,} rejected, {total['right']:,} right, {len(escapes):,} passed"
+    )
     for kind in ("", "ordinary "):
         opened, elements = total[f"{kind}open"], total[f"{kind}elements"]
         print(f"Open: {opened:,} of {elements:,} {kind}elements ({opened / max(elements, 1):.4%})")

@@ -80,9 +80,9 @@ class Comparison:
         for rule in self._rules:
             for mask in rule.apply(acceptance) if rule.effect == "open" else ():
                 is_open = mask if is_open is None else is_open | mask
-                before, count = count, np.count_nonzero(is_open)
-                self._excused[rule.name] += int(count - before)
-        self._open += int(count)
+                before, count = count, int(np.count_nonzero(is_open))
+                self._excused[rule.name] += count - before
+        self._open += count
         return is_open
 
     def _settle(self, acceptance: Acceptance, index: Array, positions: Array) -> None:

@@ -156,7 +156,8 @@ class Pointwise(Reference):
             if tensor.shape == self.shape:
                 mine, theirs, counts = flat(parts[name]), flat(take(tensor, index)), finite
             elif self.reduction is not None and not is_grad(name):
-                mine, theirs, counts = flat(parts[name].sum() * self.reduction), flat(tensor), finite.all()
+                mine, theirs = flat(parts[name].sum() * self.reduction), flat(tensor)
+                counts = finite.all(keepdims=True)
             else:
                 continue
             # At a non-finite input torch's answer may depend on the position, which is judged elsewhere.

@@ -125,7 +125,9 @@ CONTESTS = {
             attention(torch.float8_e5m2),
         ),
         Contest(
-            case_of("rms_norm", uniform([9, 300], -2, 2), [300], uniform([300], 1, 2), dtype="float16", grad=True),
+            case_of(
+                "rms_norm", uniform([9, 300], -2, 2), [300], uniform([300], 1, 2), dtype="float16", grad=True
+            ),
             llama_norm(torch.float16),
             llama_norm(torch.float8_e4m3fn),
         ),
@@ -196,7 +198,9 @@ CONTESTS = {
     ],
     "limit": [
         Contest(
-            case_of("binary_cross_entropy_with_logits", values(-INF, 0.0), values(1.0, 1.0), reduction="none"),
+            case_of(
+                "binary_cross_entropy_with_logits", values(-INF, 0.0), values(1.0, 1.0), reduction="none"
+            ),
             returning(INF, 0.69314718),
             returning(0.0, 0.69314718),
         )

@@ -19,7 +19,8 @@ from opcheck.oracle.reference import Pointwise
 
 #: What a fused multiply-add may form on its way, by where the brackets go.
 _PARTIAL_PRODUCTS: dict[str, Callable[..., tuple[Any, ...]]] = {
-    **dict.fromkeys(("add", "sub"), lambda x, a, alpha=1: (alpha * a,)),
+    "add": lambda x, a, alpha=1: (alpha * a,),
+    "sub": lambda x, a, alpha=1: (alpha * a,),
     "addcmul": lambda x, a, b, value=1: (value * a, value * b, a * b, value * a * b),
     "addcdiv": lambda x, a, b, value=1: (value * a, a / b, value * a / b),
 }
