@@ -50,7 +50,10 @@ def on_npu(**settings):
             child = _context.Process(target=_main, args=(sender, settings, *where, arguments))
             child.start()
             sender.close()
-            failure = receiver.recv()
+            try:
+                failure = receiver.recv()
+            except EOFError:
+                failure = "the test's process died"
             child.join()
             if failure:
                 pytest.fail(failure, pytrace=False)

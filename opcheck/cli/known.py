@@ -10,6 +10,7 @@ from opcheck.cli import output as out
 from opcheck.errors import UsageError
 from opcheck.report import text
 from opcheck.report.io import read_report
+from opcheck.report.known import shipped
 from opcheck.report.known.draft import draft
 
 
@@ -24,11 +25,15 @@ def command(report: str, output: str | None, strict: bool, broad: bool) -> None:
     """Draft a known-issues file with which the run in REPORT passes.
 
     Findings that REPORT marks as known are left out, so the draft can be appended to the file in use.
+    With `torch_npu` for REPORT, it prints the documented departures of torch_npu from torch.
     """
     if output and os.path.isfile(output) and os.path.getsize(output):
         append = f"opcheck known {text.shell_word(report)} >> {text.shell_word(output)}"
         raise UsageError(f"{output} exists, and its reasons would be lost; to add to it, run: {append}")
     out.check_output(output, [report])
+    if shipped.is_meant_by(report):
+        out.write(shipped.PATH.read_text(encoding="utf-8"), output)
+        return
     loaded = read_report(report)
     drafted = draft(loaded, strict or loaded.run.strict, broad)
     out.write(drafted.text, output)

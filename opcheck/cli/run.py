@@ -27,6 +27,7 @@ from opcheck.runner.workers.lane import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
     from opcheck.report.known import KnownIssues
+    from opcheck.report.summary import Summary
 
 _FILE = click.Path(path_type=Path)
 
@@ -136,7 +137,7 @@ def command(
         signal.signal(signal.SIGTERM, previous)
     # A reader that left, as `head` does, must not turn findings into a clean exit.
     with contextlib.suppress(BrokenPipeError):
-        _show(ending, issues, progress)
+        _show(ending, known, issues, progress)
     return ending.exit_code(exit_zero)
 
 
@@ -154,7 +155,7 @@ def _site(address: str | None, request: Request) -> Site:
     return RaySite(address, request.backends)
 
 
-def _show(ending: Ending, issues: KnownIssues | None, progress: Progress) -> None:
+def _show(ending: Ending, known: Path | None, issues: KnownIssues | None, progress: Progress) -> None:
     run = ending.summary.run
     # With the report itself on standard output, the table must keep out of it.
     piped = str(ending.report) in ("/dev/stdout", "/dev/fd/1")
@@ -166,6 +167,10 @@ def _show(ending: Ending, issues: KnownIssues | None, progress: Progress) -> Non
         report = "REPORT" if piped else text.shell_word(str(ending.report))
         hint = f"For a script that reproduces a finding: opcheck explain {report} CASE"
         console.out(text.plain(hint), highlight=False)
+    if _has_departures_of_torch_npu(ending.summary):
+        hint = "Some findings are documented departures of torch_npu from torch. To accept those: "
+        copied = f"opcheck known torch_npu >> {text.shell_word(str(known))}"
+        console.out(text.plain(hint + (copied if known else "--known torch_npu")), highlight=False)
     for name, reason in ending.abandoned.items():
         progress.say(f"opcheck: gave up on backend {name}: {reason}. Its other cases were skipped.")
     if ending.own_faults:
@@ -183,6 +188,16 @@ def _show(ending: Ending, issues: KnownIssues | None, progress: Progress) -> Non
             )
     if not run.finished:
         progress.say("opcheck: interrupted; add --resume to the same command to finish the run")
+
+
+def _has_departures_of_torch_npu(summary: Summary) -> bool:
+    if "torch_npu" not in summary.environment.versions:
+        return False
+    from opcheck.report.known import KnownIssues, shipped
+
+    departures = KnownIssues.load(shipped.PATH)
+    groups = (group for group in summary.groups.worst_first() if group.known is None)
+    return any(departures.mark(s.example, summary.environment).known for g in groups for s in g.ranked)
 
 
 def _dtype(flag: str, name: str) -> str:

@@ -54,6 +54,8 @@ KERNEL(aclnnAdd, (Tensor *x, Tensor *y, double *alpha, Tensor *out), sum, *out, 
 KERNEL(aclnnInplaceAdd, (Tensor *x, Tensor *y, double *alpha), sum, *x, *x, *y, {*alpha})
 KERNEL(aclnnSilu, (Tensor *x, Tensor *out), silu, *out, *x)
 KERNEL(aclnnSiluBackward, (Tensor *grad, Tensor *x, Tensor *out), silu_backward, *out, *grad, *x)
+KERNEL(aclnnGelu, (Tensor *x, Tensor *out), gelu, *out, *x)
+KERNEL(aclnnGeluBackward, (Tensor *grad, Tensor *x, Tensor *out), gelu_backward, *out, *grad, *x)
 KERNEL(aclnnSoftplus, (Tensor *x, double *beta, double *threshold, Tensor *out),
        softplus, *out, *x, .scalars = {*beta, *threshold})
 KERNEL(aclnnSoftplusBackward, (Tensor *grad, Tensor *x, double *beta, double *threshold, Tensor *out),

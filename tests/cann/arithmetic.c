@@ -12,6 +12,15 @@ double sum(double x, double y, const double *alpha) { return x + *alpha * y; }
 double silu(double x, double y, const double *none) { return x * sigmoid(x); }
 double silu_backward(double grad, double x, const double *none) { return grad * sigmoid(x) * (1 + x * sigmoid(-x)); }
 
+/* The tanh form, which is x * sigmoid(2u). */
+static double twice_u(double x) { return sqrt(8 / M_PI) * x * (1 + 0.044715 * x * x); }
+double gelu(double x, double y, const double *none) { return x * sigmoid(twice_u(x)); }
+
+double gelu_backward(double grad, double x, const double *none) {
+    double slope = sqrt(8 / M_PI) * (1 + 3 * 0.044715 * x * x);
+    return grad * sigmoid(twice_u(x)) * (1 + x * slope * sigmoid(-twice_u(x)));
+}
+
 /* The scalars are beta and the threshold. */
 double softplus(double x, double y, const double *s) { return x * s[0] > s[1] ? x : log1p(exp(x * s[0])) / s[0]; }
 double softplus_backward(double grad, double x, const double *s) { return x * s[0] > s[1] ? grad : grad * sigmoid(x * s[0]); }

@@ -114,6 +114,11 @@ int aclrtGetCurrentContext(void **context) {
     return 0;
 }
 
+int aclrtGetPrimaryCtxState(int32_t index, uint32_t *flags, int32_t *active) {
+    *active = 1;
+    return 0;
+}
+
 int aclrtQueryEventStatus(void *event, int *recorded) {
     *recorded = 1;
     return 0;

@@ -46,4 +46,4 @@ int launch(const char *kernel);
 int element_size(int dtype);
 double load(const void *from, int dtype);
 void compute(const char *kernel, const Job *job);
-Formula sum, silu, silu_backward, softplus, softplus_backward, constant;
+Formula sum, silu, silu_backward, gelu, gelu_backward, softplus, softplus_backward, constant;

@@ -19,6 +19,7 @@ CASES = [
     (f"{F}.softplus", {"grad": True}, "mismatch"),
     ("torch.special.bessel_j0", {}, "fallback"),
     (f"{F}.softplus", {}, "pass"),
+    (f"{F}.gelu", {}, "mismatch"),
     ("torch.erf", {}, "crash"),
 ]
 FAULTS = {
@@ -56,6 +57,7 @@ def test_each_misbehaviour_is_caught_and_spoils_no_other_case(tmp_path):
     on_npu = sorted((result for result in results if result["backend"] == "npu"), key=lambda r: r["spec"])
     assert [result["status"] for result in on_npu] == [status for _, _, status in CASES]
     assert "device fault" in on_npu[1]["reason"] and "aclnnErf: aicore exception" in on_npu[-1]["log"]
+    assert "--known torch_npu" in done.stdout
 
 
 @pytest.mark.skipif(importlib.util.find_spec("torch_npu") is not None, reason="torch_npu is installed")

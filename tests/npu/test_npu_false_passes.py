@@ -6,6 +6,7 @@ import torch
 from device_cases import call_of, refusal, tensor, verdict
 from on_npu import configure, on_npu
 
+from opcheck.backends.devices.poison import unwritten
 from opcheck.backends.kernels import KernelBackend
 from opcheck.backends.registry import open_backend
 
@@ -115,3 +116,9 @@ def test_one_element_that_is_not_written_fails_in_outputs_and_gradients():
 def test_a_kernel_that_counts_on_zeroed_memory_fails():
     backend = mine(lambda x: torch.empty_like(x).add_(F.silu(x)))
     assert {verdict(backend, SILU, tensor(size)).status for size in (9, 300_000)} == {"mismatch"}
+
+
+def test_an_element_is_unwritten_only_if_it_is_each_poison_in_turn():
+    poisoned = torch.full((4,), -1, dtype=torch.int32).view(torch.float32)[::4]
+    assert unwritten(poisoned, torch.zeros(1)) and not unwritten(poisoned, poisoned)
+    assert not unwritten(torch.tensor([math.nan]), torch.zeros(1))

@@ -13,6 +13,7 @@ from torch import Tensor
 from opcheck.backends.base import Refusal
 from opcheck.backends.devices.accelerator import Accelerator
 from opcheck.backends.devices.npu_errors import interpret, stops_the_queue, why_not_imported
+from opcheck.backends.devices.npu_limits import broken_limit
 from opcheck.backends.options import Option, read_options
 from opcheck.backends.process import expose_npu_fallback
 from opcheck.core.case import Case, Constant, TensorSpec
@@ -76,6 +77,8 @@ class Npu(Accelerator):
         self.has_non_finite = bool(utils.is_support_inf_nan())
         self._has_bfloat16 = bool(npu.is_bf16_supported())
         self.versions["soc"] = str(soc)
+        # Which of its two sets of kernels torch_npu uses for gelu, max pooling and a few more.
+        self.versions["compatible_impl"] = str(int(self._option("TORCH_NPU_USE_COMPATIBLE_IMPL") == b"1"))
         with suppress(Exception):
             self.versions["cann"] = str(self.torch_npu.utils.get_cann_version() or "unknown")
         self._start_compiler()
@@ -84,7 +87,10 @@ class Npu(Accelerator):
         """Returns what took effect: the 950 refuses the switch, with no more than a warning."""
         with suppress(RuntimeError):
             self.module.config.allow_internal_format = allowed
-        return bool(self.torch_npu._C._npu_getOption("ALLOW_INTERNAL_FORMAT") == b"enable")
+        return self._option("ALLOW_INTERNAL_FORMAT") == b"enable"
+
+    def _option(self, name: str) -> bytes | None:
+        return self.torch_npu._C._npu_getOption(name)
 
     def _start_compiler(self) -> None:
         """The first legacy kernel starts CANN's compiler, which can take longer than a call may."""
@@ -107,6 +113,8 @@ class Npu(Accelerator):
         self._allow_formats(
             needed or self._formats_by_default if self._formats == "auto" else bool(self._formats)
         )
+        if limit := broken_limit(case):
+            raise Refusal("unsupported", f"torch_npu documents that {limit}")
         asked = {arg.name for arg in (*case.args, *case.kwargs.values()) if isinstance(arg, Constant)}
         dtypes = asked | {tensor.dtype for _, tensor in case.inputs}
         if "bfloat16" in dtypes and not self._has_bfloat16:

@@ -83,7 +83,11 @@ def unwritten(on_nan: Tensor, on_zero: Tensor) -> bool:
     """Whether some element of a result is just what its memory held, in both of two runs."""
     if (on_nan.shape, on_nan.dtype) != (on_zero.shape, on_zero.dtype) or not on_nan.numel():
         return False
-    first, second = (
-        t.contiguous().view(-1).view(torch.uint8).view(-1, t.element_size()) for t in (on_nan, on_zero)
-    )
+    first, second = _bytes(on_nan), _bytes(on_zero)
     return bool(((first == NAN) & (second == ZERO)).all(1).any())
+
+
+def _bytes(tensor: Tensor) -> Tensor:
+    """A row for each element."""
+    flat = torch.empty(tensor.numel(), dtype=tensor.dtype).copy_(tensor.flatten())
+    return flat.view(torch.uint8).view(-1, tensor.element_size())

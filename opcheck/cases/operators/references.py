@@ -59,8 +59,9 @@ def npu_gemma_rms_norm(x: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple
 
 
 def npu_add_rms_norm(x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, ...]:
-    total = _wide(x1) + _wide(x2)
-    return *_rms_norm(total, _wide(gamma), epsilon, x1.dtype), total.to(x1.dtype)
+    # Some chips normalise the rounded sum. As a step in the inputs' dtype, it may round or not.
+    total = x1 + x2
+    return *_rms_norm(_wide(total), _wide(gamma), epsilon, x1.dtype), total
 
 
 def npu_add_layer_norm(

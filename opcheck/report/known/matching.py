@@ -17,6 +17,7 @@ import msgspec
 from opcheck.errors import did_you_mean
 from opcheck.report import text
 from opcheck.report.findings import problems
+from opcheck.report.known import shipped
 from opcheck.report.known.file import Entry, read_entries
 from opcheck.report.model import RAN, Check, Environment, Result
 
@@ -55,7 +56,7 @@ class KnownIssues:
 
     @classmethod
     def load(cls, path: str | Path) -> KnownIssues:
-        return cls(read_entries(Path(path)))
+        return cls(read_entries(shipped.PATH if shipped.is_meant_by(path) else Path(path)))
 
     def mark(self, result: Result, environment: Environment) -> Result:
         """`result` with `known` set if it is a known issue, and cleared if it is not."""
