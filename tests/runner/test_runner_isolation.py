@@ -13,8 +13,8 @@ from opcheck.backends.base import Backend, Call, Outcome, Refusal
 from opcheck.cases.data.tensors import digest
 from opcheck.core.case import Case
 from opcheck.report.model import BackendInfo
+from opcheck.runner.workers.inside.remote import RemoteBackend, serve
 from opcheck.runner.workers.protocol import pack
-from opcheck.runner.workers.remote import RemoteBackend, serve
 
 #: What a file does as it loads, and a kernel for `log` that would be right if that reached the judge.
 MEDDLING = {

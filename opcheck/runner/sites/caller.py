@@ -47,7 +47,7 @@ class CallerSite(Crew):
 
     def judge_all(self, cases: Sequence[Case], backend: Backend, settings: Settings) -> list[Result]:
         """The results end early if the backend is spent."""
-        from opcheck.runner.workers.remote import serve
+        from opcheck.runner.workers.inside.remote import serve
 
         name = backend.info.name
         lane = LocalLane(self, Setup((Target(name, (name,)),), settings=settings))

@@ -35,7 +35,7 @@ _BOOT = (
 )
 _PRELOAD = (
     "torch",
-    "opcheck.runner.workers.judging",
+    "opcheck.runner.workers.inside.judging",
     "opcheck.backends.torch_backend",
     # The first backward pass imports this, and sympy with it: half a second in every judge and backend.
     "torch.fx.experimental.symbolic_shapes",
@@ -126,7 +126,7 @@ class ForkServer:
 def serve(descriptor: int) -> None:
     """The server's main loop."""
     from opcheck.backends.registry import prepare_process
-    from opcheck.runner.workers import worker
+    from opcheck.runner.workers.inside import worker
 
     prepare_process()
     _preload()

@@ -13,9 +13,9 @@ from opcheck.judge.results import unjudged
 from opcheck.judge.trial import Trial
 from opcheck.report.io import encode
 from opcheck.report.model import FINDINGS, Result
+from opcheck.runner.workers.inside.remote import BackendLost, RemoteBackend
 from opcheck.runner.workers.own_references import import_references
 from opcheck.runner.workers.protocol import OWN_FAULT, Job, Judge, Lost, Mark, Phase, Spent
-from opcheck.runner.workers.remote import BackendLost, RemoteBackend
 
 
 def judge_task(

@@ -18,7 +18,7 @@ from opcheck.backends.base import Backend, Call, Outcome, Refusal
 from opcheck.core.case import Case
 from opcheck.errors import CannotJudge, describe
 from opcheck.report.model import BackendInfo
-from opcheck.runner.workers.channel import Channel, Unsendable
+from opcheck.runner.workers.inside.channel import Channel, Unsendable
 from opcheck.runner.workers.protocol import unpack
 
 _CALL_FIELDS = [field.name for field in dataclasses.fields(Call) if field.name != "case"]

@@ -85,7 +85,7 @@ def _serve(request: Serve, channel: int, results: int, mark: Mark) -> None:
     import torch
 
     from opcheck.cases.operators.resolve import allow_modules
-    from opcheck.runner.workers.remote import serve
+    from opcheck.runner.workers.inside.remote import serve
 
     torch.set_num_threads(1)
     _report_imports(results)
@@ -101,7 +101,7 @@ def _serve(request: Serve, channel: int, results: int, mark: Mark) -> None:
 def _judge(request: Judge, connection: Connection, results: int, mark: Mark) -> NoReturn:
     import torch
 
-    from opcheck.runner.workers.judging import judge_task
+    from opcheck.runner.workers.inside.judging import judge_task
 
     torch.set_num_threads(1)
     if request.modules:

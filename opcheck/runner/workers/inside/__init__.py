@@ -1,0 +1,1 @@
+"""What runs inside a worker: the judge, a backend, and the messages between them."""
