@@ -22,6 +22,7 @@ __all__ = [
     "DEFAULTS",
     "describe_environment",
     "is_kernel_file",
+    "is_torch_device",
     "known_names",
     "open_backend",
     "prepare_process",
@@ -57,6 +58,10 @@ def known_names() -> list[str]:
 
 def is_kernel_file(name: str) -> bool:
     return name.lower().endswith(".py") or os.sep in name or "/" in name
+
+
+def is_torch_device(name: str) -> bool:
+    return _target_of(name) is _DEVICE
 
 
 def open_backend(name: str, options: Mapping[str, str]) -> Backend:

@@ -39,7 +39,12 @@ def refusing_host_work(case: Case) -> Iterator[None]:
     with torch.autograd.profiler.profile(record_shapes=True) as profile:
         yield
     assert profile.kineto_results is not None
-    transfers = list(_transfers(profile.kineto_results.experimental_event_tree(), None))
+    refuse_host_work(case, profile.kineto_results.experimental_event_tree())
+
+
+def refuse_host_work(case: Case, events: Iterable[Any]) -> None:
+    """`events` is the tree of a profile that recorded shapes."""
+    transfers = list(_transfers(events, None))
     if culprit := _evidence(case, transfers):
         raise Refusal("fallback", f"{culprit.operator or case.function} is computed on the CPU")
 

@@ -1,0 +1,1 @@
+"""Which of a backend's own operators a set of cases reaches."""
