@@ -13,6 +13,7 @@ from torch import Tensor
 from opcheck.oracle.precision import HALVES, computed_in, standard
 from opcheck.oracle.primitives import (
     PRODUCTS,
+    SCATTERS,
     Args,
     Kwargs,
     Primitives,
@@ -77,6 +78,8 @@ class Rounding(Primitives):
         if terms > 16:
             growth += min(terms, _RUN) / 8 * math.sqrt(math.prod(map(_repetition, operands[:2])))
         error = self._roundoff * (size + growth * total.abs().nan_to_num(0, 0))
+        if self._dtype in HALVES and SCATTERS.search(name):
+            error += standard(self._dtype).eps / 2 * size
         return total + error * self._noise.like(total)
 
     def step(self, func: Any, args: Args, kwargs: Kwargs) -> Any:

@@ -7,6 +7,7 @@ A primitive is a sum or an elementwise function inside a step, as torch's decomp
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -21,27 +22,13 @@ Kwargs = dict[str, Any]
 
 #: Matrix units take 16-bit operands.
 PRODUCTS = frozenset(("mm", "bmm", "mv", "dot", "vdot", "convolution"))
+#: These add into their result in no fixed order, which accelerators do with atomic additions in its dtype.
+SCATTERS = re.compile(
+    r"index_add|index_put|scatter_(add|reduce)|col2im"
+    r"|(embedding_dense|unfold|upsample_.*|adaptive_avg_pool.*|pool2d_with_indices|pad\dd)_backward"
+)
 #: Linear in each operand, so that on the operands' magnitudes they give the size of their terms.
-_SUMS = (
-    *(
-        "sum",
-        "cumsum",
-        "trace",
-        "convolution_backward",
-        "embedding_dense_backward",
-        "col2im",
-        "unfold_backward",
-    ),
-    *("index_add", "index_put", "_index_put_impl", "scatter_add", "scatter_reduce"),
-)
-_SUMS_WITH = (
-    "avg_pool",
-    "upsample_",
-    "pool2d_with_indices_backward",
-    "pad1d_back",
-    "pad2d_back",
-    "pad3d_back",
-)
+_SUMS = re.compile(rf"^(sum|cumsum|trace|convolution_backward)$|avg_pool|upsample_|{SCATTERS.pattern}")
 #: These select or move numbers, or give whole ones.
 _EXACT = frozenset(
     """abs neg sign sgn copysign floor ceil round trunc clamp clamp_min clamp_max maximum minimum fmax fmin
@@ -106,7 +93,7 @@ class Primitives(_Mode):
 
     def step(self, func: Any, args: Args, kwargs: Kwargs) -> Any:
         name = name_of_step(func)
-        if name in PRODUCTS or name in _SUMS or any(part in name for part in _SUMS_WITH):
+        if name in PRODUCTS or _SUMS.search(name):
             result = func(*args, **kwargs)
             sizes = func(
                 *[arg.abs().nan_to_num(0, 0).to(arg.dtype) if is_float(arg) else arg for arg in args],

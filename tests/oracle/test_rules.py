@@ -1,4 +1,4 @@
-"""Each rule both ways: an honest kernel that fails without it, and a wrong kernel that still fails with it."""
+"""Each rule both ways: an honest kernel that fails without it, and a wrong one that fails with it too."""
 
 import re
 from pathlib import Path
@@ -136,12 +136,24 @@ CONTESTS = {
             with_backward(F.elu, lambda x, grad: grad * (F.elu(x) + 1)),
             with_backward(F.elu, lambda x, grad: grad * 0),
         ),
+        Contest(
+            case_of(
+                "torch.scatter_add",
+                uniform([300, 1], -1, 1),
+                1,
+                {"shape": [300, 6], "fill": 0, "dtype": "int64"},
+                uniform([300, 6], -1, 1),
+                dtype="float16",
+            ),
+            lambda x, dim, index, source: sum(reversed(source.split(1, dim)), x),
+            lambda x, dim, index, source: sum(source.bfloat16().split(1, dim), x).half(),
+        ),
     ],
     "rounded-operand": [
         Contest(
-            case_of("softshrink", values(0.3, 0.31), 0.3, dtype="bfloat16"),
-            lambda x, size: x - torch.tensor([size], dtype=x.dtype),
-            lambda x, size: x - 0.29,
+            case_of("torch.lerp", values(-3.0), values(7.0), 0.3, dtype="bfloat16"),
+            lambda x, end, weight: (x.float() + (end - x).float() * x.new_tensor(weight)).to(x.dtype),
+            returning(0.004),
         )
     ],
     "kink": [
@@ -175,6 +187,11 @@ CONTESTS = {
             case_of("torch.mul", values(1e-40, 2e-38), values(1e30, 1e30)),
             returning(0.0, 2e-8),
             returning(0.0, 0.0),
+        ),
+        Contest(
+            case_of("torch.fmax", values(1e-40, 1.0), values(-2e-40, 1e-40), spec={"exact": True}),
+            returning(-2e-40, 1.0),
+            returning(1e-40, 1e-40),
         ),
     ],
     "overflow": [

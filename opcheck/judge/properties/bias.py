@@ -33,8 +33,6 @@ def check_bias(oracle: Oracle, check: Check, got: Tensor) -> Check:
     if acceptance.precision.rtol > precision.rtol:
         return check
     values, ref = flat(got.reshape(-1)[:_ENOUGH]), acceptance.expected[:_ENOUGH]
-    scalars = (*oracle.case.args, *oracle.case.kwargs.values())
-    has_constants = acceptance.is_grad or any(type(arg) is float for arg in scalars)
     for direction, sign in (
         ("toward zero", -np.sign(ref)),
         ("down", -1.0),
@@ -49,8 +47,8 @@ def check_bias(oracle: Oracle, check: Check, got: Tensor) -> Check:
         if any(_lean(answer, ref, sign, precision)[0] > lean - _LEAN / 2 for answer in answers):
             continue
         # A constant that is rounded to the dtype leans too, but unlike truncation errs both ways, or by
-        # more than a unit. Gradients are full of constants, such as the 1/n of a mean.
-        if has_constants and ((errors < -0.01) | (errors > 1.01)).sum() > 0.005 * np.count_nonzero(errors):
+        # more than a unit.
+        if ((errors < -0.01) | (errors > 1.01)).sum() > 0.005 * np.count_nonzero(errors):
             continue
         others = (other[:_ENOUGH] for other in rounded_operand(acceptance))
         if any(_lean(values, other, sign, precision)[0] < _LEAN for other in others):

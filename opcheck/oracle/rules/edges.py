@@ -49,9 +49,11 @@ def rounded_operand(tensor: Acceptance) -> Iterator[Array]:
 def kink(tensor: Acceptance) -> Iterator[Array]:
     """The value beyond a jump that is within rounding of an input: hardswish's 2.9999998 + 3 is 6.
 
-    An input that lies on the jump itself needs no rounding, and gets torch's convention alone.
+    An input that lies on the jump itself needs no rounding, and gets torch's convention alone. To find
+    the jump is the whole job of an operator such as `floor`, though not of its gradient.
     """
-    if not tensor.is_separate or tensor.is_exact or tensor.reference.case.traits.steps:
+    steps = tensor.reference.case.traits.steps
+    if not tensor.is_separate or tensor.is_exact or (steps and not tensor.is_grad):
         return
 
     def moved(position: int, by: float) -> Array:
@@ -60,7 +62,7 @@ def kink(tensor: Acceptance) -> Iterator[Array]:
 
     for position, source in enumerate(tensor.reference.tensors):
         if source.is_floating_point():
-            eps = standard(source.dtype).eps
+            eps = (computed_in if steps else standard)(source.dtype).eps
             for by in (2 * eps, -2 * eps):
                 far, near, back = (moved(position, step) for step in (by, by * 2.0**-20, -by))
                 others = np.maximum(np.abs(near - tensor.plain), np.abs(back - tensor.plain))
@@ -108,15 +110,21 @@ def competing_zeros(tensor: Acceptance) -> Iterator[Array]:
 
 
 def subnormal(tensor: Acceptance) -> Iterator[Array]:
-    """Hardware may flush a subnormal result to zero, and read a subnormal input as zero.
+    """Hardware may flush a subnormal result or slope to zero, and read a subnormal input as zero.
 
     It may not where zero is a singularity, as for log and sqrt: the result must be constant there, or
     approach its value at zero at least linearly. float16's subnormals are normal numbers to a kernel.
     """
     expected, sources = tensor.expected, tensor.reference.tensors
     if expected.dtype.kind == "f":
-        flushed = (expected != 0) & (np.abs(expected) < computed_in(tensor.slot.dtype).tiny)
-        yield from (np.where(flushed, zero, expected) for zero in (0.0, -0.0))
+        tiny = computed_in(tensor.slot.dtype).tiny
+        small = np.abs(expected) < tiny
+        for seed in tensor.reference.cotangents or () if tensor.is_grad and tensor.is_separate else ():
+            small |= seed is not None and np.abs(expected) < tiny * np.abs(flat(seed))
+        yield from (np.where(small & (expected != 0), zero, expected) for zero in (0.0, -0.0))
+        for other in map(flat, sources) if tensor.is_exact and tensor.is_separate else ():
+            # A selection that reads both of its operands as zero may return either.
+            yield np.where(small & (np.abs(other) < tiny) & (other != expected), other, expected)
 
     def scaled(by: float) -> Array | None:
         def scale(position: int, x: Tensor) -> Tensor:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor
 
 from opcheck.oracle.acceptance import Acceptance
-from opcheck.oracle.arrays import Array, equal, flat, magnitude
+from opcheck.oracle.arrays import Array, equal, flat
 from opcheck.oracle.evaluate import grad_name, is_grad
 from opcheck.oracle.precision import computed_in, standard
 from opcheck.oracle.primitives import Args, Kwargs, Primitives, name_of_step
@@ -53,10 +52,12 @@ def overflow(tensor: Acceptance) -> Iterator[Array]:
     values = tensor.varied(("overflow", largest), mode=_Overflowing(largest))
     if values is not None:
         yield from _any_non_finite(tensor, np.isnan(values) & ~np.isnan(tensor.plain))
-    if tensor.is_separate and len(tensor.reference.tensors) > 2 and not tensor.reference.case.traits.steps:
-        # A weight above 1 may meet a number at the top of the range before one below 1 does.
-        sizes = [magnitude(flat(source)) for source in tensor.reference.tensors]
-        yield from _any_non_finite(tensor, reduce(np.maximum, sizes) > largest / 16)
+    weighted = tensor.is_separate and len(tensor.reference.tensors) > 2
+    if (tensor.is_grad or weighted) and not tensor.reference.case.traits.steps:
+        # A weight or cotangent above 1 may meet a number at the top of the range before one below 1 does.
+        values = tensor.varied(("top", largest), lambda _, x: x.where(x.abs() < largest / 16, x / 2))
+        if values is not None:
+            yield from _any_non_finite(tensor, ~equal(values, tensor.plain))
     if tensor.is_grad and tensor.is_separate:
         # The cotangent may be multiplied in first or last.
         largest, reference = standard(tensor.slot.dtype).max, tensor.reference
