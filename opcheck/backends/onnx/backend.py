@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 
 from opcheck.backends.base import Backend, Call, Outcome, Refusal
+from opcheck.backends.cache import digest
+from opcheck.backends.faults import LEFT_UNUSABLE
 from opcheck.backends.onnx.backward import replay_backward
 from opcheck.backends.onnx.graphs import Graph, GraphRequest, NoGraph
 from opcheck.backends.onnx.store import GraphStore, exporter_versions
@@ -58,8 +60,9 @@ class OnnxRuntimeBackend(Backend):
             options={**chosen, **self._settings},
             compiles=True,
         )
-        if self._provider != CPU or opset != self.OPTIONS["opset"]:
-            self._check_start(opset)
+        self._is_device, self._opset, self._probes = self._provider != CPU, opset, 0
+        if self._is_device or opset != self.OPTIONS["opset"]:
+            self._check_start()
         self._graphs = GraphStore(opset)
         self._session = functools.lru_cache(_OPEN_SESSIONS)(self._open)
         self._postponed: list[GraphRequest] = []
@@ -103,7 +106,8 @@ class OnnxRuntimeBackend(Backend):
         except Refusal as refusal:
             # The graph is opcheck's own construction, so only its numbers can be held against the backend.
             raise Refusal(
-                refusal.status if refusal.status != "error" else "unsupported", refusal.reason
+                "unsupported" if refusal.status == "error" and not self.spent else refusal.status,
+                refusal.reason,
             ) from None
         grads = dict(zip(graph.gradients, found, strict=True))
         # As autograd's engine does. Otherwise the exporter's float32 `sum` would be charged to every
@@ -119,6 +123,18 @@ class OnnxRuntimeBackend(Backend):
         return graph
 
     def _execute(self, graph: Graph, tensors: Sequence[Tensor], notes: list[str]) -> list[Tensor]:
+        if self.spent:
+            raise Refusal("skipped", "an earlier failure left the device unusable in this process")
+        try:
+            return self._in_session(graph, tensors, notes)
+        except Refusal as refusal:
+            # After some errors a device refuses all further work, or drops it without a word.
+            self.spent = self._is_device and self._why_not_adding() is not None
+            if self.spent:
+                raise Refusal("error", refusal.reason + LEFT_UNUSABLE) from None
+            raise
+
+    def _in_session(self, graph: Graph, tensors: Sequence[Tensor], notes: list[str]) -> list[Tensor]:
         session = self._session(graph.model, any(tensor.dtype == torch.float16 for tensor in tensors))
         if isinstance(session, Refusal):
             raise Refusal(session.status, session.reason)
@@ -130,23 +146,48 @@ class OnnxRuntimeBackend(Backend):
     def _open(self, model: bytes, half: bool = False) -> OrtSession | Refusal:
         from opcheck.backends.onnx.sessions import OrtSession
 
+        if self._is_device:
+            model = _named_by_digest(model, self._level, self._settings)
         try:
             return OrtSession(model, self._provider, self._settings, self._level, half)
         except Refusal as refusal:
             return Refusal(refusal.status, refusal.reason)
 
-    def _check_start(self, opset: int) -> None:
+    def _check_start(self) -> None:
         """A provider can be listed and still not load, and a release can be too old for an opset."""
-        import onnx.parser
-
-        header = f'<ir_version: 10, opset_import: ["": {opset}]>'
-        model = onnx.parser.parse_model(header + "g (float[2] x) => (float[2] y) { y = Add(x, x) }")
-        session = self._open(model.SerializeToString())
-        if isinstance(session, Refusal):
+        if reason := self._why_not_adding():
             raise BackendUnavailable(
-                f"{self._provider} cannot add two tensors at opset {opset} ({session.reason})",
+                f"{self._provider} cannot add two tensors at opset {self._opset} ({reason})",
                 "check the provider's driver and libraries, and that this ONNX Runtime knows the opset",
             )
+
+    def _why_not_adding(self) -> str | None:
+        # New numbers each time: recycled memory may still hold the last answer.
+        self._probes = self._probes % 200 + 1
+        x = torch.tensor([self._probes, -0.5])
+        if isinstance(self._adder, Refusal):
+            return self._adder.reason
+        try:
+            return None if torch.equal(self._adder.run([x])[0], x + x) else "it gets the sum wrong"
+        except Refusal as refusal:
+            return refusal.reason
+
+    @functools.cached_property
+    def _adder(self) -> OrtSession | Refusal:
+        import onnx.parser
+
+        header = f'<ir_version: 10, opset_import: ["": {self._opset}]>'
+        model = onnx.parser.parse_model(header + "g (float[2] x) => (float[2] y) { y = Add(x, x) }")
+        return self._open(model.SerializeToString())
+
+
+def _named_by_digest(model: bytes, level: str, settings: Mapping[str, str]) -> bytes:
+    """CANN's provider keeps compiled models under the graph's name, and would run one graph for another."""
+    import onnx
+
+    named = onnx.load_from_string(model)
+    named.graph.name = f"opcheck_{digest(model, level, repr(settings))}"
+    return bytes(named.SerializeToString())
 
 
 def _request(case: Case) -> GraphRequest:

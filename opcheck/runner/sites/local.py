@@ -20,6 +20,8 @@ _PROCESS_BYTES = 1 << 29
 #: Each worker holds a context on its accelerator, which takes memory there.
 _WORKERS_PER_DEVICE = 4
 _ACCELERATORS = ("npu", "cuda", "xpu", "mps")
+#: ONNX Runtime's providers that run on an accelerator, and what Ray calls it.
+DEVICE_PROVIDERS = {"cann": "NPU", "cuda": "GPU", "tensorrt": "GPU", "rocm": "GPU", "migraphx": "GPU"}
 
 
 class Site(Protocol):
@@ -55,7 +57,9 @@ class LocalSite:
         """A lane for each core, as memory allows, and at least one for each device."""
         count = min(machine.cores(), machine.free_memory() // _PROCESS_BYTES // (1 + len(setup.targets)))
         for target in setup.targets:
-            if target.name.partition(":")[0] in _ACCELERATORS:
+            kind, _, provider = target.name.partition(":")
+            on_device = kind == "onnxruntime" and any(name in provider.lower() for name in DEVICE_PROVIDERS)
+            if kind in _ACCELERATORS or on_device:
                 count = min(count, _WORKERS_PER_DEVICE * len(target.devices))
         return max(count, *(len(target.devices) for target in setup.targets))
 

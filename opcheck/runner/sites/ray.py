@@ -22,7 +22,7 @@ from opcheck.report.io import encode
 from opcheck.report.merge import differences
 from opcheck.report.model import Environment, Run
 from opcheck.runner.plan.targets import find_backends
-from opcheck.runner.sites.local import LocalSite
+from opcheck.runner.sites.local import DEVICE_PROVIDERS, LocalSite
 from opcheck.runner.workers.lane import Lane
 from opcheck.runner.workers.process import Cancelled, Died
 from opcheck.runner.workers.protocol import Setup, Task, Verdict
@@ -31,7 +31,6 @@ T = TypeVar("T")
 
 #: What Ray calls the device of each backend.
 _RESOURCES = {"npu": "NPU", "cuda": "GPU", "xpu": "GPU"}
-_PROVIDERS = {"cann": "NPU", "cuda": "GPU", "tensorrt": "GPU", "rocm": "GPU", "migraphx": "GPU"}
 #: Seconds for which an actor gathers verdicts before it answers.
 _GATHER = 0.5
 #: Actors that may die in a row with nothing to show, before the job at hand is suspected and then blamed.
@@ -227,7 +226,7 @@ def resources_for(backends: Sequence[str]) -> dict[str, int]:
                 raise UsageError(f"--backend {name}: with --ray, Ray picks the devices; say --backend {kind}")
             needs[_RESOURCES[kind]] = 1
         elif kind == "onnxruntime":
-            needs |= {need: 1 for provider, need in _PROVIDERS.items() if provider in rest.lower()}
+            needs |= {need: 1 for provider, need in DEVICE_PROVIDERS.items() if provider in rest.lower()}
     return needs
 
 
