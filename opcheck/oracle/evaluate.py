@@ -145,7 +145,7 @@ def attempt(run: Callable[[], Slots]) -> Slots:
     """torch lacks some kernels at some dtypes, and refuses some changed inputs. Those runs tell nothing."""
     try:
         return run()
-    except (RuntimeError, ValueError, IndexError, TypeError, AssertionError):
+    except (RuntimeError, ValueError, IndexError, TypeError, AssertionError, ArithmeticError):
         return {}
 
 

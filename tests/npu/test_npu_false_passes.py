@@ -94,6 +94,8 @@ def test_a_kernel_that_writes_nothing_fails_whatever_the_answer_is():
             result = verdict(backend, function, *inputs, form=form)
             assert result.status == "mismatch", (function, inputs, form)
             assert "the call leaves elements of output 0 unwritten" in result.notes
+    nothing = (tensor(0, 3, grad=True), tensor(0, 3))
+    assert verdict(backend, "torch.nn.functional.mse_loss", *nothing).status == "mismatch"
     for other in (1, 2):
         assert verdict(backend, "torch.equal", filled(1, 3), filled(other, 3)).status == "mismatch"
     assert verdict(backend, "torch.Tensor.neg_", tensor(3), form="inplace").status == "mismatch"
