@@ -34,7 +34,7 @@ class Poison:
 
     def tensor(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
         host = torch.empty(shape, dtype=dtype)
-        host.untyped_storage().fill_(self.byte)
+        host.view(-1).view(torch.uint8).fill_(self.byte)
         return host.to(self._target)
 
     def trim(self, input_bytes: int) -> None:

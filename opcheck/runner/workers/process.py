@@ -108,8 +108,6 @@ class Process:
         self._output, output = os.pipe()
         mark = scratch_file()
         self._mark = Mark(mark)
-        #: Where a backend that reads its own standard error keeps it during a call.
-        self._spool = scratch_file()
         self._log, self._partial = b"", b""
         self._pid: int | None = None
         self._code = 0
@@ -117,7 +115,7 @@ class Process:
             os.set_blocking(descriptor, False)
         with contextlib.suppress(AttributeError, OSError):
             fcntl.fcntl(self._results, fcntl.F_SETPIPE_SZ, 1 << 18)
-        passed = [theirs.detach(), results, output, mark, os.dup(self._spool)]
+        passed = [theirs.detach(), results, output, mark]
         try:
             self._pid = server.fork(passed)
         except BaseException:
@@ -189,13 +187,12 @@ class Process:
         for _ in range(64):
             if not self._read_log():
                 break
-        spooled = os.pread(self._spool, _LOG_REPORTED, max(os.fstat(self._spool).st_size - _LOG_REPORTED, 0))
         if kind == "crash" and reason is None and self._code == -signal.SIGKILL:
             kind = "killed"
         reason = reason or _describe_exit(self._code)
         if kind == "crash" and step.phase == Phase.BACKEND and self.step.phase == Phase.RETURNED:
             reason = f"after the kernel had returned, {reason}; it seems to have damaged memory"
-        return Died(kind, reason, _tidy(self._log + spooled), step, self._is_backend, self.is_fresh)
+        return Died(kind, reason, _tidy(self._log), step, self._is_backend, self.is_fresh)
 
     def close(self) -> None:
         if not self._requests.closed:
@@ -203,7 +200,7 @@ class Process:
             self._requests.close()
             self._socket.close()
             self._mark.close()
-            for descriptor in (self._results, self._output, self._spool):
+            for descriptor in (self._results, self._output):
                 os.close(descriptor)
 
     def _trouble(

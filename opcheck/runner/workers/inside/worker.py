@@ -21,7 +21,6 @@ from typing import Any, NoReturn
 
 from opcheck.backends import registry
 from opcheck.backends.base import Backend, Refusal
-from opcheck.backends.stderr import use_spool
 from opcheck.errors import OpcheckError, describe
 from opcheck.runner.workers.imports import watch_imports
 from opcheck.runner.workers.protocol import Ask, Judge, Mark, Phase, Raised, Serve
@@ -29,13 +28,12 @@ from opcheck.runner.workers.protocol import Ask, Judge, Mark, Phase, Raised, Ser
 _PR_SET_PDEATHSIG = 1
 
 
-def main(server: int, requests: int, results: int, log: int, mark: int, spool: int) -> NoReturn:
+def main(server: int, requests: int, results: int, log: int, mark: int) -> NoReturn:
     code = 1
     try:
         _isolate(server, log)
-        for descriptor in (requests, results, mark, spool):
+        for descriptor in (requests, results, mark):
             os.set_inheritable(descriptor, False)
-        use_spool(spool)
         connection = Connection(requests)
         request = connection.recv()
         if isinstance(request, Ask):
