@@ -55,7 +55,7 @@ def check(
     level: Literal["smoke", "standard", "full"] = "standard",
     seed: int = 0,
     strict: bool = False,
-    tolerance: Literal["opcheck", "torch", "torch_npu"] = "opcheck",
+    tolerance: Literal["opcheck", "torch", "torch_npu", "ascend", "msprobe"] = "opcheck",
 ) -> list[Result]:
     """Assert that `kernel` computes the operator `like`, and return the results.
 

@@ -12,7 +12,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--opcheck-backend-option", action="append", default=[], metavar="KEY=VALUE", help="Repeatable.")
     add("--opcheck-level", choices=("smoke", "standard", "full"), default="standard")
     add("--opcheck-seed", type=int, default=0, metavar="N")
-    add("--opcheck-tolerance", choices=("opcheck", "torch", "torch_npu"), default="opcheck")
+    add(
+        "--opcheck-tolerance",
+        choices=("opcheck", "torch", "torch_npu", "ascend", "msprobe"),
+        default="opcheck",
+    )
     add("--opcheck-strict", action="store_true", help="Also fail on imprecise, unsupported and fallback.")
     add("--opcheck-known", metavar="FILE", help="Known issues, which become expected failures.")
     add("--opcheck-module", action="append", default=[], metavar="NAME", help="Let specs call into it.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-RULES = ("opcheck", "torch", "torch_npu")
+RULES = ("opcheck", "torch", "torch_npu", "ascend", "msprobe")
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from opcheck.cases.data.tensors import digest
 from opcheck.judge.figures import figure, worst_at
+from opcheck.judge.metrics import Meter
 from opcheck.judge.sweep import SweepErrors
 from opcheck.oracle.acceptance import WRONG_SIGN, Acceptance, Rule
 from opcheck.oracle.arrays import Array, flat, magnitude, take, ulp
@@ -33,6 +34,7 @@ class Comparison:
         self._oracle, self._name, self._got, self._rules = oracle, name, got.reshape(-1), rules
         bins = oracle.settings.sweep_bins
         self._sweep = SweepErrors(oracle.reference.tensors[0], bins) if bins else None
+        self._meter = None if bins else Meter()
         self._max_abs = self._max_ulp = 0.0
         self._failed = self._open = 0
         self._excused = Counter[str]()
@@ -48,8 +50,10 @@ class Comparison:
             expected = acceptance.expected[start : start + _CHUNK]
             got = flat(self._got[first + start : first + start + expected.size])
             error = acceptance.error(got, expected)
-            if is_open is not None:
-                error[is_open[start : start + _CHUNK]] = 0.0
+            if (unjudged := None if is_open is None else is_open[start : start + _CHUNK]) is not None:
+                error[unjudged] = 0.0
+            if self._meter:
+                self._meter.add(acceptance, got, expected, error, unjudged)
             if self._sweep or error.any():
                 (where,) = (error > acceptance.radius(expected)).nonzero()
                 # Those are measured once it is known which value they are to be held to.
@@ -68,6 +72,7 @@ class Comparison:
             check.status, check.reason = "skipped", f"every element is open ({', '.join(check.excused)})"
             return check
         check.max_abs, check.max_ulp = figure(self._max_abs), figure(self._max_ulp)
+        check.metrics = self._meter.result() if self._meter else None
         check.sweep = self._sweep.summary() if self._sweep else None
         check.got_digest = digest([self._got]) if self._needed_rules else None
         if self._worst is not None:

@@ -9,8 +9,8 @@ from dataclasses import replace
 import torch
 
 from opcheck.backends.base import Outcome, Refusal
-from opcheck.judge import legacy
 from opcheck.judge.compare import Comparison
+from opcheck.judge.peers import by_peer
 from opcheck.judge.properties import ties
 from opcheck.judge.properties.bias import check_bias
 from opcheck.judge.results import not_compared
@@ -91,12 +91,16 @@ class TensorJudge:
         return not_compared(name, refusal.status, refusal.reason)
 
     def _compare(self, got: Slots) -> dict[str, Check]:
+        if self.oracle.settings.rule == "opcheck" or self.oracle.is_random:
+            return self._within_bound(got, self._rules)
+        measured = self._within_bound(got, [rule for rule in self._rules if rule.effect == "open"])
+        return by_peer(self.oracle, got, measured)
+
+    def _within_bound(self, got: Slots, rules: Sequence[Rule]) -> dict[str, Check]:
         oracle = self.oracle
-        if oracle.settings.rule != "opcheck" and not oracle.is_random:
-            return legacy.compare(oracle, got)
         if oracle.case.traits.ties and all(name in got for name in oracle.outputs):
             got = ties.settle(oracle, got)
-        comparisons = {name: Comparison(oracle, name, tensor, self._rules) for name, tensor in got.items()}
+        comparisons = {name: Comparison(oracle, name, tensor, rules) for name, tensor in got.items()}
         for acceptance in oracle.acceptances(got):
             comparisons[acceptance.name].add(acceptance)
         return {name: check_bias(oracle, each.verdict(), got[name]) for name, each in comparisons.items()}

@@ -69,6 +69,20 @@ class Detail(msgspec.Struct, omit_defaults=True, gc=False):
     other_output: int | None = None
 
 
+class Metrics(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    """The figures of Ascend's ratio standard, against the float64 reference. Open elements are left out."""
+
+    #: Elements that have to equal the reference and do not. In a floating check, those are the ones at which
+    #: either side is NaN or infinite. A check that must be exact has no other figure.
+    unmatched: int
+    #: Over the other elements, but for those whose reference is below the dtype's small-value threshold.
+    mare: float | None = None
+    mere: float | None = None
+    rmse: float | None = None
+    #: How many of those small ones are off by more than the standard allows.
+    small: int | None = None
+
+
 class Check(msgspec.Struct, omit_defaults=True, gc=False):
     """One comparison: `output`, `output[1]`, `grad[0]`, `grad[weight]`, `inputs`, `refusal`."""
 
@@ -95,6 +109,7 @@ class Check(msgspec.Struct, omit_defaults=True, gc=False):
     #: The same digest under another verdict means that the bound moved, not the backend.
     got_digest: str | None = None
     sweep: Sweep | None = None
+    metrics: Metrics | None = None
 
 
 class Result(msgspec.Struct, omit_defaults=True, gc=False):

@@ -45,7 +45,7 @@ class _Context:
 
 
 def compare(old: Source, new: Source, fail_on: Collection[str] = DEFAULT_FAIL_ON) -> Diff:
-    before, after = _indexed(old), _indexed(new)
+    before, after = indexed(old), indexed(new)
     old_run, new_run = old.report.run, new.report.run
     old_env, new_env = old.report.environment, new.report.environment
     tolerances = settings.tolerance_changes(old_run, new_run)
@@ -81,7 +81,7 @@ def compare(old: Source, new: Source, fail_on: Collection[str] = DEFAULT_FAIL_ON
         environment=settings.environment_changes(old_env, new_env, old.backend, new.backend),
         tolerances=tolerances,
         flags_loosened=bool(context.loosened_dtypes),
-        problems=_problems(old, new, shared, other_inputs),
+        problems=why_incomparable(old, new, shared, other_inputs),
         notes=settings.selection_notes(old_run, new_run),
         changes=changes,
         unchanged=unchanged,
@@ -89,12 +89,12 @@ def compare(old: Source, new: Source, fail_on: Collection[str] = DEFAULT_FAIL_ON
     )
 
 
-def _indexed(source: Source) -> dict[tuple[str, str, str], Result]:
+def indexed(source: Source) -> dict[tuple[str, str, str], Result]:
     results = source.report.results
     if source.backend is not None:
         results = [result for result in results if result.backend == source.backend]
         if not results:
-            present = _backends(source)
+            present = backends_of(source)
             hint = did_you_mean(source.backend, present) or f"; it has {text.listed(present) or 'none'}"
             raise FileError(source.path, None, f"no results of backend {source.backend!r}{hint}")
     index = {("" if source.backend else r.backend, r.case, r.dtype): r for r in results}
@@ -106,11 +106,11 @@ def _indexed(source: Source) -> dict[tuple[str, str, str], Result]:
     return index
 
 
-def _backends(source: Source) -> list[str]:
+def backends_of(source: Source) -> list[str]:
     return sorted({result.backend for result in source.report.results})
 
 
-def _problems(old: Source, new: Source, shared: int, other_inputs: int) -> list[str]:
+def why_incomparable(old: Source, new: Source, shared: int, other_inputs: int) -> list[str]:
     found = [
         f"{source.path} is from an unfinished run, so some cases are missing from it."
         for source in (old, new)
@@ -125,7 +125,7 @@ def _problems(old: Source, new: Source, shared: int, other_inputs: int) -> list[
         cases = text.counted(other_inputs, "case")
         found.append(f"{cases} had other inputs under the same seed. Run both with one opcheck version.")
     if not shared:
-        theirs, ours = _backends(old), _backends(new)
+        theirs, ours = backends_of(old), backends_of(new)
         hint = ""
         if theirs and ours and old.backend is None and set(theirs).isdisjoint(ours):
             flags = f"--old-backend {text.shell_word(theirs[0])} --new-backend {text.shell_word(ours[0])}"
@@ -149,7 +149,7 @@ def _changes(old: Result, new: Result, context: _Context) -> list[Change]:
         return []
     widened = settings.spec_loosened(old, new) if new.tolerance else ""
     found: dict[str, Change] = {}
-    for before, after in _paired_checks(old, new):
+    for before, after in paired_checks(old, new):
         category = _category(before, after)
         if category is None:
             continue
@@ -165,7 +165,7 @@ def _changes(old: Result, new: Result, context: _Context) -> list[Change]:
     return list(found.values())
 
 
-def _paired_checks(old: Result, new: Result) -> list[tuple[Check | None, Check | None]]:
+def paired_checks(old: Result, new: Result) -> list[tuple[Check | None, Check | None]]:
     before = {check.name: check for check in checks_of(old)}
     after = {check.name: check for check in checks_of(new)}
     if before.keys() == after.keys():

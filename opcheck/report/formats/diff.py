@@ -118,8 +118,8 @@ def to_json(diff: Diff) -> str:
     """Every change, none left out. docs/diff.md gives the fields."""
     document = {
         "schema_version": 1,
-        "old": _side(diff.old),
-        "new": _side(diff.new),
+        "old": side_fields(diff.old),
+        "new": side_fields(diff.new),
         "failing": diff.failing,
         "problems": diff.problems,
         "notes": diff.notes,
@@ -134,7 +134,7 @@ def to_json(diff: Diff) -> str:
     return msgspec.json.format(msgspec.json.encode(whole), indent=1).decode() + "\n"
 
 
-def _side(side: Side) -> dict[str, Any]:
+def side_fields(side: Side) -> dict[str, Any]:
     return {"path": side.path, "started": side.run.started, "backend": side.backend, "results": side.results}
 
 

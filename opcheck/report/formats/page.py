@@ -20,6 +20,8 @@ from opcheck.report import elements, findings, text, trend
 from opcheck.report.diff import outline
 from opcheck.report.diff.model import Diff
 from opcheck.report.diff.settings import flattened
+from opcheck.report.diff.standard import Grading
+from opcheck.report.formats import standard
 from opcheck.report.formats.diff import tolerance_title
 from opcheck.report.model import FINDINGS, Report, Result
 from opcheck.report.summary import Summary, has_gap
@@ -182,6 +184,19 @@ def diff_page(diff: Diff) -> str:
             )
             if settings
         ],
+    )
+
+
+def standard_page(grading: Grading) -> str:
+    return _render(
+        "standard",
+        ("search.js",),
+        headline=standard.headline(grading),
+        legend=standard.legend(grading),
+        sides=[("benchmark", outline.side_line(grading.benchmark)), ("new", outline.side_line(grading.new))],
+        notes=grading.notes,
+        head=standard.HEAD,
+        rows=standard.rows(grading),
     )
 
 
