@@ -93,7 +93,7 @@ def test_a_kernel_that_writes_nothing_fails_whatever_the_answer_is():
         for form in ("plain", "out") if function != "torch.relu" else ("plain",):
             result = verdict(backend, function, *inputs, form=form)
             assert result.status == "mismatch", (function, inputs, form)
-            assert "the call leaves elements of output 0 unwritten" in result.notes
+            assert "the call leaves elements of output 0 unwritten" in result.notes, (function, inputs, form)
     nothing = (tensor(0, 3, grad=True), tensor(0, 3))
     assert verdict(backend, "torch.nn.functional.mse_loss", *nothing).status == "mismatch"
     for other in (1, 2):

@@ -89,5 +89,5 @@ def unwritten(on_nan: Tensor, on_zero: Tensor) -> bool:
 
 def _bytes(tensor: Tensor) -> Tensor:
     """A row for each element."""
-    flat = torch.empty(tensor.numel(), dtype=tensor.dtype).copy_(tensor.flatten())
+    flat = tensor.contiguous().as_strided((tensor.numel(),), (1,))
     return flat.view(torch.uint8).view(-1, tensor.element_size())

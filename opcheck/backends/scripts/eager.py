@@ -42,6 +42,9 @@ def run_eagerly(call: ScriptCall, script: ScriptPart, expression: str, on_device
         )
     to = ".to(device)" if on_device else ""
     leaves = _make_inputs(call, script, to)
+    if on_device:
+        poison = "torch.full((1_000_000,), 255, dtype=torch.uint8).to(device)"
+        script.inputs.append(f"{poison}  # freed at once, so that what a kernel does not write is NaN")
     script.run += take_outputs(call, script, expression)
     if call.differentiated:
         if call.cotangents is None:
