@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from opcheck.cli import output as out
-from opcheck.core.standards import GRADES
+from opcheck.core.ascend.limits import GRADES
 from opcheck.errors import UsageError, did_you_mean
 from opcheck.report.diff.compare import Source, compare
 from opcheck.report.diff.model import CATEGORIES, DEFAULT_FAIL_ON

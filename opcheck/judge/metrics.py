@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from opcheck.core.standards import THRESHOLDS
+from opcheck.core.ascend.limits import THRESHOLDS
 from opcheck.judge.figures import figure
 from opcheck.oracle.acceptance import Acceptance
 from opcheck.oracle.arrays import Array, magnitude

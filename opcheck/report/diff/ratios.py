@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from opcheck.core.standards import Grade
+from opcheck.core.ascend.limits import Grade
 from opcheck.report.model import Check
 
 #: Fewer cases than this cannot speak for each other.

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from opcheck.core.standards import GRADES, Grade
+from opcheck.core.ascend.limits import GRADES, Grade
 from opcheck.errors import ExitCode, FileError, UsageError
 from opcheck.report import text
 from opcheck.report.diff.compare import Source, backends_of, indexed, paired_checks, why_incomparable

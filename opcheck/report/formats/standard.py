@@ -7,7 +7,7 @@ from collections import Counter
 import msgspec
 from rich.console import Console
 
-from opcheck.core.standards import GRADES
+from opcheck.core.ascend.limits import GRADES
 from opcheck.report import text
 from opcheck.report.diff.outline import side_line
 from opcheck.report.diff.standard import Grading, Standing, figure_name
