@@ -63,7 +63,7 @@ def worked_out(oracle, name):
                 part, _ = whole.narrowed(np.arange(size))
                 for change in rule.apply(part):
                     added = np.maximum(added, change)
-        parts.append((whole.expected, whole.radius(whole.expected), added, is_open))
+        parts.append((whole.expected, whole.radius(magnitude(whole.expected)), added, is_open))
     return Worked(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -49,17 +49,21 @@ class Comparison:
         for start in range(0, size, _CHUNK):
             expected = acceptance.expected[start : start + _CHUNK]
             got = flat(self._got[first + start : first + start + expected.size])
-            error = acceptance.error(got, expected)
+            error, scale = acceptance.error(got, expected), magnitude(expected)
             if (unjudged := None if is_open is None else is_open[start : start + _CHUNK]) is not None:
                 error[unjudged] = 0.0
             if self._meter:
-                self._meter.add(acceptance, got, expected, error, unjudged)
-            if self._sweep or error.any():
-                (where,) = (error > acceptance.radius(expected)).nonzero()
+                self._meter.add(acceptance, got, scale, error, unjudged)
+            if not (largest := error.max()) and not self._sweep:
+                continue
+            units = _in_ulps(acceptance, error, scale)
+            if acceptance.is_exact or units.max() > acceptance.precision.safe_ulps:
+                (where,) = (error > acceptance.radius(scale)).nonzero()
                 # Those are measured once it is known which value they are to be held to.
-                error[where] = 0.0
-                self._measure(acceptance, slice(first + start, first + start + got.size), error, expected)
+                error[where] = units[where] = 0.0
+                largest = error.max()
                 outside += [where + start] if where.size else []
+            self._measure(slice(first + start, first + start + got.size), largest, units)
         if outside:
             self._needed_rules = True
             index = np.concatenate(outside)
@@ -93,7 +97,7 @@ class Comparison:
     def _settle(self, acceptance: Acceptance, index: Array, positions: Array) -> None:
         """Try the rules on the elements that are outside the first two terms of the bound."""
         got, expected = flat(take(self._got, positions)), acceptance.expected[index]
-        error, base = acceptance.error(got, expected), acceptance.radius(expected)
+        error, base = acceptance.error(got, expected), acceptance.radius(magnitude(expected))
         radius, left, heard = base.copy(), np.ones(index.size, dtype=bool), index[:0]
         for rule in self._rules:
             if rule.effect == "open" or (rule.effect == "radius" and acceptance.is_exact):
@@ -115,7 +119,7 @@ class Comparison:
                     break
         if left.any() and not acceptance.is_exact:
             self._confirm(acceptance, index, got, expected, radius - base, error, radius, left)
-        self._measure(acceptance, positions, error, expected)
+        self._measure(positions, magnitude(error).max(), _in_ulps(acceptance, error, magnitude(expected)))
         if left.any():
             self._record(acceptance, *(column[left] for column in (positions, got, expected, error, radius)))
 
@@ -130,20 +134,17 @@ class Comparison:
                 return
             expected[at] = by_definition(points, self._name, expected[at])
             error[at] = acceptance.error(got[at], expected[at])
-            radius[at] = acceptance.radius(expected[at]) + added[at]
+            radius[at] = acceptance.radius(magnitude(expected[at])) + added[at]
             left[at] = error[at] > radius[at]
             if left[at].all():
                 return
 
-    def _measure(
-        self, acceptance: Acceptance, positions: Array | slice, error: Array, expected: Array
-    ) -> None:
-        units = _in_ulps(acceptance, error, expected)
+    def _measure(self, positions: Array | slice, largest: float, units: Array) -> None:
         if self._sweep:
             self._sweep.ulps[positions] = units
-        finite = error < np.inf
-        self._max_abs = max(self._max_abs, float(error.max(initial=0.0, where=finite)))
-        self._max_ulp = max(self._max_ulp, min(float(units.max(initial=0.0, where=finite)), 1e308))
+        self._max_abs = max(self._max_abs, float(largest))
+        most = units.max()
+        self._max_ulp = max(self._max_ulp, float(most if most < np.inf else magnitude(units).max()))
 
     def _record(self, acceptance: Acceptance, *columns: Array) -> None:
         positions, got, expected, error, radius = columns
@@ -162,12 +163,14 @@ class Comparison:
             worst = worst_at(self._oracle, self._name, int(positions[at]), right, got[at])
             cause = "value" if np.isfinite(got[at]) and np.isfinite(right) else "non-finite"
             if cause == "value":
-                worst.ulp = figure(min(float(_in_ulps(acceptance, error, expected)[at]), 1e308))
+                worst.ulp = figure(min(float(_in_ulps(acceptance, error, magnitude(expected))[at]), 1e308))
             worst.bound = figure(float(radius[at]))
             self._worst = rank, worst, "zero-sign" if got[at] == right else cause
 
 
-def _in_ulps(acceptance: Acceptance, error: Array, expected: Array) -> Array:
+def _in_ulps(acceptance: Acceptance, error: Array, scale: Array) -> Array:
     if not acceptance.precision.eps:
-        return error
-    return np.where(error == WRONG_SIGN, 0.0, error) / ulp(expected, acceptance.precision)
+        return error.copy()
+    if acceptance.is_exact:
+        error = np.where(error == WRONG_SIGN, 0.0, error)
+    return error / ulp(scale, acceptance.precision)

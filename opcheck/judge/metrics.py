@@ -9,7 +9,7 @@ import numpy as np
 from opcheck.core.ascend.limits import THRESHOLDS
 from opcheck.judge.figures import figure
 from opcheck.oracle.acceptance import Acceptance
-from opcheck.oracle.arrays import Array, magnitude
+from opcheck.oracle.arrays import Array
 from opcheck.oracle.precision import name_of
 from opcheck.report.model import Metrics
 
@@ -17,14 +17,14 @@ from opcheck.report.model import Metrics
 class Meter:
     _is_exact, _unmatched, _count, _small, _largest, _sum, _norm = False, 0, 0, 0, 0.0, 0.0, 0.0
 
-    def add(self, owed: Acceptance, got: Array, expected: Array, error: Array, is_open: Array | None) -> None:
+    def add(self, owed: Acceptance, got: Array, size: Array, error: Array, is_open: Array | None) -> None:
         self._is_exact = owed.is_exact
         if owed.is_exact:
             self._unmatched += int(np.count_nonzero(error))
             return
-        size, limits = magnitude(expected), THRESHOLDS.get(name_of(owed.slot.dtype))
+        limits = THRESHOLDS.get(name_of(owed.slot.dtype))
         counted = size >= (limits.small if limits else 0.0)
-        if not np.isfinite(got.sum() + error.sum()):
+        if not np.isfinite(np.vdot(got, got) + error @ error):
             odd = ~np.isfinite(got) | ~np.isfinite(error)
             self._unmatched += int(np.count_nonzero(error[odd]))
             error, counted = np.where(odd, 0.0, error), counted & ~odd
@@ -32,12 +32,13 @@ class Meter:
             counted &= ~is_open
         self._count += (count := int(np.count_nonzero(counted)))
         if limits and count < error.size:
-            self._small += int(np.count_nonzero(error[~counted] > limits.small_error))
-            error = error * counted
-        relative = np.divide(error, np.add(size, 1e-7, out=size), out=size)
+            error, small = error.copy(), np.flatnonzero(~counted)
+            self._small += int(np.count_nonzero(error[small] > limits.small_error))
+            error[small] = 0.0
+        relative = error / (size + 1e-7)
         self._largest, self._sum = max(self._largest, relative.max()), self._sum + relative.sum()
         # Squares overflow from 1e154 on. `hypot` does not, but is far slower.
-        norm = math.sqrt(np.einsum("i,i", error, error))
+        norm = math.sqrt(error @ error)
         self._norm = math.hypot(self._norm, norm if norm < math.inf else np.hypot.reduce(error))
 
     def result(self) -> Metrics:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from opcheck.core.ascend.rules import Stretch, acc_check, one_benchmark
 from opcheck.judge import assertions
-from opcheck.oracle.arrays import flat, ulp
+from opcheck.oracle.arrays import flat, magnitude, ulp
 from opcheck.oracle.evaluate import Slots
 from opcheck.oracle.oracle import Oracle
 from opcheck.oracle.precision import name_of, overrides
@@ -41,4 +41,4 @@ def _by_ascend(oracle: Oracle, got: Tensor, own: Check) -> Check:
 def _parts(oracle: Oracle, name: str, got: Tensor) -> Iterator[Stretch]:
     for owed in oracle.acceptances([name]) if got.numel() else ():
         values, golden = flat(got[owed.positions[0] :][: owed.expected.size]), owed.expected
-        yield Stretch(values, golden, owed.error(values, golden), ulp(golden, owed.precision))
+        yield Stretch(values, golden, owed.error(values, golden), ulp(magnitude(golden), owed.precision))

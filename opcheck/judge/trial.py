@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -34,23 +34,14 @@ _ITSELF = "its only reference is itself; name another with `reference`"
 
 
 class Trial:
-    """`enter` is told "reference" or "backend" before either runs, so that a crash finds its owner."""
-
-    def __init__(
-        self,
-        case: Case,
-        settings: Settings,
-        enter: Callable[[str], None] = lambda phase: None,
-        rules: Sequence[Rule] = RULES,
-    ) -> None:
-        self.case, self.settings, self._enter, self._rules = case, settings, enter, rules
+    def __init__(self, case: Case, settings: Settings, rules: Sequence[Rule] = RULES) -> None:
+        self.case, self.settings, self._rules = case, settings, rules
         #: Why there is no oracle, with the cause if torch refused the call.
         self._hopeless: tuple[str, str | None] | None = (
             (case.reason, None) if isinstance(case, Unfit) else None
         )
 
     def judge(self, backend: Backend) -> Result:
-        self._enter("reference")
         if self._hopeless is None:
             try:
                 with np.errstate(all="ignore"):
@@ -119,7 +110,6 @@ class Trial:
         if case.form == "out" and not case.raises:
             slots = (self.oracle.slots[name] for name in self.oracle.outputs)
             out = [torch.empty(shape, dtype=dtype, device="meta") for shape, dtype in slots]
-        self._enter("backend")
         try:
             return backend.run(Call(case, self.tensors, cotangents, out))
         except Refusal as refusal:
@@ -128,8 +118,6 @@ class Trial:
             return Refusal("skipped", str(reason))
         except Exception as error:
             return Refusal("error", describe(error))
-        finally:
-            self._enter("reference")
 
     def _with_positions(self, judge: TensorJudge, checks: list[Check], backend: Backend) -> list[Check]:
         ones = constant_cotangents(self.oracle)

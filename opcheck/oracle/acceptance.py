@@ -82,11 +82,11 @@ class Acceptance:
         dtypes = (self.slot.dtype, *(filter(inexact, outputs) if self.is_grad else ()))
         return max(dtypes, key=lambda dtype: torch.finfo(dtype).eps) if len(dtypes) > 1 else dtypes[0]
 
-    def radius(self, around: Array) -> Array:
-        """The radius before any rule adds to it."""
+    def radius(self, scale: Array) -> Array:
+        """The radius around values of this magnitude, before any rule adds to it."""
         if self.is_exact:
-            return np.zeros(around.size)
-        return self.precision.rtol * magnitude(around) + self.precision.floor
+            return np.zeros(scale.size)
+        return self.precision.rtol * scale + self.precision.floor
 
     def rounded(self, values: Array) -> Array:
         return flat(torch.from_numpy(values).to(self.slot.dtype))
@@ -106,7 +106,7 @@ class Acceptance:
         return error
 
     def is_near(self, got: Array, value: Array) -> Array:
-        return self.error(got, value) <= self.radius(value)
+        return self.error(got, value) <= self.radius(magnitude(value))
 
     def narrowed(self, index: Array) -> tuple[Acceptance, Array | slice]:
         """An acceptance that costs as little as these elements need, and where they are in it."""

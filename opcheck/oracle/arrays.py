@@ -85,7 +85,8 @@ def magnitude(values: Array) -> Array:
     return size
 
 
-def ulp(values: Array, precision: Precision) -> Array:
-    """The dtype's spacing at these values."""
-    binade = (magnitude(values).view(np.int64) & _EXPONENT).view(np.float64)
-    return np.maximum(binade, precision.tiny) * precision.eps
+def ulp(scale: Array, precision: Precision) -> Array:
+    """The dtype's spacing at these magnitudes."""
+    binade = (scale.view(np.int64) & _EXPONENT).view(np.float64)
+    binade[binade < precision.tiny] = precision.tiny
+    return np.multiply(binade, precision.eps, out=binade)

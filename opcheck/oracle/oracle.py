@@ -32,7 +32,7 @@ from opcheck.oracle.reference import Pointwise, Reference, Slot
 from opcheck.oracle.torch_cpu import TorchCpu
 
 #: Above this many elements an elementwise reference is never held whole, but made in blocks.
-STREAMED, _BLOCK = 1 << 21, 1 << 16
+STREAMED, _BLOCK = 1 << 21, 1 << 17
 _NO_DERIVATIVE = re.compile("not differentiable with respect to|derivative for")
 _NO_KERNEL = re.compile("not implemented for|Could not run")
 

@@ -26,6 +26,11 @@ class Precision:
     #: The largest relative error of one rounding, in the type that a kernel computes in.
     roundoff: float = 2.0**-24
 
+    @property
+    def safe_ulps(self) -> float:
+        """An error of so many units in the last place is within `rtol` and `floor` at any value."""
+        return min(self.rtol, self.floor / self.tiny) / self.eps
+
 
 def _of(dtype: torch.dtype, rtol: float, defect: float, lenient: tuple[float, float]) -> Precision:
     info = torch.finfo(dtype)

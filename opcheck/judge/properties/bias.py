@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from opcheck.judge.figures import figure, worst_at
-from opcheck.oracle.arrays import Array, flat, ulp
+from opcheck.oracle.arrays import Array, flat, magnitude, ulp
 from opcheck.oracle.oracle import Oracle
 from opcheck.oracle.precision import HALVES, Precision, standard
 from opcheck.oracle.rules.edges import rounded_operand
@@ -65,7 +65,7 @@ def check_bias(oracle: Oracle, check: Check, got: Tensor) -> Check:
 
 def _lean(got: Array, ref: Array, sign: Array | float, precision: Precision) -> tuple[float, Array]:
     """The mean signed error in ULP over the elements that needed rounding, and each element's."""
-    step = ulp(ref, precision)
+    step = ulp(magnitude(ref), precision)
     errors = (got - ref) * sign / step
     rounded = np.isfinite(errors) & (np.abs(ref) >= precision.tiny) & (ref / step % 1 != 0)
     counted = rounded & (np.abs(errors) <= 1.0)

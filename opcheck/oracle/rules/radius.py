@@ -50,16 +50,16 @@ def torch_rounding(tensor: Acceptance) -> Iterator[Array]:
     one element's error is too lucky and the tensor's largest would hide a softmax's small values, so each
     gets the largest among those of its size or smaller.
     """
-    scale = _scale(tensor)
+    scale, size = _scale(tensor), magnitude(tensor.expected)
     for answer, dtype in tensor.torch_answers():
         error = distance(answer, tensor.expected, standard(dtype))
         coarsest = tensor.dtype if dtype == tensor.slot.dtype else dtype
         error[~(error <= standard(coarsest).defect * scale)] = 0.0
         yield _FACTOR * error
         if not tensor.is_separate:
-            order = np.argsort(magnitude(tensor.expected))
+            order = np.argsort(size)
             # The final rounding is in `rtol` already, and belongs to that element alone.
-            running = np.maximum.accumulate((error - ulp(tensor.expected, standard(dtype)) / 2)[order])
+            running = np.maximum.accumulate((error - ulp(size, standard(dtype)) / 2)[order])
             error[order] = running[np.minimum(np.arange(order.size) + _POOL, order.size - 1)]
             yield _FACTOR * error
 
