@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from opcheck.capture.goldens.package import Golden
 from opcheck.capture.journal import Event
 from opcheck.core import dtypes
 
@@ -34,6 +35,11 @@ class Recorded:
     backward: bool = False
     #: (rtol, atol) for "16" bits and for "other" dtypes, and the test that chose them.
     limits: dict[str, tuple[float, float, str]] = field(default_factory=dict)
+    #: Set if opcheck has no reference for the operator: why the test gave none, unless it gave `golden`.
+    missing: str | None = None
+    golden: Golden | None = None
+    #: The dotted name that `golden` is written under.
+    reference: str | None = None
 
     @property
     def op(self) -> str:
@@ -80,14 +86,22 @@ class Recording:
     losses: list[Loss]
     #: Where the recording ended: the last test that began. None if the recorder never started.
     last: str | None
+    #: Why nothing could be recorded, where that is the user's to mend.
+    refusal: str | None = None
 
 
 def collect(events: Iterable[Event]) -> Recording:
     calls: dict[str, Recorded] = {}
-    losses, last = [], None
+    losses, last, refusal = [], None, None
     for kind, key, *rest in events:
         if kind == "at":
             last = key
+        elif kind == "refusal":
+            refusal = key
+        elif kind == "missing" and key in calls:
+            calls[key].missing = rest[0]
+        elif kind == "golden" and key in calls:
+            calls[key].golden = rest[0]
         elif kind == "lost":
             losses.append(Loss(rest[1], key, rest[0]))
         elif kind == "call":
@@ -103,7 +117,7 @@ def collect(events: Iterable[Event]) -> Recording:
         elif kind == "tolerance" and key in calls:
             for bits, limits in rest[0].items():
                 calls[key].limits[bits] = max(calls[key].limits.get(bits, ()), (*limits, rest[1]))
-    return Recording(list(calls.values()), list(dict.fromkeys(losses)), last)
+    return Recording(list(calls.values()), list(dict.fromkeys(losses)), last, refusal)
 
 
 def map_tensors(value: Any, change: Callable[[dict[str, Any]], Any]) -> Any:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,15 +15,17 @@ from opcheck.backends.base import Call, Refusal
 from opcheck.backends.eager import run_eager
 from opcheck.capture import journal
 from opcheck.capture.calls import Recorded
+from opcheck.capture.goldens.package import PACKAGE
 from opcheck.capture.recording import vocabulary
 from opcheck.cases.data.tensors import make_inputs
 from opcheck.cases.expand.specs import expand, without_formats
 from opcheck.cases.operators import references
-from opcheck.cases.operators.resolve import resolve
+from opcheck.cases.operators.resolve import allow_modules, resolve
 from opcheck.core.case import Arg, Case, TensorSpec, map_leaves
 from opcheck.core.dtypes import differentiable
-from opcheck.errors import CannotJudge, FileError, OpcheckError, describe
+from opcheck.errors import CannotJudge, FileError, OpcheckError, UsageError, describe
 from opcheck.spec.fields import Field
+from opcheck.spec.names import is_users_own
 from opcheck.spec.parse import read_spec
 
 _LARGE = 100_000
@@ -37,24 +41,36 @@ def reference_of(operator: str) -> str | None:
     return vocabulary.REFERENCES.get(f"torch_npu.{word}" if vendor else operator)
 
 
-def try_calls(calls: Sequence[Recorded], folder: str) -> None:
+def try_calls(calls: Sequence[Recorded], folder: str, modules: Sequence[str]) -> None:
     """Journal, for each call in turn, its entry for a spec or why it has none."""
     warnings.simplefilter("ignore")
     tried: dict[str, str | None] = {}
+    sys.path.insert(0, folder)
+    sys.dont_write_bytecode = True
+    modules = [*modules, PACKAGE]
+    for module in modules:
+        # One that needs the real torch_npu is of no use to a reference, and a run on an NPU will load it.
+        with contextlib.suppress(UsageError):
+            allow_modules([module])
     for call in calls:
-        extra = {"reference": reference} if (reference := reference_of(call.op)) else {}
+        if call.missing and not call.reference and not is_users_own(call.op):
+            journal.append(folder, call.missing, None)
+            continue
+        extra = {"reference": reference} if (reference := call.reference or reference_of(call.op)) else {}
         entry = call.entry() | extra
-        problem = _problem(call.op, entry, tried)
+        problem = _problem(call.op, entry, tried, modules)
         if problem and problem != _RANDOM:
             # Drawn values can break what ties elements together: offsets, lengths, a matrix's rank.
             entry = call.entry(exact=True) | extra
-            problem = _problem(call.op, entry, tried)
+            problem = _problem(call.op, entry, tried, modules)
         journal.append(folder, problem, entry)
 
 
-def _problem(op: str, entry: dict[str, Any], tried: dict[str, str | None]) -> str | None:
+def _problem(
+    op: str, entry: dict[str, Any], tried: dict[str, str | None], modules: Sequence[str]
+) -> str | None:
     try:
-        (case,) = expand(read_spec(Field({"op": op, "cases": [entry]}, "<recorded>")), "full")
+        (case,) = expand(read_spec(Field({"op": op, "cases": [entry]}, "<recorded>"), modules), "full")
         case = without_formats(case)
         key = _likeness(case)
         if key not in tried:
@@ -68,6 +84,8 @@ def _problem(op: str, entry: dict[str, Any], tried: dict[str, str | None]) -> st
         return error.cause
     except OpcheckError as error:
         return str(error)
+    except Exception as error:  # Importing a copy of a test's function can raise anything.
+        return describe(error, 200)
 
 
 def _likeness(case: Case) -> str:
@@ -78,7 +96,7 @@ def _likeness(case: Case) -> str:
     def shapeless(leaf: Arg) -> Arg:
         return (leaf.dtype, leaf.data.kind, leaf.layout) if isinstance(leaf, TensorSpec) else leaf
 
-    return repr((case.function, map_leaves((case.args, *case.kwargs.items()), shapeless)))
+    return repr((case.function, case.reference, map_leaves((case.args, *case.kwargs.items()), shapeless)))
 
 
 def _run(call: Call, function: Any) -> str | None:

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 #: ("call", key, case), ("backward", key), ("tolerance", key, limits), ("withdrawn", key),
-#: ("lost", subject, reason, where) or ("at", where).
+#: ("golden", key, golden), ("missing", key, reason), ("lost", subject, reason, where), ("at", where) or
+#: ("refusal", reason).
 Event = tuple[Any, ...]
 
 

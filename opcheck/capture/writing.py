@@ -11,6 +11,7 @@ from typing import Any
 
 from opcheck.capture.calls import map_tensors, tensors_of
 from opcheck.capture.conversion import Conversion
+from opcheck.capture.goldens.package import INIT, PACKAGE
 from opcheck.errors import FileError
 from opcheck.report.io import check_writable, replacing
 from opcheck.report.text import plain
@@ -25,6 +26,10 @@ Entry = dict[str, Any]
 
 def check_destination(path: Path) -> None:
     check_writable(path)
+    check_ours(path)
+
+
+def check_ours(path: Path) -> None:
     if path.exists():
         with path.open(errors="replace") as file:
             if file.readline(len(_HEADER) + 1).rstrip() != _HEADER:
@@ -36,10 +41,42 @@ def check_destination(path: Path) -> None:
 def write_specs(path: Path, source: str, conversion: Conversion, full_above: float = math.inf) -> None:
     """Cases with more than `full_above` elements run only at `--level full`."""
     lines = [f"# From {plain(source)}"]
+    if conversion.references:
+        lines.append(f"# It needs --module {PACKAGE}, and the folder of that package on PYTHONPATH.")
     for op, entries in conversion.entries.items():
-        leveled = [entry | ({"level": "full"} if _elements(entry) > full_above else {}) for entry in entries]
-        lines += ["", *_spec(op, _folded(_folded(leveled, _take_format), _take_dtype))]
+        lines += ["", *_spec(op, _compact(entries, full_above))]
     _write(path, lines)
+
+
+def write_skeletons(path: Path, source: str, conversion: Conversion, full_above: float) -> None:
+    """No run takes them for checks: a folder's specs end in .yaml, and `TODO` is refused as a reference."""
+    lines = [
+        f"# From {plain(source)}. These calls have no reference, so NOTHING HERE IS CHECKED.",
+        "# For each TODO, name a CPU function that takes the operator's arguments and returns its results.",
+        "# Then move the spec to a .yaml file, and pass --module with that function's module.",
+    ]
+    for (op, why), entries in conversion.unfinished.items():
+        waiting = [{"reference": "TODO", **entry} for entry in entries]
+        lines += ["", f"# Missing a reference: {plain(why)}", *_spec(op, _compact(waiting, full_above))]
+    if conversion.unfinished:
+        _write(path, lines)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_references(path: Path, source: str, conversion: Conversion) -> None:
+    if conversion.references is None:
+        path.unlink(missing_ok=True)
+        return
+    if not path.with_name("__init__.py").exists():
+        _write(path.with_name("__init__.py"), INIT.splitlines())
+    about = f"# Copied from {plain(source)}. Each function at the end holds for the cases that name it."
+    _write(path, [about, conversion.references.rstrip()])
+
+
+def _compact(entries: list[Entry], full_above: float) -> list[Entry]:
+    leveled = [entry | ({"level": "full"} if _elements(entry) > full_above else {}) for entry in entries]
+    return _folded(_folded(leveled, _take_format), _take_dtype)
 
 
 def write_losses(path: Path, lines: Iterable[str]) -> None:

@@ -94,12 +94,15 @@ def isolation() -> Iterator[Isolate]:
             over = True
 
 
-def report_losses(listing: Path, lines: Sequence[str]) -> None:
-    write_losses(listing, lines)
+def report_losses(listing: Path, lines: Sequence[str], summary: Sequence[str] = ()) -> None:
+    """`summary` is shown whole."""
+    write_losses(listing, [*lines, *summary])
     if lines:
         more = f"the first {_SHOWN} of {len(lines)}; all are" if len(lines) > _SHOWN else "also"
         click.echo(f"Not converted ({more} in {plain(str(listing))}):")
         click.echo("\n".join(f"  {plain(line)}" for line in lines[:_SHOWN]))
+    for line in summary:
+        click.echo(plain(line))
 
 
 def _stem(program: Sequence[str]) -> str:

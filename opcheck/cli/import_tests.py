@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
-from opcheck.capture.conversion import import_file
-from opcheck.capture.writing import check_destination, write_specs
+from opcheck.capture.conversion import Conversion, import_file
+from opcheck.capture.goldens.package import PACKAGE
+from opcheck.capture.subjects import lost_subject
+from opcheck.capture.writing import (
+    check_destination,
+    check_ours,
+    write_references,
+    write_skeletons,
+    write_specs,
+)
 from opcheck.cli.capture import isolation, report_losses
 from opcheck.errors import ExitCode, FileError
 from opcheck.report.text import counted, plain, shell_word
@@ -19,6 +29,12 @@ from opcheck.runner.workers import machine
 _LARGE = 5_000_000
 #: Tests with 150 million elements exist, and hold several copies.
 _BYTES_PER_JOB = 4 << 30
+
+
+class _Destinations(NamedTuple):
+    spec: Path
+    skeleton: Path
+    references: Path
 
 
 @click.command()
@@ -43,7 +59,16 @@ _BYTES_PER_JOB = 4 << 30
 @click.option(
     "--jobs", type=click.IntRange(min=1), metavar="N", help="Files at a time. [default: one a core]"
 )
-def command(paths: tuple[Path, ...], output: Path, timeout: float, jobs: int | None) -> ExitCode:
+@click.option(
+    "--module",
+    "modules",
+    multiple=True,
+    metavar="NAME",
+    help="A module of yours whose operators, or CPU functions, the tests call.",
+)
+def command(
+    paths: tuple[Path, ...], output: Path, timeout: float, jobs: int | None, modules: tuple[str, ...]
+) -> ExitCode:
     """Turn torch_npu test files into specs. It needs neither an NPU nor torch_npu.
 
     This EXECUTES the files, each in a process of its own: import only code that you trust. A folder stands
@@ -51,34 +76,67 @@ def command(paths: tuple[Path, ...], output: Path, timeout: float, jobs: int | N
     """
     targets = _targets(paths, output)
     listing = output / "not-converted.txt"
-    for destination in (*targets.values(), listing):
+    for destination in (*(target.spec for target in targets.values()), listing):
         check_destination(destination)
+    for target in targets.values():
+        check_ours(target.skeleton)
+        check_ours(target.references)
     jobs = jobs or max(min(machine.cores(), machine.free_memory() // _BYTES_PER_JOB), 1)
-    losses, converted, cases = [], 0, 0
+    done: dict[Path, Conversion] = {}
     pool = ThreadPoolExecutor(jobs)
     try:
         with isolation() as isolate:
-            results = pool.map(lambda file: import_file(file, timeout, isolate), targets)
+            results = pool.map(
+                lambda file: import_file(file, targets[file].references.stem, modules, timeout, isolate),
+                targets,
+            )
             for (file, target), conversion in zip(targets.items(), results, strict=True):
-                losses += [f"{file}: {loss}" for loss in conversion.losses]
-                if conversion.entries:
-                    write_specs(target, file.name, conversion, full_above=_LARGE)
-                    converted, cases = converted + 1, cases + conversion.size
-                rest = f", {len(conversion.losses)} not converted" if conversion.losses else ""
-                click.echo(plain(f"{file}: {counted(conversion.size, 'case')}{rest}"))
+                done[file] = conversion
+                _write(file, target, conversion)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-        report_losses(listing, losses)
-    click.echo(f"Wrote {counted(cases, 'case')} from {converted} of {counted(len(targets), 'file')}.")
+        if done:
+            _report(listing, done, targets)
+    converted = [conversion for conversion in done.values() if conversion.entries]
+    cases = sum(conversion.size for conversion in converted)
+    click.echo(f"Wrote {counted(cases, 'case')} from {len(converted)} of {counted(len(targets), 'file')}.")
     if not converted:
         return ExitCode.NOTHING_CHECKED
-    click.echo(f"Check them with: opcheck run {plain(shell_word(str(output)))}")
+    folder, has_references = shell_word(str(output)), any(conversion.references for conversion in converted)
+    flags = "".join(f" --module {shell_word(name)}" for name in (*modules, *[PACKAGE] * has_references))
+    # CANN keeps its own Python packages on PYTHONPATH.
+    path = f'PYTHONPATH={folder}"${{PYTHONPATH:+:$PYTHONPATH}}" ' if has_references else ""
+    click.echo(plain(f"Check them with: {path}opcheck run {folder}{flags}"))
     return ExitCode.CLEAN
 
 
-def _targets(paths: Sequence[Path], output: Path) -> dict[Path, Path]:
-    """Each test file, once, with the spec file that it becomes."""
-    targets: dict[Path, Path] = {}
+def _write(file: Path, target: _Destinations, conversion: Conversion) -> None:
+    write_references(target.references, file.name, conversion)
+    write_skeletons(target.skeleton, file.name, conversion, _LARGE)
+    if conversion.entries:
+        write_specs(target.spec, file.name, conversion, full_above=_LARGE)
+    else:
+        target.spec.unlink(missing_ok=True)
+    rest = f", {len(conversion.losses)} not converted" if conversion.losses else ""
+    click.echo(plain(f"{file}: {counted(conversion.size, 'case')}{rest}"))
+
+
+def _report(listing: Path, done: dict[Path, Conversion], targets: dict[Path, _Destinations]) -> None:
+    losses, headless = [], []
+    for file, conversion in done.items():
+        losses += [f"{file}: {loss}" for loss in conversion.losses]
+        subjects = [loss.subject for loss in conversion.losses if loss.subject]
+        if (lost := lost_subject(file, conversion.entries, subjects)) is not None:
+            has_skeleton = any(op == lost for op, _ in conversion.unfinished)
+            skeleton = f" (skeleton: {targets[file].skeleton})" if has_skeleton else ""
+            headless.append(f"{file}: {lost or 'no call of it was seen'}{skeleton}")
+    title = f"The main operator was lost in {len(headless)} of {counted(len(done), 'file')}:"
+    report_losses(listing, losses, [title, *(f"  {line}" for line in headless)] if headless else [])
+
+
+def _targets(paths: Sequence[Path], output: Path) -> dict[Path, _Destinations]:
+    """Each test file, once, with the files that it becomes."""
+    targets: dict[Path, _Destinations] = {}
     seen, taken = set(), set()
     for path in paths:
         if not path.exists():
@@ -98,5 +156,11 @@ def _targets(paths: Sequence[Path], output: Path) -> dict[Path, Path]:
                 count += 1
             seen.add(file.resolve())
             taken.add(str(target).lower())
-            targets[file] = target
+            module = re.sub(r"\W|^(?=\d)", "_", "_".join(target.relative_to(output).with_suffix("").parts))
+            while module.lower() in taken:
+                module += "_"
+            taken.add(module.lower())
+            targets[file] = _Destinations(
+                target, target.with_suffix(".todo"), output / PACKAGE / f"{module}.py"
+            )
     return targets

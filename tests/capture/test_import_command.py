@@ -116,14 +116,14 @@ def test_a_folder_of_tests_becomes_specs(tmp_path):
     assert {case.dtype for case in cases["torch.sign"]} == {"int32", "int8"}
     assert {"torch.arange", "torch.sin"} <= set(cases)
 
-    listed = (tmp_path / "specs" / "not-converted.txt").read_text().splitlines()[1:]
+    listed = (tmp_path / "specs" / "not-converted.txt").read_text().split("The main")[0].splitlines()[1:]
     expected = [
         ("test_aborts.py: test_second", "SIGABRT"),
         ("test_broken.py", "SyntaxError"),
         ("test_empty.py", "holds no test"),
         ("test_errors", "an error that the CPU does not raise"),
-        ("test_unknown", "npu_giou has no reference"),
         ("test_host_only", "nothing on the NPU"),
+        ("test_unknown", "npu_giou: it has no reference"),
     ]
     for line, (where, reason) in zip(listed, expected, strict=True):
         assert where in line and reason in line

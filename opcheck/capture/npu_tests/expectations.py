@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from opcheck.capture import journal
+from opcheck.capture.goldens.placeholder import UnknownResult, unknown_in
+from opcheck.capture.goldens.search import GoldenSearch
 from opcheck.capture.npu_tests.origins import Origins
 from opcheck.capture.recording import describing
-from opcheck.capture.recording.recorder import Entry, Recorder, key_of
+from opcheck.capture.recording.recorder import Entry, Recorder, key_of, tensors_in
 from opcheck.errors import describe
+
+#: The name under which a test file runs.
+MODULE = "opcheck_imported_test"
 
 
 class NoStandIn(Exception):
@@ -22,9 +28,10 @@ class NoStandIn(Exception):
 class ExpectationRecorder(Recorder):
     literal = 64
 
-    def __init__(self, folder: str, format_of: Callable[[Tensor], int | None]) -> None:
+    def __init__(self, path: str, folder: str, format_of: Callable[[Tensor], int | None]) -> None:
         super().__init__(folder)
         self.origins = Origins()
+        self.goldens = GoldenSearch(path, MODULE, folder, self._is_incidental)
         self._format_of = format_of
         #: The calls that the next comparison is about, and whether one has come since they were made.
         self._pending: list[str] = []
@@ -51,6 +58,41 @@ class ExpectationRecorder(Recorder):
         """In a test, other values make another case."""
         fill_in()
         return key_of(case)
+
+    def without_reference(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> UnknownResult:
+        """Record a call that cannot be made here. The rest of the test may show what it should give."""
+        given, ignored = (*args, *kwargs.values()), UnknownResult(name, lambda route, value: None)
+        try:
+            if (earlier := unknown_in(given)) is not None:
+                raise describing.Inexpressible(f"it takes {earlier}, which cannot be computed here")
+            with torch._C.DisableTorchFunction():
+                key, case = self._draft(name, args, kwargs)
+                has_triangle = any(self._is_triangle(tensor) for tensor in tensors_in(given))
+        except Exception as error:
+            self.lost(
+                name, str(error) if isinstance(error, describing.Inexpressible) else describe(error, 200)
+            )
+            return ignored
+        if key is None or case is None:
+            return ignored
+        journal.append(self.folder, "call", key, {**case, "where": self.where})
+        self.committed(key)
+        if has_triangle or name.endswith("_"):
+            why = "a spec would draw its triangular mask at random" if has_triangle else "it works in place"
+            journal.append(self.folder, "missing", key, why)
+            return ignored
+        journal.append(self.folder, "missing", key, "its test did not finish")
+        return self.goldens.expect(name, key, args, kwargs)
+
+    def _is_incidental(self, tensor: Tensor) -> bool:
+        return (
+            tensor.numel() <= self.literal or "fill" in self.data(tensor, ()) or bool(self.origins.of(tensor))
+        )
+
+    def _is_triangle(self, tensor: Tensor) -> bool:
+        if tensor.dim() < 2 or tensor.numel() <= self.literal or min(tensor.shape[-2:]) < 2:
+            return False
+        return bool(tensor.any()) and not (tensor.tril(-1).any() and tensor.triu(1).any())
 
     def committed(self, key: str) -> None:
         if self._compared:

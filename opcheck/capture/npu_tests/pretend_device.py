@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from opcheck.capture.goldens.placeholder import passed_to, unknown_in
 from opcheck.capture.npu_tests.expectations import ExpectationRecorder
 from opcheck.capture.recording import vocabulary
 from opcheck.capture.recording.recorder import tensors_in
@@ -80,12 +81,14 @@ def _is_npu(value: Any) -> bool:
 
 
 class PretendDevice(TorchFunctionMode):
-    def __init__(self, folder: str) -> None:
+    def __init__(self, path: str, folder: str) -> None:
         super().__init__()
-        self.recorder = _Forgiving(folder, format_of)
+        self.recorder = _Forgiving(path, folder, format_of)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, word = dict(kwargs or {}), getattr(func, "__name__", "")
+        if unknown_in((*args, *kwargs.values())) is not None:
+            return passed_to(word, args, kwargs)
         if func is torch.device and any(map(_is_npu, (*args, *kwargs.values()))):
             return NPU
         if word == "_parse_to":
@@ -127,7 +130,15 @@ class PretendDevice(TorchFunctionMode):
 
             name = vocabulary.name_of(func) if there else None
             return self.recorder.record(name, args, vocabulary.chosen(func, kwargs), run) if name else run()
-        return self.recorder.call(func, args, kwargs, self) if there else func(*args, **kwargs)
+        if not there:
+            return func(*args, **kwargs)
+        try:
+            return self.recorder.call(func, args, kwargs, self)
+        except NotImplementedError as error:
+            # An operator that has a kernel only for the NPU.
+            if "Could not run" not in str(error) or not (name := vocabulary.name_of(func)):
+                raise
+            return self.recorder.without_reference(name, args, kwargs)
 
     def _move(self, func: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Tensor:
         source = args[0]

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import inspect
 import itertools
+import multiprocessing.process
+import re
 import sys
 import unittest
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial, partialmethod
 from importlib.machinery import ModuleSpec
@@ -19,6 +22,7 @@ import torch
 from torch import Tensor
 
 from opcheck.capture.dry_run import reference_of
+from opcheck.capture.goldens.placeholder import compare, unknown_in
 from opcheck.capture.npu_tests.expectations import ExpectationRecorder, NoStandIn
 from opcheck.capture.npu_tests.pretend_device import NPU, PretendDevice, copied, format_of, mark, on_npu
 from opcheck.capture.recording.recorder import tensors_in
@@ -26,6 +30,15 @@ from opcheck.cases.operators.resolve import resolve
 from opcheck.spec.tensors import NPU_FORMATS
 
 Format = IntEnum("Format", {name.upper(): code for name, code in NPU_FORMATS.items()})  # type: ignore[misc]
+_NUMPY_ASSERTIONS = ("assert_allclose", "assert_array_equal", "assert_array_almost_equal")
+_VENDOR_DTYPE = re.compile(r"(hi|b)?float\d|u?int\d")
+
+
+@dataclass(frozen=True)
+class VendorDtype:
+    """Such as `torch_npu.hifloat8`. A test may compare with it, but a spec cannot hold it."""
+
+    name: str
 
 
 def install(device: PretendDevice) -> None:
@@ -40,7 +53,9 @@ def install(device: PretendDevice) -> None:
         "manual_seed",
         "manual_seed_all",
     )
-    _module("torch_npu", partial(_operator, device), __version__=torch.__version__, Format=Format)
+    _module(
+        "torch_npu", partial(_operator, device, "torch_npu"), __version__=torch.__version__, Format=Format
+    )
     npu = _module(
         "torch_npu.npu",
         **dict.fromkeys((*settings, "empty_cache", "use_compatible_impl"), ignore),
@@ -81,10 +96,27 @@ def install(device: PretendDevice) -> None:
         instantiate_tests=_instantiate,
     )
     vars(sys.modules["torch_npu"]).update(
-        npu_format_cast=lambda tensor, code, **_: mark(copied(tensor), _format(code)),
+        npu_format_cast=_format_cast,
         npu_format_cast_=lambda tensor, code, **_: mark(tensor, _format(code)),
         get_npu_format=lambda tensor: format_of(tensor) or {4: 0, 5: 30}.get(tensor.dim(), 2),
     )
+    sys.meta_path.append(_OtherModules())
+    _module("torch_npu._C", _npu_getOption=ignore)
+    _module("torch_npu.atb")
+    vars(torch.ops)["npu"] = _module("npu_operators", partial(_operator, device, "torch.ops.npu"))
+    # Up to 1.11, torch_npu put its operators into torch too.
+    others = vars(torch)["__getattr__"]
+    vars(torch)["__getattr__"] = lambda name: (
+        getattr(sys.modules["torch_npu"], name) if name.startswith("npu_") else others(name)
+    )
+    for library, name in (
+        (torch.testing, "assert_close"),
+        *((np.testing, name) for name in _NUMPY_ASSERTIONS),
+    ):
+        setattr(library, name, partial(_asserting, getattr(library, name)))
+    multiprocessing.process.BaseProcess.start = partial(
+        _refuse, "it starts processes, as for several devices"
+    )  # type: ignore[method-assign]
     sys.modules["torch.npu"] = vars(torch)["npu"] = npu
     for owner, attribute, value in (
         (Tensor, "npu", lambda self, *args, **kwargs: self.to(NPU)),
@@ -115,17 +147,44 @@ def _module(name: str, fallback: Callable[[str], Any] | None = None, **members: 
     return module
 
 
+class _OtherModules:
+    """Lets any part of torch_npu be imported. Only a call into one stops the test."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name.startswith("torch_npu.") else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return _module(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        """It has no code."""
+
+
+def _asserting(assertion: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+    if unknown_in(args) is None or len(args) < 2:
+        assertion(*args, **kwargs)
+    else:
+        compare(args[0], args[1], same_dtype=assertion.__name__ == "assert_close")
+
+
+def _format_cast(tensor: Any, acl_format: Any, *_: Any, **__: Any) -> Any:
+    return tensor if unknown_in(tensor) is not None else mark(copied(tensor), _format(acl_format))
+
+
 def _refuse(reason: str, *args: Any, **kwargs: Any) -> None:
     raise NoStandIn(reason)
 
 
-def _operator(device: PretendDevice, attribute: str) -> Callable[..., Any]:
-    name = f"torch_npu.{attribute}"
+def _operator(device: PretendDevice, namespace: str, attribute: str) -> Any:
+    name = f"{namespace}.{attribute}"
+    if _VENDOR_DTYPE.match(attribute):
+        return VendorDtype(name)
     reference = reference_of(name)
-    if reference is None:
-        return partial(_refuse, f"{name} has no reference on the CPU")
 
     def operator(*args: Any, **kwargs: Any) -> Any:
+        if reference is None or unknown_in((*args, *kwargs.values())) is not None:
+            return device.recorder.without_reference(name, args, kwargs)
+
         def run() -> Any:
             result = resolve(reference)(*args, **kwargs)
             return args[0].copy_(result) if attribute.endswith("_") else result
@@ -216,10 +275,12 @@ def _test_case(recorder: ExpectationRecorder) -> type:
         def assertRtolEqual(
             self, x: Any, y: Any, prec: Any = 1e-4, prec16: Any = 1e-3, *_: Any, **__: Any
         ) -> None:
+            compare(x, y, same_dtype=True)
             own = {"other": prec != 1e-4 and prec, "16": prec16 != 1e-3 and prec16}
             recorder.compared({bits: (float(p), float(p)) for bits, p in own.items() if _is_limit(p)})
 
         def assertEqual(self, first: Any, second: Any, prec: Any = None, *_: Any, **__: Any) -> None:  # type: ignore[override]
+            compare(first, second, same_dtype=False)
             recorder.compared(dict.fromkeys(("16", "other"), (0.0, float(prec))) if _is_limit(prec) else {})
 
         def assertRaises(self, kind: Any, function: Any = None, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]

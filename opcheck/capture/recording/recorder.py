@@ -133,7 +133,9 @@ class Recorder:
     ) -> tuple[str | None, Entry | None]:
         word = vocabulary.short(name)
         case: Entry = {"op": name, **({"form": "out"} if kwargs.get("out") is not None else {})}
-        kwargs = {key: value for key, value in kwargs.items() if key not in vocabulary.PLACEMENT}
+        # To a fused operator, `layout="BSND"` is an argument like any other.
+        placement = vocabulary.PLACEMENT - ({"layout"} if isinstance(kwargs.get("layout"), str) else set())
+        kwargs = {key: value for key, value in kwargs.items() if key not in placement}
         if word in vocabulary.CASTS:
             case["op"], args, kwargs = "torch.Tensor.to", (args[0], _cast_target(args, kwargs)), {}
         if word in vocabulary.REINTERPRETERS and torch.dtype in map(type, (*args, *kwargs.values())):

@@ -106,7 +106,8 @@ def chosen(function: Callable[..., Any], kwargs: Mapping[str, Any]) -> dict[str,
 
 @cache
 def _defaults(function: Callable[..., Any]) -> dict[str, Any]:
-    if not inspect.isfunction(function):
+    # `Tensor.__pow__` wraps a built-in, which has no signature.
+    if not inspect.isfunction(inspect.unwrap(function)):
         return {"dtype": None}
     parameters = inspect.signature(function).parameters.values()
     return {p.name: p.default for p in parameters if p.default is not inspect.Parameter.empty}
