@@ -13,6 +13,7 @@ from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -45,7 +46,7 @@ class Worked:
 @dataclass
 class Tally:
     counts: Counter = field(default_factory=Counter)
-    #: (case id, tensor, way) for each spoilt tensor that passed.
+    #: (case id, tensor, way, rules) for each spoilt tensor that passed.
     escapes: list = field(default_factory=list)
     #: For each tensor with ordinary inputs: its median radius, in units of `rtol` times its typical element.
     widths: list = field(default_factory=list)
@@ -104,9 +105,11 @@ def as_outcome(oracle, slots):
 
 
 def is_ordinary(tensors):
-    """Every input is zero, or between 1e-4 and 1e4 in size."""
+    """No input is NaN or above 1e4 in size, and hardly any is below 1e-4 without being zero."""
     sizes = (np.abs(flat(tensor)) for tensor in tensors if inexact(tensor.dtype))
-    return all(((size == 0) | ((size >= 1e-4) & (size <= 1e4))).mean() > 0.999 for size in sizes if size.size)
+    return all(
+        size.max() <= 1e4 and np.mean((size > 0) & (size < 1e-4)) < 0.01 for size in sizes if size.size
+    )
 
 
 def tamper(case, tally):
@@ -134,7 +137,8 @@ def tamper(case, tally):
             elif is_right(oracle, name, tensor, right, worked[name]):
                 tally.counts["right"] += 1
             else:
-                tally.escapes.append((case.id, name, way))
+                rules = next(check.excused for check in checks if check.name == name)
+                tally.escapes.append((case.id, name, way, ", ".join(rules) or "radius"))
 
 
 def _count(tally, worked, dtype, ordinary):
@@ -165,11 +169,14 @@ def tamper_with_spec(spec, every):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("specs", nargs="*", type=Path, help="by default, the built-in catalog")
     parser.add_argument("--op", action="append", help="only the operators that match this glob")
     parser.add_argument("--every", type=int, default=1, help="only every n-th case of each spec")
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
-    specs = [s for s in load_specs() if any(fnmatch.fnmatch(s.op, glob) for glob in options.op or "*")]
+    specs = [
+        s for s in load_specs(options.specs) if any(fnmatch.fnmatch(s.op, glob) for glob in options.op or "*")
+    ]
     counts, widths, escapes = defaultdict(Counter), defaultdict(list), []
     with ProcessPoolExecutor(options.jobs) as pool:
         tallies = pool.map(partial(tamper_with_spec, every=options.every), specs)

@@ -37,4 +37,4 @@ def test_a_rule_that_excuses_too_much_is_noticed(monkeypatch):
     anything_may_be_zero = Rule("lax", "value", lambda tensor: iter([tensor.expected * 0]))
     monkeypatch.setattr(tamper, "RULES", (*tamper.RULES, anything_may_be_zero))
     case = case_of("torch.exp", uniform([9], 0, 1), grad=True)
-    assert tampered([case]).escapes == [(case.id, "output", "zeros"), (case.id, "grad[0]", "zeros")]
+    assert tampered([case]).escapes == [(case.id, name, "zeros", "lax") for name in ("output", "grad[0]")]

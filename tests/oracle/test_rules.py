@@ -243,6 +243,13 @@ CONTESTS = {
             transposed_convolution([0, 1]),
         )
     ],
+    "true-slope": [
+        Contest(
+            case_of("cosine_similarity", *[uniform([3, 5], 1, 2)] * 2, eps=6.0, grad=True),
+            lambda a, b, eps: (a * b).sum(1) / eps**2,
+            lambda a, b, eps: (a * b.detach() * 2 - (a * b).detach()).sum(1) / eps**2 + 0 * b.sum(1),
+        )
+    ],
     "same-as-torch": [
         Contest(
             case_of("softplus", values(2.0, 19.0), beta=5.0, threshold=200.0),

@@ -22,5 +22,6 @@ RULES = (
     Rule("limit", "value", non_finite.limit),
     Rule("masked-nan", "value", non_finite.masked_nan),
     Rule("zero-padding", "value", non_finite.zero_padding),
+    Rule("true-slope", "value", edges.true_slope),
     Rule("same-as-torch", "value", edges.same_as_torch, is_precedent=True),
 )

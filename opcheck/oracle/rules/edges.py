@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from opcheck.oracle.acceptance import Acceptance
-from opcheck.oracle.arrays import Array, equal, flat
+from opcheck.oracle.arrays import Array, equal, flat, magnitude
 from opcheck.oracle.casts import with_scalars_in
+from opcheck.oracle.evaluate import attempt, evaluate_wide, grad_name
 from opcheck.oracle.noise import Noise
 from opcheck.oracle.precision import computed_in, inexact, standard
 
@@ -138,6 +139,28 @@ def subnormal(tensor: Acceptance) -> Iterator[Array]:
     if zero is not None and half is not None:
         linear = np.isfinite(zero) & (np.abs(half * 1.0 - zero) <= 0.55 * np.abs(tensor.plain * 1.0 - zero))
         yield np.where(equal(half, tensor.plain) | linear, zero, expected)
+
+
+def true_slope(tensor: Acceptance) -> Iterator[Array]:
+    """The slope of the forward pass, where that is smooth and torch's backward formula is not its slope."""
+    reference, names = tensor.reference, [grad_name(label) for label, _ in tensor.reference.case.inputs]
+    if tensor.name not in names or reference.case.traits.elementwise or tensor.expected.size > 1 << 13:
+        return
+    x = reference.wide_inputs()[at := names.index(tensor.name)]
+    step = 1e-6 * float(magnitude(flat(x)).mean())
+
+    def loss(shift: Array) -> float:
+        inputs = reference.wide_inputs()
+        inputs[at] = x + step * torch.from_numpy(shift).view(x.shape)
+        outputs = attempt(lambda: evaluate_wide(reference.case, inputs, None)).values()
+        pairs = zip(outputs, reference.cotangents or (), strict=False)
+        return sum(float((output * seed).real.sum()) for output, seed in pairs if seed is not None)
+
+    way = np.cos(np.arange(x.numel()))
+    left, right = np.diff([loss(-way), loss(0 * way), loss(way)]) / step
+    if x.is_floating_point() and abs(left - right) < 1e-3 * abs(left - tensor.plain @ way) > 1e-6 * abs(left):
+        units = (np.eye(1, x.numel(), position) for position in range(x.numel()))
+        yield np.array([loss(unit) - loss(-unit) for unit in units]) / (2 * step)
 
 
 def same_as_torch(tensor: Acceptance) -> Iterator[Array]:
