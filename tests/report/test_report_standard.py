@@ -68,6 +68,7 @@ def measured(*figures, status="pass", name="output", **fields):
 
 
 GOOD, NO_ERROR, GRADIENT = measured(), measured(0, 0.0, 0.0, 0.0, 0), measured(name="grad[0]")
+IN_FORMAT = "exp/float32/8,normal,format29/bb"
 ALL = ["L0", "L1", "L2"]
 
 
@@ -111,13 +112,30 @@ def test_the_levels_that_a_check_meets(old, new, met):
         ([result(GOOD, GRADIENT)], [result(GOOD, Check("grad[0]", "fallback"))], ["fallback"], 0),
         ([result(GOOD)], [result(GOOD, Check("inputs", "mismatch", cause="view"))], ["view"], 0),
         ([result(GOOD)], [result(Check("output", "error"), known="a ticket")], ["error"], 0),
-        ([result(Check("output", "skipped"))], [result(Check("output", "skipped"))], [], 1),
+        ([result(GOOD)], [result(Check("output", "skipped"))], [], 1),
+        ([result(Check("output", "unsupported"))], [result(Check("output", "unsupported"))], [], 1),
+        ([result(GOOD)], [result(Check("output", "unsupported"))], ["unsupported"], 0),
+        ([result(GOOD)], [result(GOOD, case=IN_FORMAT)], [], 2),
+        ([result(GOOD)], [result(Check("output", "crash"), case=IN_FORMAT)], ["no-benchmark"], 1),
     ],
 )
 def test_one_good_case_hides_no_other(old, new, kinds, left_out):
     sides = (Source("r", report(result(GOOD, case="other"), *results)) for results in (old, new))
     (standing,) = grade(*sides, "L0").standings
     assert ([shortfall.kind for shortfall in standing.shortfalls], standing.left_out) == (kinds, left_out)
+
+
+def test_a_file_of_kernels_does_not_miss_the_calls_that_it_is_never_given():
+    old = report(result(GOOD), result(GOOD, case="exp/float32/8,normal,out/bb"))
+    new = report(result(GOOD))
+    assert levels_met(old, new) == []
+    new.environment.backends[0].operators = ["torch.exp"]
+    assert levels_met(old, new) == levels_met(new, old) == ALL
+
+
+def test_a_refusal_is_no_ground_where_values_were_skipped():
+    side = report(result(Check("refusal", "pass"), case="a"), result(Check("output", "skipped")))
+    assert grade(Source("r", side), Source("r", side), "L0").standings[0].verdict == "not judged"
 
 
 def test_too_few_cases_are_told():

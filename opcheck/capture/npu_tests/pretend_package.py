@@ -114,9 +114,8 @@ def install(device: PretendDevice) -> None:
         *((np.testing, name) for name in _NUMPY_ASSERTIONS),
     ):
         setattr(library, name, partial(_asserting, getattr(library, name)))
-    multiprocessing.process.BaseProcess.start = partial(
-        _refuse, "it starts processes, as for several devices"
-    )  # type: ignore[method-assign]
+    starting = partial(_refuse, "it starts processes, as for several devices")
+    multiprocessing.process.BaseProcess.start = starting  # type: ignore[method-assign]
     sys.modules["torch.npu"] = vars(torch)["npu"] = npu
     for owner, attribute, value in (
         (Tensor, "npu", lambda self, *args, **kwargs: self.to(NPU)),

@@ -33,8 +33,8 @@ def one_benchmark(parts: Iterable[Stretch], dtype: str, rtol: float | None, atol
     rtol, atol = usual.rtol if rtol is None else rtol, usual.atol if atol is None else atol
     for _, golden, error, ulp in parts:
         total += error.size
-        outside += np.count_nonzero(error > atol + rtol * np.nan_to_num(np.abs(golden), posinf=0.0))
-        beyond += np.count_nonzero(error > np.maximum(usual.cap, 32 * ulp))
+        outside += int(np.count_nonzero(error > atol + rtol * np.nan_to_num(np.abs(golden), posinf=0.0)))
+        beyond += int(np.count_nonzero(error > np.maximum(usual.cap, 32 * ulp)))
     if beyond or 100 * outside > total:
         return "mismatch", f"of {total} elements, {outside} are outside the tolerance and {beyond} the cap"
     return "pass", None

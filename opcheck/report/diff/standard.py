@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -12,11 +14,13 @@ from opcheck.report import text
 from opcheck.report.diff.compare import Source, backends_of, indexed, paired_checks, why_incomparable
 from opcheck.report.diff.model import Side
 from opcheck.report.diff.ratios import Pair, Sample
-from opcheck.report.findings import symptom
-from opcheck.report.model import Check, Result
+from opcheck.report.findings import case_words, symptom
+from opcheck.report.model import FINDINGS, BackendInfo, Check, Result
 
+Key = tuple[str, str, str]
 #: What the figures speak for. Any other cause is a fault at every level.
 _OF_VALUES = (None, "value", "non-finite", "zero-sign", "bias")
+_FORMAT = re.compile(r"format\d+")
 _COMPARED = ("pass", "imprecise", "mismatch")
 
 
@@ -42,7 +46,7 @@ class Standing:
     shortfalls: list[Shortfall] = field(default_factory=list)
     #: Checks over a limit that are put down to chance.
     chance: list[Shortfall] = field(default_factory=list)
-    #: Checks that neither side ran.
+    #: Checks that opcheck skipped or neither side supports, and cases that one side is never given.
     left_out: int = 0
     #: Checks whose NaN, infinities or unequal elements the bound accepts, and the benchmark has too.
     excused: int = 0
@@ -51,7 +55,9 @@ class Standing:
 
     @property
     def verdict(self) -> Literal["meets", "fails", "not judged"]:
-        return "fails" if self.shortfalls else "meets" if self.judged else "not judged"
+        # A dtype may have nothing but invalid calls. Their refusals cannot stand in for what was left out.
+        has_grounds = self.cases or (self.judged and not self.left_out)
+        return "fails" if self.shortfalls else "meets" if has_grounds else "not judged"
 
 
 @dataclass(frozen=True)
@@ -76,12 +82,19 @@ def grade(benchmark: Source, new: Source, level: str, every_case: bool = False) 
     if problems := why_incomparable(benchmark, new, len(digests), other_inputs):
         raise UsageError(" ".join(problems))
     groups: dict[tuple[str, str], list[tuple[Result | None, Result | None]]] = defaultdict(list)
+    apart = _never_given(theirs, ours, new) | {
+        key
+        for key in _never_given(ours, theirs, benchmark)
+        if ours[key].status not in (*FINDINGS, "fallback")
+    }
+    left_out = Counter[tuple[str, str]]()
     for key, result in (theirs | ours).items():
-        groups[result.op, result.dtype].append((theirs.get(key), ours.get(key)))
+        groups[result.op, result.dtype] += [] if key in apart else [(theirs.get(key), ours.get(key))]
+        left_out[result.op, result.dtype] += key in apart
     by_bound = new.report.run.tolerance == "opcheck"
     order = {dtype: place for place, dtype in enumerate(text.in_dtype_order(d for _, d in groups))}
     standings = [
-        _standing(Standing(*key), groups[key], GRADES[level], by_bound, every_case)
+        _standing(Standing(*key, left_out=left_out[key]), groups[key], GRADES[level], by_bound, every_case)
         for key in sorted(groups, key=lambda key: (key[0], order[key[1]]))
     ]
     first, second = (
@@ -104,6 +117,30 @@ def _of_one_backend(source: Source, flag: str) -> Source:
     return source
 
 
+def _never_given(own: Mapping[Key, Result], others: Mapping[Key, Result], other: Source) -> set[Key]:
+    """The cases of one side that no run would give to the other side's backend."""
+    infos = other.report.environment.backends
+    info = next((info for info in infos if info.name == other.backend), BackendInfo(""))
+
+    def sketch(result: Result) -> tuple[str, ...]:
+        return result.op, *(word for word in case_words(result.case) if not _FORMAT.fullmatch(word))
+
+    def has_format(result: Result) -> bool:
+        return any(map(_FORMAT.fullmatch, case_words(result.case)))
+
+    # A case in an NPU format runs elsewhere without it, under another id and so on other inputs.
+    twins = {sketch(result) for result in others.values() if has_format(result)}
+    return {
+        key
+        for key, result in own.items()
+        if key not in others
+        and (
+            (not info.formats if has_format(result) else sketch(result) in twins)
+            or (info.operators is not None and not {"out", "invalid"}.isdisjoint(case_words(result.case)))
+        )
+    }
+
+
 def _standing(
     standing: Standing,
     results: list[tuple[Result | None, Result | None]],
@@ -120,7 +157,9 @@ def _standing(
             continue
         has_values = False
         for before, after in paired_checks(old, new):
-            if _ran_on_neither(before, after):
+            if after is None and before is not None and before.name == "inputs":
+                continue  # Only a backend that can write to its inputs has them checked.
+            if _is_left_out(before, after):
                 standing.left_out += 1
             elif fault := _fault(before, after, new, by_bound):
                 name = (after or before or new.checks[0]).name
@@ -137,12 +176,11 @@ def _standing(
     return standing
 
 
-def _ran_on_neither(before: Check | None, after: Check | None) -> bool:
-    if after is None:
-        # The check of the inputs is listed only where it is possible, or only where it fails.
-        return before is None or before.name == "inputs" or before.status in ("skipped", "unsupported")
-    absent = before is None or before.status in ("skipped", "unsupported")
-    return absent and after.status in ("skipped", "unsupported")
+def _is_left_out(before: Check | None, after: Check | None) -> bool:
+    """To skip is opcheck's decision, as for `out=` on a graph, and says nothing of the backend."""
+    if after is not None and after.status != "unsupported":
+        return after.status == "skipped"
+    return before is None or before.status in ("skipped", "unsupported")
 
 
 def _fault(before: Check | None, after: Check | None, new: Result, by_bound: bool) -> tuple[str, str] | None:
@@ -202,7 +240,10 @@ def _notes(standings: list[Standing], name: str) -> list[str]:
     for count, sentence in (
         (sum(len(s.chance) for s in standings), "over a limit, but put down to chance (see --every-case)"),
         (sum(s.excused for s in standings), "with a departure that the bound and the benchmark share"),
-        (sum(s.left_out for s in standings), "left out, as unsupported or skipped on both sides"),
+        (
+            sum(s.left_out for s in standings),
+            "left out: skipped, unsupported on both sides, or never given to one",
+        ),
     ):
         notes += [f"{text.counted(count, 'check')} {sentence}."] if count else []
     return notes
