@@ -24,7 +24,7 @@ class Meter:
             return
         limits = THRESHOLDS.get(name_of(owed.slot.dtype))
         counted = size >= (limits.small if limits else 0.0)
-        if not np.isfinite(np.vdot(got, got) + error @ error):
+        if not np.isfinite(got.sum() + error.sum()):
             odd = ~np.isfinite(got) | ~np.isfinite(error)
             self._unmatched += int(np.count_nonzero(error[odd]))
             error, counted = np.where(odd, 0.0, error), counted & ~odd
@@ -37,8 +37,8 @@ class Meter:
             error[small] = 0.0
         relative = error / (size + 1e-7)
         self._largest, self._sum = max(self._largest, relative.max()), self._sum + relative.sum()
-        # Squares overflow from 1e154 on. `hypot` does not, but is far slower.
-        norm = math.sqrt(error @ error)
+        # Squares overflow from 1e154 on. `hypot` does not, but is far slower. `@` would start threads.
+        norm = math.sqrt(np.einsum("i,i", error, error))
         self._norm = math.hypot(self._norm, norm if norm < math.inf else np.hypot.reduce(error))
 
     def result(self) -> Metrics:
