@@ -51,19 +51,20 @@ class Kernels:
     def launches(self, events: Iterable[Any], dtype: str, inside: str | None = None) -> Iterator[Launch]:
         """`dtype` is the case's. An operator that is given no tensor of it has that of its first."""
         for event in events:
-            native = f"{event.name}.{event.overload_name}".removesuffix(".") in self._overloads
-            if native and self._is_on_device(event):
-                dtypes = [str(tensor.dtype).removeprefix("torch.") for tensor in _tensors(event)]
-                yield Launch(event.name, dtype if dtype in dtypes or not dtypes else dtypes[0], inside)
-                yield from self.launches(event.children, dtype, inside or event.name)
+            name = event.name
+            native = f"{name}.{event.overload_name}".removesuffix(".") in self._overloads
+            if native and self._is_on_device(event, tensors := _tensors(event)):
+                has_it = not tensors or any(tensor.dtype == getattr(torch, dtype) for tensor in tensors)
+                yield Launch(name, dtype if has_it else str(tensors[0].dtype).removeprefix("torch."), inside)
+                yield from self.launches(event.children, dtype, inside or name)
             else:
                 yield from self.launches(event.children, dtype, inside)
 
-    def _is_on_device(self, event: Any) -> bool:
+    def _is_on_device(self, event: Any, tensors: list[Any]) -> bool:
         """A factory has no tensor to tell by, but what it calls to fill its result has."""
-        if tensors := _tensors(event):
+        if tensors:
             return any(tensor.device.type == self._kind for tensor in tensors)
-        return all(map(self._is_on_device, event.children))
+        return all(self._is_on_device(child, _tensors(child)) for child in event.children)
 
 
 def _tensors(event: Any) -> list[Any]:

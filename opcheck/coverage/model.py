@@ -6,8 +6,8 @@ from typing import Literal
 
 import msgspec
 
-#: no case: nothing dispatches to it. inside: only another native kernel calls it. not compared: it is called,
-#: but the call is refused, falls back to the host or has no one right answer. no values: it allocates or asks.
+#: no case: nothing dispatches to it. inside: only another native kernel calls it. not compared: the call is
+#: refused, falls back to the host or has no one right answer. no values: it allocates, or asks about memory.
 Why = Literal["no case", "inside", "not compared", "no values"]
 
 

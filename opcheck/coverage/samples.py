@@ -1,14 +1,15 @@
-"""Chooses the few cases that have to be traced: one for each way of calling an operator."""
+"""Chooses the few cases that have to be traced: in each dtype, each kind of argument once."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
-from opcheck.core.case import Arg, Case, TensorSpec, map_leaves
+from opcheck.core.case import Arg, Case, TensorSpec
 from opcheck.report.model import Result
 
-#: Up to this many input elements, the first case is taken, which has the most harmless data.
+#: Up to this many input elements, cases are taken in their spec's order: harmless data first.
 _SMALL = 20_000
 
 
@@ -32,30 +33,41 @@ def compared_in(result: Result) -> Compared:
 
 def choose(cases: Iterable[Case], ran: Mapping[str, Compared] | None) -> list[tuple[Case, Compared]]:
     """`ran` holds what a report compared, by case id. Without one, both passes may be."""
-    best: dict[Hashable, tuple[tuple[bool, bool, int], Case, Compared]] = {}
-    for case in cases:
+    chosen: list[tuple[Case, Compared]] = []
+    seen: dict[Hashable, set[Hashable]] = defaultdict(set)
+    for case in sorted(cases, key=_awkwardness):
         compared = Compared(True, True) if ran is None else ran.get(case.id)
         if compared is None or case.raises:
             continue
-        specs = [spec for _, spec in case.inputs]
-        awkward = (
-            any(not spec.numel for spec in specs),
-            any(spec.npu_format is not None for spec in specs),
-            max(case.numel, _SMALL),
-        )
-        key = (_signature(case), compared)
-        if key not in best or awkward < best[key][0]:
-            best[key] = awkward, case, compared
-    return [(case, compared) for _, case, compared in best.values()]
+        known, features = seen[case.function, case.form, case.dtype, compared], _features(case)
+        if not features <= known:
+            known |= features
+            chosen.append((case, compared))
+    return chosen
 
 
-def _signature(case: Case) -> Hashable:
-    """What picks an overload or a composite's branch: all but sizes, layouts and the values of numbers."""
+def _awkwardness(case: Case) -> tuple[bool, bool, int]:
+    specs = [spec for _, spec in case.inputs]
+    return (
+        any(not spec.numel for spec in specs),
+        any(spec.npu_format is not None for spec in specs),
+        max(case.numel, _SMALL),
+    )
+
+
+def _features(case: Case) -> set[Hashable]:
+    """What picks an overload or a composite's branch. Sizes, layouts and the values of numbers seldom do."""
 
     def kind(arg: Arg) -> Hashable:
+        if isinstance(arg, tuple):
+            return frozenset(map(kind, arg))
         if isinstance(arg, TensorSpec):
-            return arg.dtype, arg.grad, bool(arg.shape) if case.traits.elementwise else len(arg.shape)
-        return type(arg) if type(arg) in (int, float, complex) else arg
+            return "tensor" if case.traits.elementwise else (len(arg.shape), arg.dtype == "bool", arg.grad)
+        return "number" if type(arg) in (int, float, complex) else arg
 
-    named = (*case.kwargs.items(), *(case.init or {}).items(), *case.state.items())
-    return case.function, case.form, case.dtype, map_leaves((*case.args, *named), kind)
+    named = {**dict(enumerate(case.args)), **case.kwargs, **(case.init or {}), **case.state}
+    # The rank of the input chooses among the 1d, 2d and 3d kernels of every mode.
+    rank = len(case.inputs[0][1].shape) if case.inputs else None
+    features: set[Hashable] = {(case.grad, len(case.args), bool(case.kwargs))}
+    features |= {(name, kind(arg), rank if isinstance(arg, str) else None) for name, arg in named.items()}
+    return features

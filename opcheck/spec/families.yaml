@@ -173,3 +173,38 @@ movement:
   grad: true
   traits: {exact: true}
   data: [normal, special, ladder]
+
+# The `_foreach_*` operators: one function on every tensor of a list, in one kernel if the list allows it.
+# The tensors of a list do not line up with each other, so these are not `elementwise`.
+foreach:
+  dtypes: [floats]
+  grad: true
+  traits: {}
+  args: [$list]
+  matrix: {list: [&list [{shape: [3, 5, 7]}, {shape: []}, {shape: [67]}]]}
+  data: [normal, special, ladder]
+  layouts: [transposed]
+  inplace: true
+  also:
+    - {list: [{shape: [5]}, {shape: [0, 3]}, {shape: [9]}], dtypes: [float32], tag: empty}
+    - {list: [{shape: [5]}, {shape: [7], dtype: float16}, {shape: [9]}], dtypes: [float32], tag: mixed}
+    # A kernel splits a long tensor into chunks, and a long list into several launches.
+    - {list: [{shape: [5]}, {shape: [70001]}, {shape: [9]}], dtypes: [float32], tag: long}
+    - tag: many
+      dtypes: [float32]
+      list: [&t {shape: [3], grad: false}, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t,
+        *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t,
+        *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t,
+        *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t,
+        *t, *t, *t, *t, *t, *t, *t, *t, {shape: [5]}]
+
+# The second operand is another list, a number, or a number for each tensor.
+foreach_binary:
+  family: foreach
+  args: [$list, $other]
+  matrix: {other: [$list, 3, [2, -1, 5]]}
+  also: [{other: -0.3, dtypes: [floats]}, {other: [0.1, -2.5, 1.0e-3], dtypes: [float32]}]
+  exclude: [{tag: many, other: [[2, -1, 5]]}]
+  # Optimisers call each of these in place.
+  cases:
+    - {args: [*list, $other], matrix: {other: [*list, 3, [2, -1, 5]]}, form: inplace, dtypes: [float32, float16, bfloat16]}

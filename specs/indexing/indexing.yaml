@@ -168,3 +168,55 @@
     - {mask: {shape: $shape, dtype: bool, fill: false}, dtypes: [float32]}
     - {mask: {shape: [], dtype: bool, fill: true}, dtypes: [float32]}
     - {shape: [171101]}
+
+- &rows
+  op: torch.index_copy
+  family: movement
+  dtypes: [floats, int64, bool]
+  out: true
+  inplace: true
+  args: [{shape: [$before, 9, $after]}, $dim, {shape: [5], dtype: int64, permutation: 9}, {shape: [$before, 5, $after]}]
+  matrix: &places {"before, after, dim": [[[], [35], 0], [[2, 3], [7], -2]]}
+  data: [normal, special]
+  layouts: [transposed, sliced]
+- <<: *rows
+  op: torch.index_fill
+  traits: {rounds_scalars: true}
+  out: false
+  args: [{shape: [$before, 9, $after]}, $dim, {shape: [5], dtype: int64, integers: [-9, 9]}, $value]
+  matrix: {<<: *places, value: [3]}
+  also: [{value: -.inf}, {value: 0.1}]
+
+- <<: *rows
+  op: torch.take
+  inplace: false
+  args: [{shape: [9, 35]}, {shape: $index, dtype: int64, integers: [-315, 315]}]
+  matrix: {index: [[7, 11], []]}
+- <<: *rows
+  op: torch.Tensor.put_
+  out: false
+  inplace: false
+  args: [{shape: [9, 35]}, {shape: [67], dtype: int64, permutation: 315}, {shape: [67]}]
+  matrix: {}
+- op: torch.Tensor.put_
+  name: put_accumulate
+  family: contraction
+  args: [{shape: [3, 5]}, {shape: [67], dtype: int64, integers: [-15, 15]}, {shape: [67]}, true]
+  data: [normal]
+  layouts: []
+
+- <<: *rows
+  op: torch.masked_scatter
+  out: false
+  args: [{shape: [9, 35]}, {shape: $mask, dtype: bool, mask: 0.4}, {shape: [11, 33]}]
+  matrix: {mask: [[9, 35], [35]]}
+
+- <<: *rows
+  op: torch.Tensor.fill_diagonal_
+  traits: {rounds_scalars: true}
+  out: false
+  inplace: false
+  args: [{shape: $shape}, 3]
+  matrix: {shape: [[35, 9], [5, 5, 5]]}
+  options: {wrap: [true]}
+  layouts: []

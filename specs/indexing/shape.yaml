@@ -84,3 +84,21 @@
   args: [{shape: $shape}, $dims]
   matrix: {shape: [[2, 3, 4, 5], [5, 7]], dims: [[2, 3], [3], [2, 1, 1, 2, 1], [1, 1]]}
   also: [{shape: []}, {dims: [0, 2], dtypes: [float32]}, {shape: [3], dims: [4099]}, {shape: [129, 131]}]
+
+- &brief
+  op: torch.Tensor.unfold
+  family: movement
+  dtypes: [floats, int64]
+  args: [{shape: [3, 35, 7]}, $dim, $size, $step]
+  matrix: {"dim, size, step": [[1, 5, 2], [-1, 2, 3]]}
+  data: [normal]
+  layouts: [transposed, sliced]
+
+# FSDP gathers parameters with the first, and scatters gradients with the second.
+- {<<: *brief, op: torch.split_with_sizes_copy, out: true, args: [{shape: [7, 7, 5]}, [2, 1, 4]], matrix: {}, options: {dim: [1]}}
+- <<: *brief
+  op: torch._chunk_cat
+  grad: false
+  out: true
+  args: [[{shape: [8, 5]}, {shape: [7]}, {shape: [2, 3, 3]}], 0, $chunks]
+  matrix: {chunks: [4, 3]}

@@ -115,3 +115,19 @@
     - {shape: [70001, 2], dtypes: [float32]}
     - {shape: [0, 3], dtypes: [float32]}
     - {shape: [3, 4099], data: [normal, positive]}
+
+- op: torch._weight_norm
+  family: layer
+  args: [{shape: [9, 5, 7]}, {shape: $gain}, $dim]
+  matrix: {"gain, dim": [[[9, 1, 1], 0], [[1, 1, 7], 2]]}
+  data: [normal, tiny]
+  layouts: []
+
+- op: torch.renorm
+  family: layer
+  out: true
+  inplace: true
+  args: [{shape: [9, 35]}, $p, $dim, $limit]
+  matrix: {"p, dim, limit": [[2, 0, 5.9], [1, 1, 7.1]]}
+  data: [normal, wide, tiny]
+  layouts: [transposed]

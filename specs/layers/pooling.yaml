@@ -131,3 +131,32 @@
   traits: {exact: true, ties: window}
   options: {return_indices: [true]}
   data: [normal, negative, few_nan, few_neginf, ties, ladder]
+
+- &volume
+  <<: *adaptive
+  op: torch.nn.functional.adaptive_avg_pool3d
+  matrix: {shape: [[2, 2, 5, 6, 7]], size: [[2, 4, 3], 1, [null, 3, 9]]}
+  data: [normal, shifted, few_nan]
+  layouts: [sliced, channels_last]
+  also: [{shape: [2, 5, 6, 7]}, {shape: [1, 2, 17, 19, 21], size: 1, data: positive}]
+- <<: *volume
+  op: torch.nn.functional.adaptive_max_pool3d
+  traits: {exact: true, ties: window}
+  options: {return_indices: [true]}
+  data: [normal, negative, few_nan, ties]
+
+# With a repeated index the winner is left open, so these have none.
+- op: torch.nn.functional.max_unpool2d
+  family: movement
+  dtypes: [floats]
+  layouts: []
+  args: [{shape: [$batch, 1, 5]}, {shape: [$batch, 1, 5], dtype: int64, permutation: 9}, [1, 2]]
+  matrix: {batch: [[2, 3], [3]]}
+  options: {"stride, padding, output_size": [[[1, 3], default, default], [[1, 3], [0, 1], default], [default, default, [1, 11]]]}
+- op: torch.nn.functional.max_unpool3d
+  family: movement
+  dtypes: [floats]
+  layouts: []
+  args: [{shape: [$batch, 1, 1, 5]}, {shape: [$batch, 1, 1, 5], dtype: int64, permutation: 33}, 2]
+  matrix: {batch: [[2, 3], [3]]}
+  options: {"stride, padding, output_size": [[3, default, default], [3, [0, 0, 1], default], [default, default, [2, 3, 11]]]}

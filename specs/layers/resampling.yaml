@@ -42,6 +42,8 @@
     - {shape: [1, 3, 67, 131], size: [151, 157], mode: bilinear, dtypes: [float32]}
     - {shape: [1, 3, 64, 64], size: [192, 128], dtypes: [float32]}
     - {shape: [0, 3, 7, 10], dtypes: [float32]}
+    - {shape: [2, 3, 35], size: 67, mode: nearest-exact}
+    - {shape: [1, 2, 3, 5, 7], size: [5, 4, 9], mode: nearest-exact}
 
 - op: torch.nn.functional.grid_sample
   family: layer
@@ -95,3 +97,19 @@
   matrix:
     "shape, factor": [[[2, 8, 5, 7], 2], [[1, 27, 3, 4], 3], [[2, 3, 5, 7], 1], [[12, 3, 5], 2], [[2, 3, 4, 2, 5], 2]]
   also: [{shape: [0, 8, 5, 7], dtypes: [float32]}, {shape: [1, 12, 67, 131]}]
+
+- op: torch.nn.functional.affine_grid
+  family: layer
+  dtypes: [float32, float64]
+  args: [{shape: $theta}, $size]
+  kwargs: {align_corners: $corners}
+  matrix: {"theta, size": [[[2, 2, 3], [2, 3, 7, 10]], [[2, 3, 4], [2, 1, 3, 4, 5]]], corners: [false, true]}
+  data: [normal, wide]
+  layouts: [transposed]
+
+- op: torch.nn.functional.channel_shuffle
+  family: movement
+  dtypes: [floats, int32]
+  args: [{shape: $shape}, $groups]
+  matrix: {"shape, groups": [[[2, 6, 5, 7], 2], [[1, 15, 9], 5]]}
+  layouts: [sliced, channels_last]

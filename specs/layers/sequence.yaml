@@ -63,3 +63,53 @@
     - {attn_mask: {shape: [$l, $s], choice: [0, 0, 0, -.inf], grad: false}, is_causal: default}
     - {data: wide}
     - {batch: [1], l: 1031, s: 1031, e: 64, v: 64, level: full}
+
+- op: torch.nn.functional.embedding_bag
+  family: contraction
+  args: [{shape: [19], dtype: int64, integers: [0, 7]}, {shape: [7, $width]}, {values: $offsets, dtype: int64}]
+  matrix: {width: [33], offsets: [[0, 3, 3, 12]]}
+  options:
+    mode, per_sample_weights: [[sum, default], [max, default], [sum, {shape: [19]}]]
+    padding_idx: [3]
+  data: [normal, few_nan]
+  layouts: []
+  unexercised:
+    sparse: gives a sparse gradient
+    max_norm, norm_type: rescale the weight as in embedding, before the bags are made
+    scale_grad_by_freq: torch's CPU kernel divides by the wrong counts, so there is no reference
+  also:
+    - {offsets: [0, 3, 12, 19], kwargs: {include_last_offset: true}}
+    - {args: [{shape: [5, 9], dtype: int32, integers: [0, 7]}, {shape: [7, 33]}]}
+    - {width: 1031, dtypes: [float32]}
+
+# After the tensors: biases, layers, dropout, training, bidirectional, batch first.
+- &recurrent
+  op: torch.lstm
+  dtypes: [float32, float16, float64]
+  grad: true
+  traits: {}
+  args: [{shape: $input}, [&state {shape: [$directions, 3, 8]}, *state], $weights, true, 1, 0.0, true, $both, $batch_first]
+  matrix:
+    gates: [32]
+    directions, both, weights:
+      - [1, false, [&input {shape: [$gates, 5], normal: [0, 0.4]}, &hidden {shape: [$gates, 8], normal: [0, 0.4]}, &bias {shape: [$gates]}, *bias]]
+      - [2, true, [*input, *hidden, *bias, *bias, *input, *hidden, *bias, *bias]]
+    input, batch_first: [[[4, 3, 5], false], [[3, 4, 5], true]]
+  layouts: []
+- <<: *recurrent
+  op: torch.gru
+  args: [{shape: $input}, *state, $weights, true, 1, 0.0, true, $both, $batch_first]
+  matrix:
+    gates: [24]
+    directions, both, weights:
+      - [1, false, [*input, *hidden, *bias, *bias]]
+      - [2, true, [*input, *hidden, *bias, *bias, *input, *hidden, *bias, *bias]]
+    input, batch_first: [[[4, 3, 5], false], [[3, 4, 5], true]]
+- <<: *recurrent
+  op: torch.lstm_cell
+  args: [{shape: [3, 5]}, [{shape: [3, 8]}, {shape: [3, 8]}], *input, *hidden, $bias, $bias]
+  matrix: {gates: [32], bias: [*bias, default]}
+- <<: *recurrent
+  op: torch.gru_cell
+  args: [{shape: [3, 5]}, {shape: [3, 8]}, *input, *hidden, $bias, $bias]
+  matrix: {gates: [24], bias: [*bias, default]}

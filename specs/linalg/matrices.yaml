@@ -85,3 +85,40 @@
   data: [normal, positive, wide]
   also: [{shape: [1]}, {shape: [2]}, {shape: [4099]}, {shape: [2, 16384]}]
 - {<<: *fourier, op: torch.fft.rfft, dtypes: [float32, float64, int32]}
+- {<<: *fourier, op: torch.fft.irfft, dtypes: [complex64, complex128], main_dtypes: [complex64], also: [{shape: [2]}, {shape: [2, 2049]}]}
+
+- &shift
+  op: torch.fft.fftshift
+  family: movement
+  dtypes: [float32, complex64]
+  args: [{shape: [5, 6, 7]}]
+  options: {dim: [-1, [0, 1]]}
+  data: [normal]
+  layouts: [transposed]
+- {<<: *shift, op: torch.fft.ifftshift}
+
+- &small
+  <<: *square
+  op: torch.inverse
+  dtypes: [float32, float64]
+  matrix: {n: [5, 17], batch: [[], [3]]}
+  layouts: [transposed]
+- {<<: *small, op: torch.slogdet}
+
+# Only one triangle of the matrix may be read.
+- <<: *small
+  op: torch.linalg.solve_triangular
+  args: [{shape: [$batch, $n, $n], positive_definite: true}, {shape: [$batch, $n, $n]}]
+  kwargs: {upper: $upper}
+  matrix: {n: [5, 3], batch: [[], [3]], upper: [true, false]}
+  options: {left: [false], unitriangular: [true]}
+  also: []
+
+- op: torch.nn.functional.pdist
+  dtypes: [float32, float64]
+  grad: true
+  traits: {}
+  args: [{shape: $shape}]
+  matrix: {shape: [[9, 33], [35, 3]]}
+  options: {p: [1, 3, .inf]}
+  layouts: [transposed]

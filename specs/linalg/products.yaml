@@ -149,3 +149,44 @@
     - {batch: [4099], k: 3, n: 5, bias: {shape: [5]}, data: positive}
     - {args: [{shape: [33, 65], npu_format: 29}, {shape: [17, 65], npu_format: 29}], dtypes: [float16]}
     - {batch: [513], k: 1031, n: 515, level: full}
+
+- &scaled
+  op: torch.addmv
+  family: contraction
+  out: true
+  inplace: true
+  args: [{shape: [17]}, {shape: [17, $k]}, {shape: [$k]}]
+  matrix: {k: [33]}
+  options: {"beta, alpha": [[0, 3], [0.3, -0.7]]}
+  data: [normal, positive, few_nan]
+  layouts: [transposed, sliced]
+  also: [{k: 1}, {k: 4099, data: positive}]
+- {<<: *scaled, op: torch.addbmm, args: [{shape: [5, 9]}, {shape: [3, 5, $k]}, {shape: [3, $k, 9]}]}
+- {<<: *scaled, op: torch.addr, args: [{shape: [5, $k]}, {shape: [5]}, {shape: [$k]}]}
+
+- op: torch.vdot
+  family: contraction
+  dtypes: [floats, complex]
+  main_dtypes: [float32, complex64]
+  out: true
+  args: [{shape: [$n]}, {shape: [$n]}]
+  matrix: {n: [67, 4099]}
+  data: [normal, positive]
+  layouts: [sliced]
+
+- op: torch.linalg.cross
+  family: contraction
+  out: true
+  args: [{shape: [3, 17, 3]}, {shape: $other}]
+  matrix: {other: [[3, 17, 3], [3, 1, 3]]}
+  options: {dim: [0]}
+  data: [normal, whole]
+  layouts: [transposed]
+
+- op: torch.trace
+  family: contraction
+  dtypes: [float32, float64, int64]
+  args: [{shape: $shape}]
+  matrix: {shape: [[17, 17], [5, 35], [35, 5]]}
+  data: [normal, few_nan]
+  layouts: [transposed, sliced]

@@ -128,3 +128,24 @@
   layouts: [transposed, channels_last]
   exclude: []
   also: [*many_classes]
+
+- op: torch.nn.functional.ctc_loss
+  dtypes: [float32, float64]
+  grad: true
+  traits: {}
+  args: [{shape: [12, 3, 7], log_probabilities: 2}, {shape: [3, 5], dtype: int64, integers: [1, 6]}, $inputs, [5, 2, 4]]
+  matrix: {inputs: [[12, 7, 11]]}
+  options: {blank: [6], reduction: [none, sum]}
+  layouts: [transposed]
+  # The third input is too short for its target.
+  also: [{inputs: [12, 7, 3], kwargs: {zero_infinity: true}}]
+
+- op: torch.nn.functional.multilabel_margin_loss
+  dtypes: [float32, float64]
+  grad: true
+  traits: {}
+  args: [{shape: [3, 5]}, {values: [[3, 0, -1, 1, 2], [4, 1, 2, 0, -1], [-1, 0, 0, 0, 0]], dtype: int64}]
+  options: {reduction: [none, sum]}
+  data: [normal, wide]
+  layouts: [transposed]
+  unexercised: {"size_average, reduce": deprecated spellings of reduction}

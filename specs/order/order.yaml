@@ -99,3 +99,32 @@
   data: [ties, special, ladder, {fill: 0}]
   exclude: [{form: out, as_tuple: true}]
   also: [{shape: []}, {shape: [0, 3], dtypes: [float32]}, {shape: [70001], dtypes: [float16, bool]}]
+
+- op: torch.unique_consecutive
+  dtypes: [float32, float16, int64, int32]
+  traits: {steps: true}
+  args: [{shape: $shape, integers: [0, 2]}]
+  matrix: {shape: [[67, 2], [4099]]}
+  options: {return_inverse: [true], return_counts: [true], dim: [0]}
+  layouts: []
+
+- op: torch.bucketize
+  dtypes: [floats, int64, int32]
+  traits: {exact: true, steps: true}
+  out: true
+  args: [{shape: [9, 35]}, {values: *steps}]
+  options: {right: [true], out_int32: [true]}
+  data: [whole, normal, special]
+  layouts: []
+
+- op: torch.isin
+  dtypes: [float32, float16, int64, int32]
+  main_dtypes: [int64, float32]
+  traits: {exact: true, steps: true}
+  out: true
+  args: [{shape: [9, 35], integers: [-40, 40]}, $among]
+  # Past a few dozen elements torch sorts them.
+  matrix: {among: [{shape: [5], integers: [-40, 40]}, {shape: [67], integers: [-40, 40]}, 3]}
+  options: {invert: [true]}
+  layouts: [transposed]
+  unexercised: {assume_unique: a promise that changes no value}

@@ -129,3 +129,52 @@
   options: {ord: [1, 0, 3, 0.5, -1, .inf, -.inf]}
   data: [normal, large, tiny, few_nan, few_inf, ties, negative]
   exclude: [{dtype: [float64, complex], to: float32}]
+
+- &moments
+  op: torch.var_mean
+  dtypes: [floats]
+  grad: true
+  traits: {}
+  args: [{shape: $shape}]
+  matrix: {shape: [[3, 7, 5, 11]]}
+  options: {"dim, keepdim": [[-1, default], [[1, 3], true]], "correction, unbiased": [[0, default]]}
+  data: [normal, shifted, few_nan]
+  layouts: [transposed]
+  also: [{args: [{shape: [9, 67]}], kwargs: {dim: 1, unbiased: false}}, {args: [{shape: [4099]}], data: shifted}]
+- {<<: *moments, op: torch.std_mean}
+
+- &skipping
+  <<: *moments
+  op: torch.nanmean
+  traits: {accumulates: true}
+  out: true
+  options: {"dim, keepdim": [[-1, default], [1, true]]}
+  data: [few_nan, normal, few_inf]
+  exclude: [{form: out, dim: default}]
+  also: [{args: [{shape: [4099]}], data: positive}, {kwargs: {dtype: float32}, dtypes: [float16]}]
+- {<<: *skipping, op: torch.nanmedian, traits: {exact: true, ties: dim}, data: [few_nan, distinct], also: []}
+- <<: *skipping
+  op: torch.aminmax
+  dtypes: [floats, int64, int32]
+  grad: false
+  traits: {exact: true}
+  data: [normal, few_nan, negative, ladder]
+  also: [{args: [{shape: [70001]}]}]
+
+- op: torch.bincount
+  dtypes: [int64, int32, uint8]
+  traits: {accumulates: true}
+  args: [{shape: [$n], integers: [0, 9]}]
+  matrix: {n: [67, 4099]}
+  options: {weights: [{shape: [$n], dtype: float32}], minlength: [17]}
+  layouts: []
+
+# No value lies near the edge of a bin, where rounding may put it on either side.
+- op: torch.histc
+  dtypes: [float32, float64]
+  traits: {exact: true}
+  out: true
+  args: [{shape: [$n], choice: [-4, -3.3, -0.7, 0.3, 1.45, 2.9, 4]}]
+  matrix: {n: [1155, 70001]}
+  options: {"bins, min, max": [[8, default, default], [5, -2, 3]]}
+  layouts: [sliced]

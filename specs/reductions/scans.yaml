@@ -38,3 +38,13 @@
   out: true
   data: [normal, wide, large, few_neginf, few_nan, few_inf, shifted, constant]
   also: [{data: {normal: [-1000, 3]}}]
+
+- op: torch.cummin
+  dtypes: [floats, int64]
+  grad: true
+  traits: {exact: true, ties: dim}
+  out: true
+  args: [{shape: $shape}, $dim]
+  matrix: {"shape, dim": [[[9, 67], 1], [[35, 9], 0], [[2, 1031], -1]]}
+  data: [normal, ties, few_nan]
+  layouts: [transposed]

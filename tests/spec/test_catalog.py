@@ -129,7 +129,8 @@ def shows(case: Case, name: str) -> bool:
     def results(call: Case) -> list[torch.Tensor]:
         given = {label: t.clone() for (label, _), t in zip(case.inputs, make_inputs(case, 0), strict=True)}
         tensors = [given[label].requires_grad_(tensor.grad) for label, tensor in call.inputs]
-        outputs = flatten(invoke(call, resolve(call.reference or call.function), tensors))
+        tensors = [t.clone() if at in call.targets else t for at, t in enumerate(tensors)]
+        outputs = flatten(invoke(call, resolve(call.reference or call.function), tensors)) or tensors[:1]
         if outputs[0].requires_grad:
             outputs[0].backward(torch.ones_like(outputs[0]))
         # An argument may act only on the gradient, or on running statistics.
@@ -153,7 +154,11 @@ def test_every_keyword_meets_data_that_makes_it_matter() -> None:
     idle = set()
     for op, (_, cases) in catalog().items():
         plain = [
-            c for c in cases if c.form == "plain" and c.numel < 9000 and c.inputs[0][1].layout == "contiguous"
+            c
+            for c in cases
+            if (c.form == "plain" or c.function == c.op)
+            and c.numel < 9000
+            and all(tensor.layout == "contiguous" for _, tensor in c.inputs[:1])
         ]
         # The CPU's own integer division dies on (minimum, -1).
         plain = [c for c in plain if c.dtype in FLOATS] or plain
@@ -168,7 +173,7 @@ def test_every_keyword_meets_data_that_makes_it_matter() -> None:
 def test_the_catalog_has_over_200_operators_and_a_fitting_size() -> None:
     assert len([op for op in catalog() if op.startswith("torch.")]) > 200
     assert len([op for op in catalog() if op.startswith("torch_npu.npu_")]) == 12
-    assert 20_000 < sum(len(cases) for _, cases in catalog().values()) < 30_000
+    assert 20_000 < sum(len(cases) for _, cases in catalog().values()) < 35_000
 
 
 def test_torch_accepts_a_sample_of_every_spec() -> None:

@@ -66,7 +66,8 @@ def build(spec: Spec, call: WrittenCase, settle: Settle = _as_written) -> Case:
             (kwargs if init is None else init)["inplace"] = True
         else:
             head, _, tail = spec.op.rpartition(f".{name}")
-            function = f"{'torch.Tensor' if head == 'torch' else head}.{name}_{tail}"
+            is_method = head == "torch" and not name.startswith("_foreach_")
+            function = f"{'torch.Tensor' if is_method else head}.{name}_{tail}"
     case = Case(
         id="",
         op=spec.op,

@@ -15,7 +15,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from opcheck.cases.operators.optimisers import (
+    amp_unscale,
+    amp_update_scale,
+    fused_adam,
+    fused_adamw,
+    fused_sgd,
+)
+
 __all__ = [
+    "amp_unscale",
+    "amp_update_scale",
+    "fused_adam",
+    "fused_adamw",
+    "fused_sgd",
     "npu_add_layer_norm",
     "npu_add_rms_norm",
     "npu_dynamic_quant",

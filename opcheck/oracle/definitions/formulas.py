@@ -111,6 +111,7 @@ FORMULAS: dict[str, Callable[..., Number]] = {
     # Binary and ternary.
     "add": lambda x, other, alpha=1: x + alpha * other,
     "sub": lambda x, other, alpha=1: x - alpha * other,
+    "rsub": lambda x, other, alpha=1: other - alpha * x,
     "mul": lambda x, other: x * other,
     "div": _div,
     "floor_divide": lambda x, other: mp.floor(x / other),
@@ -125,7 +126,10 @@ FORMULAS: dict[str, Callable[..., Number]] = {
     "fmin": min,
     "xlogy": _xlogy,
     "logaddexp": lambda x, other: max(x, other) + mp.log1p(_exp(-abs(x - other))),
+    "logaddexp2": lambda x, other: max(x, other) + mp.log1p(_exp(-abs(x - other) * mp.ln2)) / mp.ln2,
     "clamp": _clamp,
+    "clamp_max": min,
+    "clamp_min": max,
     "lerp": lambda x, end, weight: x + weight * (end - x),
     "addcmul": lambda x, tensor1, tensor2, value=1: x + value * tensor1 * tensor2,
     "addcdiv": lambda x, tensor1, tensor2, value=1: x + value * tensor1 / tensor2,
