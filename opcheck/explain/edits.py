@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from opcheck.core.case import TensorSpec, map_leaves
+from opcheck.core.case import Case, Data, TensorSpec, map_leaves
 from opcheck.core.formats import Array
 from opcheck.explain.concrete import ConcreteCase
 from opcheck.explain.finding import number
@@ -54,6 +54,16 @@ def at_point(sample: ConcreteCase, worst: Worst, length: int) -> ConcreteCase:
         specs[label] = replace(spec, shape=shape, layout="contiguous", strides=None, names=None)
         arrays[label] = np.full(shape, number(worst.inputs[label]))
     return sample.with_specs(specs).with_arrays(arrays)
+
+
+def shorter_lists(sample: ConcreteCase) -> Iterator[ConcreteCase]:
+    """With one stretch of each list of tensors, and of the other lists of that length, which go with it."""
+    case = sample.case
+    given = (*case.args, *case.kwargs.values())
+    lists = (arg for arg in given if isinstance(arg, tuple))
+    for size in sorted({len(arg) for arg in lists if any(isinstance(item, TensorSpec) for item in arg)}):
+        for start, length in windows(size, [size - 1, 1]):
+            yield _with_items(sample, size, slice(start, start + length))
 
 
 def axis_groups(sample: ConcreteCase) -> list[Group]:
@@ -148,6 +158,21 @@ def _squeezed(sample: ConcreteCase, axes: Sequence[tuple[str, int]]) -> Concrete
         if label in arrays:
             arrays[label] = arrays[label].squeeze(axis)
     return sample.with_specs(specs).with_arrays(arrays)
+
+
+def _with_items(sample: ConcreteCase, size: int, kept: slice) -> ConcreteCase:
+    def cut(arg: Any) -> Any:
+        return arg[kept] if isinstance(arg, tuple) and len(arg) == size else arg
+
+    def shortened(case: Case) -> Case:
+        kwargs = {name: cut(arg) for name, arg in case.kwargs.items()}
+        return replace(case, args=tuple(map(cut, case.args)), kwargs=kwargs)
+
+    # A tensor's label is its place in the call, so each takes its old label along to find its values.
+    marked = sample.case.with_inputs(replace(spec, data=Data(label)) for label, spec in sample.case.inputs)
+    old = {label: spec.data.kind for label, spec in shortened(marked).inputs}
+    arrays = {label: sample.arrays[was] for label, was in old.items() if was in sample.arrays}
+    return ConcreteCase(shortened(sample.case), arrays)
 
 
 def _changed(label: str, changes: dict[str, Any], sample: ConcreteCase) -> ConcreteCase:

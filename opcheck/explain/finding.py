@@ -6,6 +6,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import msgspec
+
 from opcheck.backends.registry import is_kernel_file
 from opcheck.cases.codec import decode
 from opcheck.core.case import Case
@@ -44,6 +46,12 @@ class Failure:
             if mine.status in ("mismatch", "imprecise") or _gist(check.reason) == _gist(mine.reason):
                 return check
         return None
+
+    def renumbered(self, result: Result) -> list[Failure]:
+        """The same failure in each output, gradient or updated input of `result`, whichever kind it is in."""
+        kind = self.check.name.partition("[")[0]
+        names = [check.name for check in checks_of(result) if check.name.partition("[")[0] == kind]
+        return [Failure(msgspec.structs.replace(self.check, name=name)) for name in names]
 
     def clearly_among(self, result: Result) -> Check | None:
         check = self.among(result)

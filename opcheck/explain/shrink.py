@@ -1,7 +1,7 @@
 """Makes a failing case smaller.
 
-Invariant: `sample` fails with the original symptom, and `check` is how. The order is the call (form,
-gradients, layouts, arguments), then shapes, then values. The first two repeat only while they remove
+Invariant: `sample` fails with the original symptom, and `check` is how. The order is the call (lists,
+form, gradients, layouts, arguments), then shapes, then values. The first two repeat only while they remove
 something, and values get one pass, so it ends; the deadline may end it sooner.
 """
 
@@ -39,7 +39,7 @@ class Shrinker:
         self.sample, self.check = ConcreteCase(case), check
         #: How many smaller cases were run, and whether there was time for all that were worth trying.
         self.tries, self.finished = 0, True
-        self._failure, self._judge = Failure(check), judge
+        self.failure, self._judge = Failure(check), judge
         self._deadline = time.monotonic() + seconds
         self._was_valid = True
 
@@ -67,20 +67,24 @@ class Shrinker:
         except _OutOfTime:
             self.finished = False
 
-    def _accepts(self, candidate: ConcreteCase) -> bool:
+    def _accepts(self, candidate: ConcreteCase, renumbered: bool = False) -> bool:
+        """`renumbered` says that the failing tensor may have another place in the candidate."""
         if time.monotonic() >= self._deadline:
             raise _OutOfTime
         self.tries += 1
         result = self._judge(candidate.runnable())
         self._was_valid = result.status != "skipped"
-        check = self._failure.clearly_among(result)
-        if check is not None:
-            self.sample, self.check = candidate, check
-        return check is not None
+        for failure in self.failure.renumbered(result) if renumbered else [self.failure]:
+            if (check := failure.clearly_among(result)) is not None:
+                self.sample, self.check, self.failure = candidate, check, failure
+                return True
+        return False
 
     def _structure(self) -> None:
         if self.sample.case.grad and not self.check.name.startswith("grad"):
             self._accepts(edits.without_gradients(self.sample))
+        while any(self._accepts(shorter, renumbered=True) for shorter in edits.shorter_lists(self.sample)):
+            pass
         self._call()
         self._point()
         while True:

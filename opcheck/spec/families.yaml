@@ -188,15 +188,19 @@ foreach:
   also:
     - {list: [{shape: [5]}, {shape: [0, 3]}, {shape: [9]}], dtypes: [float32], tag: empty}
     - {list: [{shape: [5]}, {shape: [7], dtype: float16}, {shape: [9]}], dtypes: [float32], tag: mixed}
-    # A kernel splits a long tensor into chunks, and a long list into several launches.
+    # A kernel splits a long tensor into chunks, and a list of more than about a hundred into several launches.
     - {list: [{shape: [5]}, {shape: [70001]}, {shape: [9]}], dtypes: [float32], tag: long}
     - tag: many
       dtypes: [float32]
-      list: [&t {shape: [3], grad: false}, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t,
+      list: &many [&t {shape: [3], grad: false}, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t,
         *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t,
         *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t,
         *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t, *t,
-        *t, *t, *t, *t, *t, *t, *t, *t, {shape: [5]}]
+        *t, *t, *t, *t, *t, *t, *t, *t, *t, {shape: [5]}]
+
+foreach_unary:
+  family: foreach
+  cases: [{args: [*many], form: inplace, dtypes: [float32], grad: false}]
 
 # The second operand is another list, a number, or a number for each tensor.
 foreach_binary:
@@ -204,7 +208,10 @@ foreach_binary:
   args: [$list, $other]
   matrix: {other: [$list, 3, [2, -1, 5]]}
   also: [{other: -0.3, dtypes: [floats]}, {other: [0.1, -2.5, 1.0e-3], dtypes: [float32]}]
-  exclude: [{tag: many, other: [[2, -1, 5]]}]
-  # Optimisers call each of these in place.
+  # Optimisers call each of these in place. With whole numbers a backend may go through the list one by one.
   cases:
-    - {args: [*list, $other], matrix: {other: [*list, 3, [2, -1, 5]]}, form: inplace, dtypes: [float32, float16, bfloat16]}
+    - args: [*list, $other]
+      matrix: {other: [*list, 3.0, [2.0, -1.0, 0.5]]}
+      form: inplace
+      dtypes: [float32, float16, bfloat16]
+    - {args: [*many, $other], matrix: {other: [*many, 3.0]}, form: inplace, dtypes: [float32], grad: false}

@@ -60,6 +60,7 @@
   matrix: {other: [{shape: [3, 5, 7, 11], integers: [0, 8]}, 3]}
   data: [ladder]
   layouts: [transposed]
+  unexercised: {out: Python's operators take none}
 - {<<: *shift, op: torch.Tensor.__rshift__, inplace: torch.Tensor.__irshift__}
 - {<<: *shift, op: torch.Tensor.__or__, inplace: torch.Tensor.__ior__}
 

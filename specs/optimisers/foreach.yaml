@@ -1,29 +1,29 @@
-- {op: torch._foreach_abs, family: foreach, dtypes: &numbers [floats, int32]}
-- {op: torch._foreach_neg, family: foreach, dtypes: *numbers, exact: true}
-- {op: torch._foreach_sign, family: foreach, dtypes: *numbers, traits: {steps: true}}
-- {op: torch._foreach_reciprocal, family: foreach}
-- {op: torch._foreach_sqrt, family: foreach, domain: [0, null]}
-- {op: torch._foreach_rsqrt, family: foreach, domain: [0, null]}
-- {op: torch._foreach_exp, family: foreach}
-- {op: torch._foreach_expm1, family: foreach}
-- {op: torch._foreach_log, family: foreach, domain: [0, null]}
-- {op: torch._foreach_log2, family: foreach, domain: [0, null]}
-- {op: torch._foreach_log10, family: foreach, domain: [0, null]}
-- {op: torch._foreach_log1p, family: foreach, domain: [-1, null]}
-- {op: torch._foreach_sin, family: foreach}
-- {op: torch._foreach_cos, family: foreach}
-- {op: torch._foreach_tan, family: foreach}
-- {op: torch._foreach_asin, family: foreach, domain: [-1, 1]}
-- {op: torch._foreach_acos, family: foreach, domain: [-1, 1]}
-- {op: torch._foreach_atan, family: foreach}
-- {op: torch._foreach_sinh, family: foreach}
-- {op: torch._foreach_cosh, family: foreach}
-- {op: torch._foreach_tanh, family: foreach}
-- {op: torch._foreach_sigmoid, family: foreach}
-- {op: torch._foreach_erf, family: foreach}
-- {op: torch._foreach_erfc, family: foreach}
+- {op: torch._foreach_abs, family: foreach_unary, dtypes: &numbers [floats, int32]}
+- {op: torch._foreach_neg, family: foreach_unary, dtypes: *numbers, exact: true}
+- {op: torch._foreach_sign, family: foreach_unary, dtypes: *numbers, traits: {steps: true}}
+- {op: torch._foreach_reciprocal, family: foreach_unary}
+- {op: torch._foreach_sqrt, family: foreach_unary, domain: [0, null]}
+- {op: torch._foreach_rsqrt, family: foreach_unary, domain: [0, null]}
+- {op: torch._foreach_exp, family: foreach_unary}
+- {op: torch._foreach_expm1, family: foreach_unary}
+- {op: torch._foreach_log, family: foreach_unary, domain: [0, null]}
+- {op: torch._foreach_log2, family: foreach_unary, domain: [0, null]}
+- {op: torch._foreach_log10, family: foreach_unary, domain: [0, null]}
+- {op: torch._foreach_log1p, family: foreach_unary, domain: [-1, null]}
+- {op: torch._foreach_sin, family: foreach_unary}
+- {op: torch._foreach_cos, family: foreach_unary}
+- {op: torch._foreach_tan, family: foreach_unary}
+- {op: torch._foreach_asin, family: foreach_unary, domain: [-1, 1]}
+- {op: torch._foreach_acos, family: foreach_unary, domain: [-1, 1]}
+- {op: torch._foreach_atan, family: foreach_unary}
+- {op: torch._foreach_sinh, family: foreach_unary}
+- {op: torch._foreach_cosh, family: foreach_unary}
+- {op: torch._foreach_tanh, family: foreach_unary}
+- {op: torch._foreach_sigmoid, family: foreach_unary}
+- {op: torch._foreach_erf, family: foreach_unary}
+- {op: torch._foreach_erfc, family: foreach_unary}
 
-- &rounding {op: torch._foreach_floor, family: foreach, exact: true, traits: {steps: true}, data: [wide, halves, special]}
+- &rounding {op: torch._foreach_floor, family: foreach_unary, exact: true, traits: {steps: true}, data: [wide, halves, special]}
 - {<<: *rounding, op: torch._foreach_ceil}
 - {<<: *rounding, op: torch._foreach_trunc}
 - {<<: *rounding, op: torch._foreach_round}
@@ -70,18 +70,20 @@
   matrix: {weight: [0.1, $list, 0.9]}
   data: [normal, wide, few_nan]
   also: [{weight: [0.25, 1.0, -1.5]}]
+  cases: [{args: [&two [{shape: [35]}, {shape: [3, 7]}], *two, *two], form: inplace}]
 
 - &fused
   op: torch._foreach_addcmul
   family: foreach
   args: [$list, $list, $list, $value]
-  matrix: {value: [-0.3, [2, -0.1, 0.5], default]}
+  matrix: {value: [-0.3, [2.0, -0.1, 0.5], default]}
   data: [normal, wide, few_nan]
+  cases: [{args: [*two, *two, *two, [2.0, -0.1]], form: inplace}]
 - <<: *fused
   op: torch._foreach_addcdiv
   # torch's backward raises if the tensor at position i has no more than i rows. One case shows that.
-  matrix: {value: [-0.3, [2, -0.1, 0.5], default], list: [[{shape: [3, 5, 7]}, {shape: [2]}, {shape: [67]}]]}
-  also: [{list: [{shape: []}], dtypes: [float32], kwargs: {}}]
+  matrix: {value: [-0.3, [2.0, -0.1, 0.5], default], list: [[{shape: [3, 5, 7]}, {shape: [2]}, {shape: [67]}]]}
+  also: [{list: [{shape: []}], dtypes: [float32]}]
 
 - op: torch._foreach_norm
   family: foreach

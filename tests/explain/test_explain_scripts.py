@@ -99,6 +99,33 @@ FAULTS = {
         "aliasing",
         2,
     ),
+    "last of a long list": (
+        written("torch._foreach_mul_", [noise(5)] * 9, [2.0, 3.0, 4.0] * 3),
+        "lambda xs, by: [x.mul_(b) for x, b in zip(xs[:3], by)] and None",
+        "value",
+        4,
+    ),
+    "one of two lists": (
+        written("torch._foreach_add_", [noise(3), noise(7), noise(4)], [noise(3), noise(7), noise(4)]),
+        "lambda xs, ys: [x.add_(y, alpha=1 + (len(x) == 7)) for x, y in zip(xs, ys)] and None",
+        "value",
+        14,
+    ),
+    "state in a list": (
+        written(
+            "torch._fused_sgd_",
+            *[[noise(3, 4), noise(5)]] * 3,
+            spec={"reference": "opcheck.references.fused_sgd"},
+            weight_decay=0.0,
+            momentum=0.9,
+            lr=0.1,
+            dampening=0.0,
+            **dict.fromkeys(("nesterov", "maximize", "is_first_step"), False),
+        ),
+        "lambda xs, grads, state, **k: torch._fused_sgd_(xs, grads, [t.clone() for t in state], **k)",
+        "value",
+        3,
+    ),
     "second out not returned": (
         replace(written("torch.aminmax", noise(3, 4), dim=1), form="out"),
         "lambda x, dim=None, out=None: (lambda a, b: (a, b.clone()))(*torch.aminmax(x, dim=dim, out=out))",

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_map
 
 from opcheck.backends.base import Backend
 from opcheck.backends.eager import run_eager
@@ -44,7 +44,7 @@ class Promoted(Backend):
                 return lambda t: t.to(target) if torch.is_tensor(t) and t.dtype == source else t
 
             args, kwargs = tree_map(cast(dtype, HIGHER[dtype]), (args, kwargs))
-            results = tree_leaves(function(*args, **kwargs))
+            results = flatten(function(*args, **kwargs))
             return [t.to(e.dtype) for t, e in zip(results, usual, strict=True)]
 
         usual = flatten(invoke(case, function, [tensor.clone() for tensor in call.tensors]))

@@ -156,7 +156,7 @@ def test_every_keyword_meets_data_that_makes_it_matter() -> None:
         plain = [
             c
             for c in cases
-            if (c.form == "plain" or c.function == c.op)
+            if (c.form == "plain" or c.op.endswith("_"))
             and c.numel < 9000
             and all(tensor.layout == "contiguous" for _, tensor in c.inputs[:1])
         ]

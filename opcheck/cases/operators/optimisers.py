@@ -49,9 +49,11 @@ def fused_adam(
 
 
 @wraps(fused_adam, assigned=())
-def fused_adamw(params: Tensors, *state: Tensors, weight_decay: float, **options: Any) -> list[Tensor]:
-    kept = 1 if options.get("found_inf") else 1 - options["lr"] * weight_decay
-    stepped = fused_adam([_wide(param) * kept for param in params], *state, weight_decay=0.0, **options)
+def fused_adamw(
+    params: Tensors, *state: Tensors, lr: float, weight_decay: float, **rest: Any
+) -> list[Tensor]:
+    kept = 1 if rest.get("found_inf") else 1 - lr * weight_decay
+    stepped = fused_adam([_wide(param) * kept for param in params], *state, lr=lr, weight_decay=0.0, **rest)
     return [new.to(param.dtype) for new, param in zip(stepped, params, strict=True)]
 
 
