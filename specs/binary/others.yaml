@@ -5,7 +5,7 @@
   grad: true
   traits: {elementwise: true}
   args: [{shape: $shape}, $other]
-  matrix: &operands {shape: [[3, 5, 7, 11]], other: [{shape: $shape}, 1, {shape: [1]}]}
+  matrix: &operands {shape: [[3, 5, 7, 11]], other: [{shape: $shape}, 1, {shape: [1], normal: [0, 1]}]}
   options: {alpha: [3]}
   data: [normal, special, ladder]
   layouts: [transposed, sliced]

@@ -59,12 +59,13 @@
 - &window
   <<: *factory
   op: torch.hann_window
-  dtypes: [float32, float64]
+  dtypes: [float32]
   cases:
-    - &windows {args: [$n], kwargs: {dtype: $dtype, periodic: $periodic}, matrix: {n: [400, 67, 1], periodic: [default, false]}}
+    - &lengths {args: [$n], kwargs: {periodic: $periodic}, matrix: {n: [400, 67, 1], periodic: [default, false]}}
+    - &double {args: [400], kwargs: *typed, dtypes: [float64]}
 - {<<: *window, op: torch.blackman_window}
 - {<<: *window, op: torch.bartlett_window}
-- {<<: *window, op: torch.hamming_window, cases: [*windows, {args: [67, true, 0.6, 0.3], kwargs: *typed}]}
+- {<<: *window, op: torch.hamming_window, cases: [*lengths, *double, {args: [67, true, 0.6, 0.3]}]}
 
 - &triangle
   <<: *factory

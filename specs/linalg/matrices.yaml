@@ -114,11 +114,14 @@
   options: {left: [false], unitriangular: [true]}
   also: []
 
-- op: torch.nn.functional.pdist
+- &pairs
+  op: torch.nn.functional.pdist
   dtypes: [float32, float64]
   grad: true
   traits: {}
   args: [{shape: $shape}]
   matrix: {shape: [[9, 33], [35, 3]]}
-  options: {p: [1, 3, .inf]}
+  options: {p: [1, 3]}
   layouts: [transposed]
+# The gradient goes to the largest difference alone.
+- {<<: *pairs, name: pdist_largest, traits: {steps: true}, options: {}, kwargs: {p: .inf}}

@@ -122,7 +122,8 @@ def masked_nan(tensor: Acceptance) -> Iterator[Array]:
 
     high, low, small, values = (standing_in(*pair) for pair in ((2, 1), (-3, 1), (1e-30, 1), (2, 0)))
     if high is not None and low is not None and small is not None and values is not None:
-        yield np.where(equal(high, low) & equal(high, small), values, tensor.expected)
+        unreached = equal(high, low) & equal(high, small)
+        yield np.where(unreached & ~np.isfinite(tensor.expected), values, tensor.expected)
 
 
 def zero_padding(tensor: Acceptance) -> Iterator[Array]:
