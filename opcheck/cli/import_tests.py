@@ -126,7 +126,8 @@ def _report(listing: Path, done: dict[Path, Conversion], targets: dict[Path, _De
     for file, conversion in done.items():
         losses += [f"{file}: {loss}" for loss in conversion.losses]
         subjects = [loss.subject for loss in conversion.losses if loss.subject]
-        if (lost := lost_subject(file, conversion.entries, subjects)) is not None:
+        kept = [op for op, cases in conversion.entries.items() if any("raises" not in case for case in cases)]
+        if (lost := lost_subject(file, kept, subjects)) is not None:
             has_skeleton = any(op == lost for op, _ in conversion.unfinished)
             skeleton = f" (skeleton: {targets[file].skeleton})" if has_skeleton else ""
             headless.append(f"{file}: {lost or 'no call of it was seen'}{skeleton}")
