@@ -32,6 +32,9 @@ from opcheck.oracle.precision import inexact, standard
 from opcheck.oracle.rules import RULES
 from opcheck.spec.load import load_specs
 
+#: Where terms cancel to nothing, float64 leaves about this much, whose sign and size mean nothing.
+RESIDUE = 1e-14
+
 
 @dataclass
 class Worked:
@@ -87,12 +90,14 @@ def spoilt(right, worked, chance):
 
 
 def is_right(oracle, name, tensor, right, worked):
-    """Decided without the rules: every element that is not open is the reference's, or torch's own."""
+    """Decided without the rules: each element that is not open is as near to the reference as torch's own."""
     got, agrees = flat(tensor), worked.is_open.copy()
-    for answer in (right, *oracle.torch_cpu.answers(name, tuple(right.shape), wide=True)):
-        agrees |= equal(got, flat(answer)) | (np.abs(got - flat(answer) * 1.0) <= worked.base) & inexact(
-            right.dtype
-        )
+    residue = 0.0 if oracle.case.traits.elementwise or oracle.case.traits.exact else RESIDUE
+    for answer in map(flat, (right, *oracle.torch_cpu.answers(name, tuple(right.shape), wide=True))):
+        agrees |= equal(got, answer)
+        if inexact(right.dtype):
+            room = worked.base + magnitude(answer - worked.expected) + residue
+            agrees |= np.abs(got - worked.expected) <= room
     return bool(agrees.all())
 
 
@@ -129,7 +134,7 @@ def tamper(case, tally):
     }
     ordinary = is_ordinary(oracle.reference.tensors)
     for name, right in slots.items():
-        _count(tally, worked[name], right.dtype, ordinary)
+        _count(tally, f"{case.id} {name}", worked[name], right.dtype, ordinary)
         for way, tensor in spoilt(right, worked[name], random.Random(case.id)) if right.numel() else ():
             checks = judge.check(as_outcome(oracle, slots | {name: tensor}))
             if any(check.status in ("mismatch", "imprecise") for check in checks):
@@ -141,14 +146,14 @@ def tamper(case, tally):
                 tally.escapes.append((case.id, name, way, ", ".join(rules) or "radius"))
 
 
-def _count(tally, worked, dtype, ordinary):
+def _count(tally, label, worked, dtype, ordinary):
     for kind in ("", "ordinary ") if ordinary else ("",):
         tally.counts[f"{kind}elements"] += worked.is_open.size
         tally.counts[f"{kind}open"] += int(worked.is_open.sum())
     sizes = magnitude(worked.expected)
-    if ordinary and inexact(dtype) and (counted := sizes > standard(dtype).tiny).any():
+    if ordinary and inexact(dtype) and (counted := sizes > max(standard(dtype).tiny, 1e3 * RESIDUE)).any():
         radius = np.median((worked.base + worked.added)[counted])
-        tally.widths.append(radius / (standard(dtype).rtol * np.median(sizes[counted])))
+        tally.widths.append((radius / (standard(dtype).rtol * np.median(sizes[counted])), label))
 
 
 def cases_of(spec, level="standard"):
@@ -197,8 +202,9 @@ def main():
     for kind in ("", "ordinary "):
         shares = {op: c[f"{kind}open"] / max(c[f"{kind}elements"], 1) for op, c in counts.items()}
         _top_ten(f"Largest share of open {kind}elements", shares, "{:.2%}")
-    widest = {op: np.quantile(each, 0.9) for op, each in widths.items() if each}
-    _top_ten("Widest radii, in rtol of a typical element; 9 tensors in 10 have less", widest, "{:.1f}")
+    ninths = [sorted(each)[len(each) * 9 // 10] for each in widths.values() if each]
+    widest = {label: width for width, label in ninths}
+    _top_ten("Widest radii, in rtol of a typical element; 9 in 10 of that operator's are narrower", widest, "{:.1f}")
     return bool(escapes)
 
 

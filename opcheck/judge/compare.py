@@ -110,7 +110,12 @@ class Comparison:
             for change in rule.apply(part):
                 if rule.effect == "radius":
                     radius[heard] = np.maximum(radius[heard], base[heard] + change[within])
-                    left &= error > radius
+                    near = left & (error <= radius)
+                    left &= ~near
+                    # A radius that lets an element through with no digit right is an excuse, and is counted.
+                    self._excused[rule.name] += int(
+                        np.count_nonzero(2 * error[near] > np.abs(expected[near]))
+                    )
                 else:
                     near = heard[left[heard] & acceptance.is_near(got[heard], change[within])]
                     left[near], error[near] = False, 0.0

@@ -11,7 +11,7 @@ from opcheck.report.model import Check
 
 MEANING = (
     "An open element has no one right answer and was not compared. "
-    "An excused one passed with another value that a rule accepts."
+    "An excused one passed with another value that a rule accepts, or with no digit right."
 )
 
 

@@ -38,7 +38,10 @@ def test_one_wrong_element_is_found_and_named(dtype, size, where, wrong):
 def test_the_worked_example_of_the_docs():
     case = case_of("torch.sigmoid", values(-16.5))
     found = check(judge(case, lambda x: torch.full_like(x, 8.940697e-08)))
-    assert (found.status, found.worst.expected) == ("imprecise", pytest.approx(6.8256029e-08, abs=0, rel=1e-6))
+    assert (found.status, found.worst.expected) == (
+        "imprecise",
+        pytest.approx(6.8256029e-08, abs=0, rel=1e-6),
+    )
     assert found.worst.bound == pytest.approx(3.6e-12, rel=0.05, abs=0)
 
 

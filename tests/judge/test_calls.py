@@ -123,6 +123,11 @@ class TestTies:
 
         assert judge(case_of("torch.topk", self.TIED, 2, grad=True), kernel).status == status
 
+    def test_no_element_may_be_picked_twice_whichever_pick_is_torchs(self):
+        for twice in (0, 1):
+            case = case_of("torch.sort", values(5.0, 5.0))
+            assert judge(case, lambda x, i=twice: (x.clone(), torch.tensor([i, i]))).status == "mismatch"
+
     def test_the_gradient_must_follow_the_picks(self):
         result = judge(
             case_of("torch.topk", self.TIED, 1, grad=True), lambda x, k: (x[[1]] + 2, torch.tensor([2]))

@@ -289,5 +289,11 @@ def test_a_wrong_kernel_fails_in_spite_of_it(name, contest):
 def test_what_a_rule_opens_or_lets_through_is_counted(name, contest):
     effect = next(rule.effect for rule in RULES if rule.name == name)
     checks = judge(contest.case, contest.honest).checks
-    assert any(check.excused.get(name) for check in checks) == (effect != "radius")
+    assert effect == "radius" or any(check.excused.get(name) for check in checks)
     assert any(check.open for check in checks) == (effect == "open")
+
+
+def test_a_radius_is_counted_only_where_it_lets_through_an_element_with_no_digit_right():
+    case = case_of("gelu", values(-3.0, -7.0))
+    (output, _) = judge(case, lambda x: x * (1 + torch.erf(x * 0.5**0.5)) / 2).checks
+    assert (output.status, sum(output.excused.values())) == ("pass", 1)

@@ -75,7 +75,7 @@ def settle(oracle: Oracle, got: Slots) -> Slots:
     )
     if case.traits.ties == "dim":
         is_scan = mine.shape == source.shape and not named.keys() & {"descending", "k"}
-        valid &= _keeps_the_pattern(theirs, dim, is_scan)
+        valid &= _keeps_the_pattern(source, theirs, dim, is_scan)
     if gradient in got and gradient in ref and bool(valid.all()) and oracle.reference.cotangents:
         got[gradient] = _rerouted(oracle, got[gradient], ref[gradient], lined_up, arrival, dim, source)
     got[picks] = torch.where(valid, mine, theirs).view(ref[picks].shape)
@@ -102,13 +102,12 @@ def _ranks(source: Tensor, picks: Tensor, dim: int) -> Tensor:
     return source.gather(dim, picks).argsort(dim=dim, stable=True)
 
 
-def _keeps_the_pattern(picks: Tensor, dim: int, is_scan: bool) -> Tensor:
+def _keeps_the_pattern(source: Tensor, picks: Tensor, dim: int, is_scan: bool) -> Tensor:
     """A scan never looks ahead, and nothing else picks an element twice."""
     if is_scan:
         return picks.movedim(dim, -1).le(torch.arange(picks.shape[dim])).movedim(-1, dim)
-    ordered, order = picks.sort(dim=dim)
-    first = ordered.diff(dim=dim, prepend=ordered.narrow(dim, 0, 1) - 1) != 0
-    return torch.empty_like(first).scatter_(dim, order, first)
+    counts = torch.zeros_like(source, dtype=picks.dtype).scatter_add_(dim, picks, torch.ones_like(picks))
+    return counts.gather(dim, picks) == 1
 
 
 def _pooled_axes(source: Tensor, picks: Tensor, values: np.ndarray[Any, Any]) -> int:

@@ -156,6 +156,8 @@ def true_slope(tensor: Acceptance) -> Iterator[Array]:
         pairs = zip(outputs, reference.cotangents or (), strict=False)
         return sum(float((output * seed).real.sum()) for output, seed in pairs if seed is not None)
 
+    if not all(float(magnitude(flat(t)).max(initial=0.0)) < 1e9 * step for t in reference.values.values()):
+        return  # The step would be lost in float64's own rounding.
     way = np.cos(np.arange(x.numel()))
     left, right = np.diff([loss(-way), loss(0 * way), loss(way)]) / step
     if x.is_floating_point() and abs(left - right) < 1e-3 * abs(left - tensor.plain @ way) > 1e-6 * abs(left):

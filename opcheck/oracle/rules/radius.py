@@ -54,14 +54,15 @@ def torch_rounding(tensor: Acceptance) -> Iterator[Array]:
     for answer, dtype in tensor.torch_answers():
         error = distance(answer, tensor.expected, standard(dtype))
         coarsest = tensor.dtype if dtype == tensor.slot.dtype else dtype
-        error[~(error <= standard(coarsest).defect * scale)] = 0.0
-        yield _FACTOR * error
+        defect = standard(coarsest).defect * scale
+        error[~(error <= defect)] = 0.0
+        yield np.minimum(_FACTOR * error, defect)
         if not tensor.is_separate:
             order = np.argsort(size)
             # The final rounding is in `rtol` already, and belongs to that element alone.
             running = np.maximum.accumulate((error - ulp(size, standard(dtype)) / 2)[order])
             error[order] = running[np.minimum(np.arange(order.size) + _POOL, order.size - 1)]
-            yield _FACTOR * error
+            yield np.minimum(_FACTOR * error, defect)
 
 
 def noise(tensor: Acceptance) -> Iterator[Array]:
