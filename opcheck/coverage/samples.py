@@ -65,9 +65,10 @@ def _features(case: Case) -> set[Hashable]:
             return "tensor" if case.traits.elementwise else (len(arg.shape), arg.dtype == "bool", arg.grad)
         return "number" if type(arg) in (int, float, complex) else arg
 
-    named = {**dict(enumerate(case.args)), **case.kwargs, **(case.init or {}), **case.state}
-    # The rank of the input chooses among the 1d, 2d and 3d kernels of every mode.
-    rank = len(case.inputs[0][1].shape) if case.inputs else None
-    features: set[Hashable] = {(case.grad, len(case.args), bool(case.kwargs))}
-    features |= {(name, kind(arg), rank if isinstance(arg, str) else None) for name, arg in named.items()}
-    return features
+    named: dict[int | str, Arg] = dict(enumerate(case.args))
+    named.update((case.kwargs | (case.init or {}) | case.state).items())
+    # A mode has kernels of its own for each rank, and for each switch.
+    modes = tuple(arg for arg in named.values() if isinstance(arg, str))
+    features: set[Hashable] = {(len(case.args), bool(case.kwargs)), (tuple(map(kind, case.args[:1])), modes)}
+    features |= {(name, kind(arg), modes if arg is True else ()) for name, arg in named.items()}
+    return features | ({"backward"} if case.grad else set())

@@ -200,7 +200,7 @@ foreach:
 
 foreach_unary:
   family: foreach
-  cases: [{args: [*many], form: inplace, dtypes: [float32], grad: false}]
+  cases: [{args: [*many], form: inplace, dtypes: [float32], grad: false, level: standard}]
 
 # The second operand is another list, a number, or a number for each tensor.
 foreach_binary:
@@ -214,4 +214,5 @@ foreach_binary:
       matrix: {other: [*list, 3.0, [2.0, -1.0, 0.5]]}
       form: inplace
       dtypes: [float32, float16, bfloat16]
-    - {args: [*many, $other], matrix: {other: [*many, 3.0]}, form: inplace, dtypes: [float32], grad: false}
+      level: standard
+    - {args: [*many, $other], matrix: {other: [*many, 3.0]}, form: inplace, dtypes: [float32], grad: false, level: standard}

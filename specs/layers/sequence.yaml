@@ -94,7 +94,7 @@
     directions, both, weights:
       - [1, false, [&input {shape: [$gates, 5], normal: [0, 0.4]}, &hidden {shape: [$gates, 8], normal: [0, 0.4]}, &bias {shape: [$gates]}, *bias]]
       - [2, true, [*input, *hidden, *bias, *bias, *input, *hidden, *bias, *bias]]
-    input, batch_first: [[[4, 3, 5], false], [[3, 4, 5], true]]
+    input, batch_first: [[[2, 3, 5], false], [[3, 2, 5], true]]
   layouts: []
 - <<: *recurrent
   op: torch.gru
@@ -104,7 +104,7 @@
     directions, both, weights:
       - [1, false, [*input, *hidden, *bias, *bias]]
       - [2, true, [*input, *hidden, *bias, *bias, *input, *hidden, *bias, *bias]]
-    input, batch_first: [[[4, 3, 5], false], [[3, 4, 5], true]]
+    input, batch_first: [[[2, 3, 5], false], [[3, 2, 5], true]]
 - <<: *recurrent
   op: torch.lstm_cell
   args: [{shape: [3, 5]}, [{shape: [3, 8]}, {shape: [3, 8]}], *input, *hidden, $bias, $bias]
