@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -149,18 +149,20 @@ def true_slope(tensor: Acceptance) -> Iterator[Array]:
     x = reference.wide_inputs()[at := names.index(tensor.name)]
     step = 1e-6 * float(magnitude(flat(x)).mean())
 
-    def loss(shift: Array) -> float:
+    def loss(shift: Array, part: Callable[[Tensor], Tensor] = torch.real) -> float:
         inputs = reference.wide_inputs()
         inputs[at] = x + step * torch.from_numpy(shift).view(x.shape)
         outputs = attempt(lambda: evaluate_wide(reference.case, inputs, None)).values()
         pairs = zip(outputs, reference.cotangents or (), strict=False)
-        return sum(float((output * seed).real.sum()) for output, seed in pairs if seed is not None)
+        return sum(float(part(out * seed.conj()).sum()) for out, seed in pairs if seed is not None)
 
     if not all(float(magnitude(flat(t)).max(initial=0.0)) < 1e9 * step for t in reference.values.values()):
         return  # The step would be lost in float64's own rounding.
     way = np.cos(np.arange(x.numel()))
     left, right = np.diff([loss(-way), loss(0 * way), loss(way)]) / step
-    if x.is_floating_point() and abs(left - right) < 1e-3 * abs(left - tensor.plain @ way) > 1e-6 * abs(left):
+    # Beside much larger terms the step is lost in rounding, and any slope would look like zero.
+    least = 1e-6 * abs(left) + np.divide(1e-15 * loss(0 * way, torch.abs), step)
+    if x.is_floating_point() and abs(left - right) < 1e-3 * abs(left - tensor.plain @ way) > least:
         units = (np.eye(1, x.numel(), position) for position in range(x.numel()))
         yield np.array([loss(unit) - loss(-unit) for unit in units]) / (2 * step)
 

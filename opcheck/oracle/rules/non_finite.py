@@ -113,10 +113,10 @@ def masked_nan(tensor: Acceptance) -> Iterator[Array]:
         return
 
     def standing_in(number: float, zero: float) -> Array | None:
-        def change(_: int, x: Tensor) -> Tensor:
+        def change(position: int, x: Tensor) -> Tensor:
             finite = x.where(x.isfinite(), 0)
             reach = max(float(finite.abs().max()), 1.0) if x.numel() else 1.0
-            return x.where(x != 0, zero).where(x.isfinite(), number * reach)
+            return x.where(x != 0, zero).where(x.isfinite(), number * reach * (1 + position))
 
         return tensor.varied(("masked", number, zero), change)
 
