@@ -124,9 +124,8 @@ class Pointwise(Reference):
         def pick(tensor: Tensor) -> Tensor:
             if tensor.shape != self.shape:
                 return tensor
-            return (
-                tensor.view(-1)[index.start : index.stop] if isinstance(index, range) else take(tensor, index)
-            )
+            is_block = isinstance(index, range)
+            return tensor.view(-1)[index[0] : index[-1] + 1] if is_block else take(tensor, np.asarray(index))
 
         cotangents = self.cotangents and [c if c is None else pick(c) for c in self.cotangents]
         return Pointwise(self.case, list(map(pick, self.tensors)), cotangents, shape=(len(index),))
@@ -157,7 +156,7 @@ class Pointwise(Reference):
                 mine, theirs, counts = flat(parts[name]), flat(take(tensor, index)), finite
             elif self.reduction is not None and not is_grad(name):
                 mine, theirs = flat(parts[name].sum() * self.reduction), flat(tensor)
-                counts = finite.all(keepdims=True)
+                counts = np.array([finite.all()])
             else:
                 continue
             # At a non-finite input torch's answer may depend on the position, which is judged elsewhere.

@@ -92,7 +92,12 @@ CONTESTS = {
             case_of("torch.sin", values(NAN, 0.0), grad=True),
             slopes(torch.sin, 0.0, 1.0),
             slopes(torch.sin, 0.0, -1.0),
-        )
+        ),
+        Contest(
+            case_of("torch.logit", values(2.0, 0.5), grad=True),
+            slopes(torch.logit, -0.5, 4.0),
+            slopes(torch.logit, -0.5, -0.5),
+        ),
     ],
     "torch-rounding": [
         Contest(
@@ -102,6 +107,11 @@ CONTESTS = {
         )
     ],
     "conditioning": [
+        Contest(
+            case_of("torch.exp", values(*range(60, 80)), dtype="int32"),
+            lambda x: (x * 1.4426950408889634).exp2(),
+            lambda x: (x * 1.4427).exp2(),
+        ),
         Contest(
             case_of("torch.exp", uniform([99], 60, 80)),
             lambda x: (x * 1.4426950408889634).exp2(),

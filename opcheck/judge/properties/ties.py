@@ -25,13 +25,8 @@ from opcheck.oracle.precision import standard
 
 def settle(oracle: Oracle, got: Slots) -> Slots:
     """`got`, with every valid choice among ties replaced by the reference's."""
-    case, ref = oracle.case, oracle.values
-    if (
-        not ref
-        or not oracle.reference.tensors
-        or not oracle.reference.tensors[0].dim()
-        or not oracle.reference.tensors[0].numel()
-    ):
+    case, ref, tensors = oracle.case, oracle.values, oracle.reference.tensors
+    if not ref or not tensors or not tensors[0].dim() or not tensors[0].numel():
         return got
     named = _arguments(oracle)
     if named.get("stable"):
@@ -70,9 +65,8 @@ def settle(oracle: Oracle, got: Slots) -> Slots:
         order = torch.empty_like(mine).scatter_(dim, _ranks(source, mine, dim), _ranks(source, theirs, dim))
         got |= {name: got[name].gather(dim, order) for name in oracle.outputs if name in got}
         theirs = got[picks]
-    valid = torch.from_numpy(equal(flat(source.gather(dim, theirs)), flat(source.gather(dim, mine)))).view(
-        mine.shape
-    )
+    picked, right = (flat(source.gather(dim, indices)) for indices in (theirs, mine))
+    valid = torch.from_numpy(equal(picked, right)).view(mine.shape)
     if case.traits.ties == "dim":
         is_scan = mine.shape == source.shape and not named.keys() & {"descending", "k"}
         valid &= _keeps_the_pattern(source, theirs, dim, is_scan)

@@ -39,11 +39,7 @@ def repaired(pointwise: Callable[[], Pointwise | None], slots: Slots) -> Slots:
         chosen = points.select(index)
         # Spread the sample over the range of the first input: float64's faults lie in its far corners.
         order = np.argsort(np.broadcast_to(flat(chosen.tensors[0]), index.shape), kind="stable")
-        sample = (
-            index[order[np.unique(np.linspace(0, order.size - 1, SAMPLE).astype(int))]]
-            if index.size
-            else index
-        )
+        sample = index[order[np.linspace(0, order.size - 1, min(SAMPLE, order.size)).astype(int)]]
         if not equal(by_definition(points.select(sample), name, values[sample]), values[sample]).all():
             values[index] = by_definition(chosen, name, values[index])
             slots[name] = points.summed(values, shape) * (1.0 if is_grad(name) else points.reduction or 1.0)

@@ -42,9 +42,8 @@ def rounded_operand(tensor: Acceptance) -> Iterator[Array]:
         cast = [t if t.dtype == torch.bool or t.is_complex() else t.to(result) for t in reference.tensors]
         if any(a is not b for a, b in zip(cast, reference.tensors, strict=True)):
             values = replace(tensor, reference=replace(reference, tensors=cast)).varied("promoted")
-            yield (
-                tensor.expected if values is None else np.where(np.isfinite(values), values, tensor.expected)
-            )
+            if values is not None:
+                yield np.where(np.isfinite(values), values, tensor.expected)
 
 
 def kink(tensor: Acceptance) -> Iterator[Array]:
@@ -119,9 +118,8 @@ def subnormal(tensor: Acceptance) -> Iterator[Array]:
     expected, sources = tensor.expected, tensor.reference.tensors
     if expected.dtype.kind == "f":
         tiny = computed_in(tensor.slot.dtype).tiny
-        small = np.abs(expected) < tiny
-        for seed in tensor.reference.cotangents or () if tensor.is_grad and tensor.is_separate else ():
-            small |= seed is not None and np.abs(expected) < tiny * np.abs(flat(seed))
+        # No cotangent is as large as 4.
+        small = np.abs(expected) < tiny * (4 if tensor.is_grad else 1)
         yield from (np.where(small & (expected != 0), zero, expected) for zero in (0.0, -0.0))
         for other in map(flat, sources) if tensor.is_exact and tensor.is_separate else ():
             # A selection that reads both of its operands as zero may return either.

@@ -80,13 +80,8 @@ def limit(tensor: Acceptance) -> Iterator[Array]:
 
     So a loss may be infinite at a logit of -inf, but inf - inf and 0 * inf stay NaN.
     """
-    traits = tensor.reference.case.traits
-    if (
-        tensor.reference.is_finite
-        or not traits.elementwise
-        or traits.steps
-        or tensor.expected.dtype.kind != "f"
-    ):
+    traits, is_real = tensor.reference.case.traits, tensor.expected.dtype.kind == "f"
+    if tensor.reference.is_finite or not traits.elementwise or traits.steps or not is_real:
         return
 
     def approached(path: int) -> Array | None:

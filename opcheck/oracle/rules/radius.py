@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ import torch
 from opcheck.oracle.acceptance import Acceptance
 from opcheck.oracle.arrays import Array, distance, flat, magnitude, ulp, wide_dtype
 from opcheck.oracle.noise import LIBRARY, Noise, Rounding
-from opcheck.oracle.precision import HALVES, computed_in, standard
+from opcheck.oracle.precision import HALVES, computed_in, inexact, standard
 
 _SHAKES, _SHAKE_FACTOR = 4, 32
 #: The largest of this many draws is below a quarter of its range once in four billion elements.
@@ -28,6 +29,10 @@ def conditioning(tensor: Acceptance) -> Iterator[Array]:
     reference, precision = tensor.reference, computed_in(tensor.dtype)
     if _jumps(tensor):
         return
+    if tensor.is_separate and not any(inexact(source.dtype) for source in reference.tensors):
+        tensor = replace(
+            tensor, reference=replace(reference, tensors=[t.double() for t in reference.tensors])
+        )
     limit = precision.defect * _scale(tensor)
     for seed in range(_SHAKES):
         noise, by = Noise(seed, tensor.is_separate), 2 * precision.roundoff

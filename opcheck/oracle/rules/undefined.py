@@ -19,7 +19,7 @@ def random(tensor: Acceptance) -> Iterator[Array]:
 
 
 def no_derivative(tensor: Acceptance) -> Iterator[Array]:
-    """A gradient that a non-finite input reaches, or that is NaN though the result is a number.
+    """A gradient that a non-finite input reaches, or at a point where there is no derivative.
 
     An input reaches the elements that change when it does. So a masked logit, whose size no longer matters,
     opens nothing, and a NaN opens its own row at most.
@@ -28,17 +28,17 @@ def no_derivative(tensor: Acceptance) -> Iterator[Array]:
         return
     reference, expected = tensor.reference, tensor.expected
     if (undefined := np.isnan(expected)).any():
-        # Outside its domain an operator gives NaN, and so must its gradient.
+        # Where operands do not go together, as in pow(-1, 0.5), the gradient must be non-finite too.
         yield undefined & ~result_is_non_finite(tensor, at_finite_inputs=True)
+    unary = (elementwise := reference.case.traits.elementwise) and len(reference.tensors) == 1
+    if unary and (result := reference.values.get("output")) is not None and result.numel() == expected.size:
+        yield np.isnan(flat(result))
     if reference.is_finite:
         return
-    elementwise = reference.case.traits.elementwise
     inputs = zip(reference.case.inputs, reference.tensors, strict=True)
     own = next(flat(value) for (label, _), value in inputs if grad_name(label) == tensor.name)
     yield ~np.isfinite(own) if elementwise else np.isnan(own)
-    if elementwise and len(reference.tensors) == 1:
-        return
-    for far in (1e30, -3e30):
+    for far in () if unary else (1e30, -3e30):
         moved = tensor.varied(("stand-ins", far), lambda _, x: x.nan_to_num(far, abs(far), -abs(far)))  # noqa: B023
         if moved is None:
             yield np.ones(expected.size, dtype=bool)
