@@ -118,8 +118,8 @@ def subnormal(tensor: Acceptance) -> Iterator[Array]:
     expected, sources = tensor.expected, tensor.reference.tensors
     if expected.dtype.kind == "f":
         tiny = computed_in(tensor.slot.dtype).tiny
-        # No cotangent is as large as 4.
-        small = np.abs(expected) < tiny * (4 if tensor.is_grad else 1)
+        # No cotangent is as large as 2.
+        small = np.abs(expected) < tiny * (2 if tensor.is_grad else 1)
         yield from (np.where(small & (expected != 0), zero, expected) for zero in (0.0, -0.0))
         for other in map(flat, sources) if tensor.is_exact and tensor.is_separate else ():
             # A selection that reads both of its operands as zero may return either.
