@@ -208,7 +208,21 @@
   reason: Its gradient, trigamma, reflects a large negative input without reducing it.
 
 - backend: cpu
-  op: torch.erf
+  op: torch._fused_sgd_
+  dtype: [float16, bfloat16]
+  status: mismatch
+  reason: The vector body of the 16-bit kernel leaves the parameters as they were; only the scalar tail steps.
+
+- backend: cpu
+  op: torch._foreach_addcdiv
+  dtype: float32
+  status: error
+  check: grad
+  cause: raised
+  reason: The backward pass raises if the tensor at position i of a list has no more than i rows.
+
+- backend: cpu
+  op: [torch.erf, torch._foreach_erf]
   dtype: bfloat16
   status: imprecise
   check: output

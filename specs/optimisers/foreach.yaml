@@ -12,7 +12,8 @@
 - {op: torch._foreach_log1p, family: foreach_unary, domain: [-1, null]}
 - {op: torch._foreach_sin, family: foreach_unary}
 - {op: torch._foreach_cos, family: foreach_unary}
-- {op: torch._foreach_tan, family: foreach_unary}
+# Near a pole the steps of the gradient overflow float16.
+- {op: torch._foreach_tan, family: foreach_unary, domain: [-1.5, 1.5], also: [{data: {uniform: [-30, 30]}, dtypes: [float32]}]}
 - {op: torch._foreach_asin, family: foreach_unary, domain: [-1, 1]}
 - {op: torch._foreach_acos, family: foreach_unary, domain: [-1, 1]}
 - {op: torch._foreach_atan, family: foreach_unary}
@@ -43,7 +44,7 @@
   family: foreach_binary
   # With larger operands the steps of the gradient overflow float16.
   domain: [0, 4]
-  data: [normal, whole]
+  data: [normal, {integers: [-3, 5]}]
   also: [{other: 0.5, data: ladder}]
 # Adam raises each beta to a list of steps.
 - op: torch._foreach_pow
@@ -81,9 +82,12 @@
   cases: [{args: [*two, *two, *two, [2.0, -0.1]], form: inplace}]
 - <<: *fused
   op: torch._foreach_addcdiv
-  # torch's backward raises if the tensor at position i has no more than i rows. One case shows that.
+  # torch's backward raises if the tensor at position i has no more than i rows. A few cases show that.
   matrix: {value: [-0.3, [2.0, -0.1, 0.5], default], list: [[{shape: [3, 5, 7]}, {shape: [2]}, {shape: [67]}]]}
-  also: [{list: [{shape: []}], dtypes: [float32]}]
+  also: [{list: [{shape: []}], dtypes: [float32]}, {data: normal, dtypes: [bfloat16]}, {data: [wide, few_nan], dtypes: [float32]}]
+  # With divisors near zero the steps of the gradient leave float16's range.
+  data: [{choice: [-7.3, -2.1, -0.7, -0.3, 0.4, 1.1, 3.3, 9.5]}]
+  cases: [{args: [*two, *two, [{shape: [35], uniform: [0.25, 4]}, {shape: [3, 7], uniform: [0.25, 4]}], [2.0, -0.1]], form: inplace}]
 
 - op: torch._foreach_norm
   family: foreach
