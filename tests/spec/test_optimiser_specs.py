@@ -1,5 +1,6 @@
 """Operators that write to lists and return nothing have all that they write compared."""
 
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -87,3 +88,11 @@ def test_a_wrong_kernel_fails_a_case_that_torch_passes(fault):
             assert trial.judge(Wrapped(with_keywords())).status == "pass"
             return
     pytest.fail(f"no case of {name} notices")
+
+
+def test_a_step_on_tensors_of_unequal_shapes_has_no_reference():
+    (spec,) = (spec for spec in load_specs(suites=["optimisers"]) if spec.name == "_fused_sgd_")
+    case = next(expand(spec, "smoke"))
+    cut = case.with_inputs(replace(t, shape=(1,)) if label == "1.1" else t for label, t in case.inputs)
+    result = Trial(cut, Settings()).judge(Wrapped(with_keywords()))
+    assert result.status == "skipped" and "the same shapes" in result.reason

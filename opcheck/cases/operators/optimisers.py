@@ -34,6 +34,7 @@ def fused_adam(
     grad_scale: Tensor | None = None,
     found_inf: Tensor | None = None,
 ) -> list[Tensor]:
+    _require_alike(params, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs if amsgrad else params)
     if found_inf:
         return [param.clone() for param in params]
     stepped = []
@@ -72,6 +73,7 @@ def fused_sgd(
     grad_scale: Tensor | None = None,
     found_inf: Tensor | None = None,
 ) -> list[Tensor]:
+    _require_alike(params, grads, momentum_buffer_list if momentum else params)
     if found_inf:
         return [param.clone() for param in params]
     stepped = []
@@ -109,6 +111,12 @@ def amp_update_scale(
     growth_tracker.zero_()
     grown = scale * scale_growth_factor
     return grown.where(grown.float().isfinite(), scale)
+
+
+def _require_alike(*lists: Tensors) -> None:
+    """The formulas would broadcast, where the kernels read past the end of the smaller tensor."""
+    if len({tuple(tensor.shape for tensor in tensors) for tensors in lists}) > 1:
+        raise ValueError("the parameters, their gradients and their state must have the same shapes")
 
 
 def _descent(param: Tensor, grad: Tensor, scale: Tensor | None, maximize: bool, decay: float) -> Tensor:
