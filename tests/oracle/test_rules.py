@@ -303,6 +303,12 @@ def test_what_a_rule_opens_or_lets_through_is_counted(name, contest):
     assert any(check.open for check in checks) == (effect == "open")
 
 
+def test_a_decomposition_that_is_wrong_gives_no_room(monkeypatch):
+    wrong = {torch.ops.aten.mish.default: lambda x: x * 1.1}
+    monkeypatch.setattr("opcheck.oracle.primitives._decompositions", lambda: wrong)
+    assert judge(case_of("mish", uniform([9], 1, 2)), lambda x: F.mish(x) * 1.01).status == "mismatch"
+
+
 def test_a_radius_is_counted_only_where_it_lets_through_an_element_with_no_digit_right():
     case = case_of("gelu", values(-3.0, -7.0))
     (output, _) = judge(case, lambda x: x * (1 + torch.erf(x * 0.5**0.5)) / 2).checks

@@ -154,8 +154,6 @@ def true_slope(tensor: Acceptance) -> Iterator[Array]:
         pairs = zip(outputs, reference.cotangents or (), strict=False)
         return sum(float(part(out * seed.conj()).sum()) for out, seed in pairs if seed is not None)
 
-    if not all(float(magnitude(flat(t)).max(initial=0.0)) < 1e9 * step for t in reference.values.values()):
-        return  # The step would be lost in float64's own rounding.
     way = np.cos(np.arange(x.numel()))
     left, right = np.diff([loss(-way), loss(0 * way), loss(way)]) / step
     # Beside much larger terms the step is lost in rounding, and any slope would look like zero.

@@ -12,6 +12,7 @@ from opcheck.oracle.acceptance import Acceptance
 from opcheck.oracle.arrays import Array, distance, flat, magnitude, ulp, wide_dtype
 from opcheck.oracle.noise import LIBRARY, Noise, Rounding
 from opcheck.oracle.precision import HALVES, computed_in, inexact, standard
+from opcheck.oracle.primitives import Primitives
 
 _SHAKES, _SHAKE_FACTOR = 4, 32
 #: The largest of this many draws is below a quarter of its range once in four billion elements.
@@ -84,12 +85,14 @@ def noise(tensor: Acceptance) -> Iterator[Array]:
         stored |= {"terms"} if tensor.is_grad else set()
     # The last rounding is in `rtol` already.
     last = size * (standard(tensor.slot.dtype).eps / 2 + LIBRARY * precision.roundoff)
-    for seed in range(_RUNS):
+    cotangents = tensor.reference.cotangents if tensor.is_grad else None
+    # Where a decomposition disagrees with the kernel, that is no rounding, and must give no room.
+    quiet = tensor.varied(("decomposed", tensor.is_grad), mode=Primitives(), cotangents=cotangents)
+    for seed in range(0 if quiet is None else _RUNS):
         mode = Rounding(Noise(seed, tensor.is_separate), dtype, stored, only_sums=_jumps(tensor))
-        cotangents = tensor.reference.cotangents if tensor.is_grad else None
         moved = tensor.varied(("noise", seed, dtype, tensor.is_grad), mode=mode, cotangents=cotangents)
         if moved is not None:
-            yield np.minimum(_FACTOR * (magnitude(moved - tensor.plain) - last), limit)
+            yield np.minimum(_FACTOR * (magnitude(moved - quiet) - last), limit)
 
 
 def _jumps(tensor: Acceptance) -> bool:
