@@ -139,3 +139,13 @@
   layouts: [transposed]
   # The third input is too short for its target.
   also: [{inputs: [12, 7, 3], kwargs: {zero_infinity: true}}]
+
+- op: torch.nn.functional.multilabel_margin_loss
+  dtypes: [float32, float64]
+  grad: true
+  traits: {}
+  args: [{shape: [3, 5]}, {values: [[3, 0, -1, 1, 2], [4, 1, 2, 0, -1], [-1, 0, 0, 0, 0]], dtype: int64}]
+  options: {reduction: [none, sum]}
+  data: [normal, wide]
+  layouts: [transposed]
+  unexercised: {"size_average, reduce": deprecated spellings of reduction}
