@@ -1,8 +1,10 @@
 """Nothing that a backend does to its process reaches the reference or another backend."""
 
 import json
+import os
 import socket
 import threading
+import time
 from contextlib import closing
 
 import pytest
@@ -13,8 +15,10 @@ from opcheck.backends.base import Backend, Call, Outcome, Refusal
 from opcheck.cases.data.tensors import digest
 from opcheck.core.case import Case
 from opcheck.report.model import BackendInfo
+from opcheck.runner.workers.forkserver import ForkServer
 from opcheck.runner.workers.inside.remote import RemoteBackend, serve
-from opcheck.runner.workers.protocol import pack
+from opcheck.runner.workers.process import Process
+from opcheck.runner.workers.protocol import Ask, pack
 
 #: What a file does as it loads, and a kernel for `log` that would be right if that reached the judge.
 MEDDLING = {
@@ -161,3 +165,11 @@ def test_the_rest_of_an_outcome_crosses_and_a_trace_runs_on_request():
     assert (outcome.grads.status, outcome.grads.reason) == (refusal.status, refusal.reason)
     assert (outcome.views, outcome.reused, outcome.notes) == ({0: "x"}, [1, "0"], ["n"])
     assert grad.tolist() == [1, 1] and none is None
+
+
+def test_a_worker_that_has_answered_does_not_look_like_one_that_crashed():
+    with closing(ForkServer()) as server, closing(Process(server)) as process:
+        process.send(Ask(os.getpid, ()))
+        pid = process._requests.recv()
+        time.sleep(0.2)
+        assert not server.has_ended(pid)

@@ -38,6 +38,8 @@ def main(server: int, requests: int, results: int, log: int, mark: int) -> NoRet
         request = connection.recv()
         if isinstance(request, Ask):
             connection.send(_answer(request))
+            # The parent ends it. An exit that it saw before the reply would read as a crash.
+            connection.poll(None)
         elif isinstance(request, Serve):
             _serve(request, requests, results, Mark(mark))
         else:
