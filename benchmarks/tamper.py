@@ -204,7 +204,9 @@ def main():
         _top_ten(f"Largest share of open {kind}elements", shares, "{:.2%}")
     ninths = [sorted(each)[len(each) * 9 // 10] for each in widths.values() if each]
     widest = {label: width for width, label in ninths}
-    _top_ten("Widest radii, in rtol of a typical element, at each operator's 90th percentile", widest, "{:.1f}")
+    _top_ten(
+        "Widest radii, in rtol of a typical element, at each operator's 90th percentile", widest, "{:.1f}"
+    )
     return bool(escapes)
 
 

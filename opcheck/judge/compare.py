@@ -17,7 +17,7 @@ from opcheck.judge.figures import figure, worst_at
 from opcheck.judge.metrics import Meter
 from opcheck.judge.sweep import SweepErrors
 from opcheck.oracle.acceptance import WRONG_SIGN, Acceptance, Rule
-from opcheck.oracle.arrays import Array, flat, magnitude, take, ulp
+from opcheck.oracle.arrays import Array, equal, flat, magnitude, take, ulp
 from opcheck.oracle.definitions.evaluate import SAMPLE, by_definition
 from opcheck.oracle.oracle import Oracle
 from opcheck.oracle.reference import Pointwise
@@ -117,7 +117,8 @@ class Comparison:
                         np.count_nonzero(2 * error[near] > np.abs(expected[near]))
                     )
                 else:
-                    near = heard[left[heard] & acceptance.is_near(got[heard], change[within])]
+                    scale = _largest_other(change, part.expected)[within] if rule.gives_sums else 0.0
+                    near = heard[left[heard] & acceptance.is_near(got[heard], change[within], scale)]
                     left[near], error[near] = False, 0.0
                     self._excused[rule.name] += near.size
                 if not left[heard].any():
@@ -171,6 +172,12 @@ class Comparison:
                 worst.ulp = figure(min(float(_in_ulps(acceptance, error, magnitude(expected))[at]), 1e308))
             worst.bound = figure(float(radius[at]))
             self._worst = rank, worst, "zero-sign" if got[at] == right else cause
+
+
+def _largest_other(values: Array, expected: Array) -> Array:
+    """The size of the largest value that is not the expected one, at each of those; elsewhere 0."""
+    other = ~equal(values, expected)
+    return other * magnitude(values)[other].max(initial=0.0)
 
 
 def _in_ulps(acceptance: Acceptance, error: Array, scale: Array) -> Array:

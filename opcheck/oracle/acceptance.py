@@ -33,6 +33,8 @@ class Rule(NamedTuple):
     apply: Callable[[Acceptance], Iterator[Array]]
     #: Whether it gives torch CPU's own answer, which cannot excuse torch CPU.
     is_precedent: bool = False
+    #: Whether its values are sums, which may be off by `rtol` of the largest where their terms cancel.
+    gives_sums: bool = False
 
 
 @dataclass(frozen=True)
@@ -105,8 +107,8 @@ class Acceptance:
             error[(got == 0) & (value == 0) & (np.signbit(got) != np.signbit(value))] = WRONG_SIGN
         return error
 
-    def is_near(self, got: Array, value: Array) -> Array:
-        return self.error(got, value) <= self.radius(magnitude(value))
+    def is_near(self, got: Array, value: Array, scale: Array | float = 0.0) -> Array:
+        return self.error(got, value) <= self.radius(magnitude(value) + scale)
 
     def narrowed(self, index: Array) -> tuple[Acceptance, Array | slice]:
         """An acceptance that costs as little as these elements need, and where they are in it."""

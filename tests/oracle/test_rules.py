@@ -303,6 +303,15 @@ def test_what_a_rule_opens_or_lets_through_is_counted(name, contest):
     assert any(check.open for check in checks) == (effect == "open")
 
 
+def test_the_room_around_a_masked_value_is_not_lent_to_other_elements():
+    heads = [{"shape": [1, 3, 1], "fill": 0}] * 2
+    value = {"values": [[[1000.0, 1.0], [-1000.0, -1.0], [NAN, 3e-3]]]}
+    case = case_of("scaled_dot_product_attention", *heads, value, is_causal=True)
+    for masked, other, status in [(1e-4, 0.0, "pass"), (0.0, 1e-4, "mismatch")]:
+        answer = [[1000.0, 1.0], [masked, other], [NAN, 1e-3]]
+        assert judge(case, returning(answer)).status == status
+
+
 def test_a_decomposition_that_is_wrong_gives_no_room(monkeypatch):
     wrong = {torch.ops.aten.mish.default: lambda x: x * 1.1}
     monkeypatch.setattr("opcheck.oracle.primitives._decompositions", lambda: wrong)

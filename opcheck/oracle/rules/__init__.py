@@ -20,8 +20,8 @@ RULES = (
     Rule("overflow", "value", non_finite.overflow),
     Rule("singular-gradient", "value", non_finite.singular_gradient),
     Rule("limit", "value", non_finite.limit),
-    Rule("masked-nan", "value", non_finite.masked_nan),
+    Rule("masked-nan", "value", non_finite.masked_nan, gives_sums=True),
     Rule("zero-padding", "value", non_finite.zero_padding),
-    Rule("true-slope", "value", edges.true_slope),
+    Rule("true-slope", "value", edges.true_slope, gives_sums=True),
     Rule("same-as-torch", "value", edges.same_as_torch, is_precedent=True),
 )
