@@ -120,7 +120,7 @@ def cumsum(x, dim, dtype=None):
     """Scans by doubling, in float32."""
     if not usual(x) or dtype or not x.dim():
         return torch.cumsum(x, dim, dtype=dtype)
-    y, step = x.float().movedim(dim, -1), 1
+    y, step = x.to(torch.float32, copy=True).movedim(dim, -1), 1
     while step < y.shape[-1]:
         y, step = y + F.pad(y[..., :-step], (step, 0)), 2 * step
     return y.movedim(-1, dim).to(x.dtype)
