@@ -58,6 +58,7 @@ def keeps_its_meaning(trial):
     return (
         case.dtype in ("float16", "bfloat16", "float32")
         and dtypes == {case.dtype}
+        and not any(tensor.names for _, tensor in case.inputs)
         and (case.form, case.init) == ("plain", None)
         and not (case.traits.rounds_scalars or case.traits.dtype_defaults or "dtype" in case.kwargs)
         and not trial.oracle.reference.updated

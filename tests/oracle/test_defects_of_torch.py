@@ -80,6 +80,8 @@ def test_hardtanhs_gradient_at_nan_depends_on_position():
 
 @pytest.mark.parametrize("name", ELSEWHERE)
 def test_a_backends_wrong_answer_is_flagged(name):
+    if name == "floor_divide" and torch.__version__ < "2.13":
+        pytest.skip("older torch may die of SIGFPE on this call itself")
     case, right, seen = ELSEWHERE[name]
     assert right_answer(case) == pytest.approx(right, rel=1e-8, abs=0, nan_ok=True)
     assert judge(case, lambda *args, **kwargs: torch.tensor(seen)).status in ("mismatch", "imprecise")

@@ -74,7 +74,7 @@ def _cases(name: str, entry: Entry, dtype: str, limit: int | None) -> Iterator[C
     try:
         if not _supports(entry, dtype):
             raise CannotJudge("OpInfo lists no dtype in which it runs on the CPU")
-        if entry.has_nondeterministic_output or entry.name in _NO_ONE_ANSWER:
+        if _is_nondeterministic(entry) or entry.name in _NO_ONE_ANSWER:
             raise CannotJudge(_NO_ONE_ANSWER.get(entry.name, _UNINITIALISED))
         samples = _evenly(samples_of(entry, getattr(torch, dtype)), limit)
         if limit is None and entry.reference_inputs_func:
@@ -236,7 +236,7 @@ def _stands_in(entry: Entry, function: Callable[..., Any]) -> bool:
                 torch.default_generator.manual_seed(0)
                 results.append(flatten(callee(*args, **kwargs)))
             if (
-                not entry.has_nondeterministic_output
+                not _is_nondeterministic(entry)
                 and entry.name not in _NO_ONE_ANSWER
                 and not _same(*results)
             ):
@@ -272,3 +272,8 @@ def _supports(entry: Entry, dtype: str) -> bool:
 
 def _first_dtype(entry: Entry) -> str:
     return next((dtype for dtype in _ANY_DTYPE if _supports(entry, dtype)), _ANY_DTYPE[0])
+
+
+def _is_nondeterministic(entry: Any) -> bool:
+    """The OpInfo of torch 2.6 does not say."""
+    return getattr(entry, "has_nondeterministic_output", False)
