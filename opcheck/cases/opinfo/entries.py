@@ -275,5 +275,5 @@ def _first_dtype(entry: Entry) -> str:
 
 
 def _is_nondeterministic(entry: Any) -> bool:
-    """The OpInfo of torch 2.6 does not say."""
-    return getattr(entry, "has_nondeterministic_output", False)
+    """The OpInfo of torch 2.6 does not say, so there the name has to."""
+    return getattr(entry, "has_nondeterministic_output", "empty" in entry.name)

@@ -137,11 +137,12 @@ def _carrier(dtype: torch.dtype) -> torch.dtype:
 def _elements(tensor: Tensor) -> ndarray:
     """In row-major order, and in the tensor's own memory if they lie so there."""
     carrier = _carrier(tensor.dtype)
-    if type(tensor) is Tensor and tensor.is_contiguous():
+    # torch 2.6 gives stray memory for a tensor that is zero by a flag, where later releases raise.
+    if type(tensor) is Tensor and tensor.is_contiguous() and not tensor._is_zerotensor():
         try:
             return (tensor if carrier is tensor.dtype else tensor.view(carrier)).numpy()
         except (RuntimeError, TypeError):
-            pass  # It is on a device, requires a gradient, or is conjugated, negated or zero by a flag.
+            pass  # It is on a device, requires a gradient, or is conjugated or negated by a flag.
     plain = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")
     plain.copy_(tensor.detach())
     return plain.view(carrier).numpy()
