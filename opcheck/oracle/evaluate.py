@@ -115,7 +115,7 @@ class Evaluation:
             return {}
         grads = torch.autograd.grad(roots, list(self._leaves.values()), seeds, allow_unused=True)
         return {
-            name: torch.zeros_like(leaf) if grad is None else grad.to_dense()
+            name: torch.zeros_like(leaf) if grad is None or grad._is_zerotensor() else grad.to_dense()
             for (name, leaf), grad in zip(self._leaves.items(), grads, strict=True)
         }
 
