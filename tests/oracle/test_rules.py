@@ -314,6 +314,12 @@ def test_the_room_around_a_masked_value_is_not_lent_to_other_elements():
         assert judge(case, returning(answer)).status == status
 
 
+def test_an_infinite_operand_does_not_excuse_a_gradient_that_it_does_not_reach():
+    case = case_of("torch.add", values(1.0, 2.0), values(INF, 3.0, grad=False), grad=True)
+    assert judge(case, torch.add).status == "pass"
+    assert judge(case, lambda x, y: slopes(torch.clone, NAN, 1.0)(x) + y).status == "mismatch"
+
+
 def test_a_decomposition_that_is_wrong_gives_no_room(monkeypatch):
     wrong = {torch.ops.aten.mish.default: lambda x: x * 1.1}
     monkeypatch.setattr("opcheck.oracle.primitives._decompositions", lambda: wrong)

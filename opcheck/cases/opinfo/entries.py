@@ -235,11 +235,7 @@ def _stands_in(entry: Entry, function: Callable[..., Any]) -> bool:
                 args, kwargs = _copied(sample, as_case=False)
                 torch.default_generator.manual_seed(0)
                 results.append(flatten(callee(*args, **kwargs)))
-            if (
-                not _is_nondeterministic(entry)
-                and entry.name not in _NO_ONE_ANSWER
-                and not _same(*results)
-            ):
+            if not _is_nondeterministic(entry) and entry.name not in _NO_ONE_ANSWER and not _same(*results):
                 return False
     except Exception:
         return False

@@ -69,7 +69,7 @@ def overflow(tensor: Acceptance) -> Iterator[Array]:
 
 
 def singular_gradient(tensor: Acceptance) -> Iterator[Array]:
-    """Any non-finite gradient where an elementwise result is not finite, and either infinity at a pole."""
+    """Any non-finite gradient where finite inputs give no finite result, and either infinity at a pole."""
     if tensor.is_grad:
         yield np.where(np.isinf(tensor.expected), -tensor.expected, tensor.expected)
         yield from _any_non_finite(tensor, result_is_non_finite(tensor))
@@ -139,8 +139,8 @@ def zero_padding(tensor: Acceptance) -> Iterator[Array]:
         yield np.where(np.broadcast_to(touched, tensor.slot.shape).ravel(), np.nan, tensor.expected)
 
 
-def result_is_non_finite(gradient: Acceptance, at_finite_inputs: bool = False) -> Array:
-    """The elements of an elementwise gradient that come from a result that is NaN, or beyond its dtype."""
+def result_is_non_finite(gradient: Acceptance) -> Array:
+    """The elements of an elementwise gradient whose finite inputs give NaN, or overflow the dtype."""
     points = gradient.reference if isinstance(gradient.reference, Pointwise) else gradient.context.pointwise()
     if points is None:
         return np.zeros(gradient.expected.size, dtype=bool)
@@ -149,8 +149,7 @@ def result_is_non_finite(gradient: Acceptance, at_finite_inputs: bool = False) -
     for name, slot in gradient.context.slots.items():
         if not is_grad(name):
             mask |= ~(np.abs(flat(results[name])) <= standard(slot.dtype).max)
-    if at_finite_inputs:
-        mask &= points.finite()
+    mask &= points.finite()
     return mask if gradient.is_separate else flat(points.summed(mask * 1.0, gradient.slot.shape)) > 0
 
 

@@ -29,7 +29,7 @@ def no_derivative(tensor: Acceptance) -> Iterator[Array]:
     reference, expected = tensor.reference, tensor.expected
     if (undefined := np.isnan(expected)).any():
         # Where operands do not go together, as in pow(-1, 0.5), the gradient must be non-finite too.
-        yield undefined & ~result_is_non_finite(tensor, at_finite_inputs=True)
+        yield undefined & ~result_is_non_finite(tensor)
     unary = (elementwise := reference.case.traits.elementwise) and len(reference.tensors) == 1
     if unary and (result := reference.values.get("output")) is not None and result.numel() == expected.size:
         yield np.isnan(flat(result))
