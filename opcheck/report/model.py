@@ -18,6 +18,10 @@ FINDINGS = RAN[:-1]
 NOT_RUN: tuple[Status, ...] = ("fallback", "unsupported", "skipped")
 STATUSES = (*RAN, *NOT_RUN)
 
+Region = Literal["ordinary", "kink", "tiny", "huge", "non-finite"]
+#: Where among its inputs an operator fails, most serious first.
+REGIONS: tuple[Region, ...] = ("ordinary", "kink", "tiny", "huge", "non-finite")
+
 #: A tensor element. What JSON cannot hold is text: "nan", "inf", "-inf", "(1+2j)".
 Element = bool | int | float | str
 
@@ -83,6 +87,28 @@ class Metrics(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     small: int | None = None
 
 
+class Extent(msgspec.Struct, omit_defaults=True, gc=False):
+    """The elements of one check that fail in one region."""
+
+    failed: int
+    #: The largest relative error among those that are finite and should be: 1 is no digit right. It is
+    #: relative to the size that the bound is scaled by, which for a sum is that of its terms.
+    error: float = 0.0
+    #: How many have no such error, because they are NaN or infinite, or should be.
+    non_finite: int = 0
+
+
+class Scale(msgspec.Struct, omit_defaults=True, gc=False):
+    """The size of one input's numbers, which a case's id does not show."""
+
+    #: The least and the greatest finite value. Absent if there is none.
+    low: float | None = None
+    high: float | None = None
+    #: The median magnitude of the finite values that are not zero.
+    typical: float | None = None
+    non_finite: int = 0
+
+
 class Check(msgspec.Struct, omit_defaults=True, gc=False):
     """One comparison: `output`, `output[1]`, `grad[0]`, `grad[weight]`, `inputs`, `refusal`."""
 
@@ -110,6 +136,11 @@ class Check(msgspec.Struct, omit_defaults=True, gc=False):
     got_digest: str | None = None
     sweep: Sweep | None = None
     metrics: Metrics | None = None
+    #: Set on every failing check: the most serious region among its failing elements or, if it has none,
+    #: the region of the inputs. Older reports have none.
+    region: Region | None = None
+    #: The failing elements by region, where elements were compared one by one.
+    regions: dict[Region, Extent] = {}
 
 
 class Result(msgspec.Struct, omit_defaults=True, gc=False):
@@ -138,6 +169,10 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False):
     known: str | None = None
     #: That known issue's ticket, if it has one.
     ticket: str | None = None
+    #: Set instead of `known` on a finding that is past the size of its known issue: in what way.
+    outgrew: str | None = None
+    #: For findings: the size of each input's numbers, by label.
+    scale: dict[str, Scale] = {}
     #: The user's spec file that a finding comes from, so that its rerun command need not name them all.
     source: str | None = None
     #: The case itself, kept for findings so that `explain` needs no spec file.
@@ -202,6 +237,8 @@ class Run(msgspec.Struct):
     command: str = "run"
     #: A sweep's `--arg` words, each KEY=VALUE.
     arguments: list[str] = []
+    #: The regions in which a finding fails the run. Empty stands for all.
+    fail_on: list[Region] = []
 
 
 class Report(msgspec.Struct):

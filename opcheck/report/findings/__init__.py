@@ -1,0 +1,61 @@
+"""What the views say of findings: which checks fail, in words, and grouped so that one defect is one entry.
+
+Every view lists `Groups.worst_first()`, counts with `Groups.by_region()`, and among some of a group's results
+shows the first by `example_order`.
+"""
+
+from opcheck.report.findings.checks import (
+    FAILING,
+    FAILING_IF_STRICT,
+    RANK,
+    case_words,
+    checks_of,
+    error_of,
+    problems,
+    region_of,
+    region_rank,
+    share_of,
+    side_of,
+)
+from opcheck.report.findings.groups import Group, Groups, example_order
+from opcheck.report.findings.rerun import rerun_command
+from opcheck.report.findings.words import (
+    REGION_MEANINGS,
+    describe,
+    facts,
+    failing_ranges,
+    known_note,
+    region_line,
+    scale_line,
+    sweep_line,
+    symptom,
+    waived_facts,
+)
+
+__all__ = [
+    "FAILING",
+    "FAILING_IF_STRICT",
+    "RANK",
+    "REGION_MEANINGS",
+    "Group",
+    "Groups",
+    "case_words",
+    "checks_of",
+    "describe",
+    "error_of",
+    "example_order",
+    "facts",
+    "failing_ranges",
+    "known_note",
+    "problems",
+    "region_line",
+    "region_of",
+    "region_rank",
+    "rerun_command",
+    "scale_line",
+    "share_of",
+    "side_of",
+    "sweep_line",
+    "symptom",
+    "waived_facts",
+]

@@ -1,0 +1,79 @@
+"""Which checks of a result fail, where, and by how much."""
+
+from __future__ import annotations
+
+from opcheck.report.model import FINDINGS, REGIONS, STATUSES, Check, Region, Result, Status
+
+#: Statuses that fail any run, and those that fail only a strict one.
+FAILING: tuple[Status, ...] = ("crash", "timeout", "error", "mismatch")
+FAILING_IF_STRICT: tuple[Status, ...] = ("imprecise", "fallback", "unsupported")
+RANK = {status: rank for rank, status in enumerate(STATUSES)}
+
+_TIERS = (FAILING, ("imprecise",), ("fallback", "unsupported"))
+
+
+def checks_of(result: Result) -> list[Check]:
+    """The result's checks, with one for its own status where none carries that, as after a crash."""
+    for check in result.checks:
+        if check.status == result.status:
+            return result.checks
+    named = any(check.name == "output" for check in result.checks)
+    return [Check("call" if named else "output", result.status, reason=result.reason), *result.checks]
+
+
+def problems(result: Result) -> list[Check]:
+    """The checks that fail a run; if there are none, those that fail a strict run. Most serious first."""
+    checks = checks_of(result)
+    for tier in _TIERS:
+        if found := [check for check in checks if check.status in tier]:
+            return sorted(found, key=lambda check: (region_rank(check.region), RANK[check.status]))
+    return []
+
+
+def region_rank(region: Region | None) -> int:
+    """A failure of unknown region, as in an older report, is taken for the most serious."""
+    return REGIONS.index(region) if region else 0
+
+
+def region_of(result: Result) -> Region | None:
+    """The most serious region in which a finding fails. None for any other result, and in older reports."""
+    return problems(result)[0].region if result.status in FINDINGS else None
+
+
+def error_of(check: Check) -> float:
+    """How wrong a failing check is in its most serious region, from 0 to 1: no digit right, or no answer."""
+    if check.region in check.regions:
+        extent = check.regions[check.region]
+        return 1.0 if extent.non_finite else min(extent.error, 1.0)
+    if check.worst is None:
+        return 1.0 if check.status != "imprecise" else 0.0
+    expected, got = check.worst.expected, check.worst.got
+    if isinstance(expected, str) or isinstance(got, str):
+        return 1.0
+    return min(abs(got - expected) / (abs(expected) or abs(got) or 1.0), 1.0)
+
+
+def share_of(check: Check) -> float:
+    """The share of a failing check's elements that fail in its most serious region. 1 if it counts none."""
+    failed = check.regions[check.region].failed if check.region in check.regions else check.failed
+    return failed / check.total if failed and check.total else 1.0
+
+
+def side_of(result: Result, side: str) -> tuple[Status | None, float | None, float | None]:
+    """The worst status, absolute error and ULP error among the "output" or the "grad" checks."""
+    status: Status | None = None
+    absolute = ulp = None
+    for check in result.checks:
+        if check.name.startswith(side):
+            if status is None or RANK[check.status] < RANK[status]:
+                status = check.status
+            if check.max_abs is not None:
+                absolute = max(check.max_abs, absolute or 0.0)
+            if check.max_ulp is not None:
+                ulp = max(check.max_ulp, ulp or 0.0)
+    return status, absolute, ulp
+
+
+def case_words(case: str) -> list[str]:
+    """The words of an id between its operator and its digest: dtype, shapes, values, layout, arguments."""
+    return [word for part in case.split("/")[1:-1] for word in part.split(",") if word]

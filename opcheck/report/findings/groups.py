@@ -1,0 +1,160 @@
+"""The grouping that makes one defect one entry, and the order in which a maintainer would take them."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from opcheck.report import text
+from opcheck.report.findings.checks import RANK, case_words, error_of, problems, region_rank
+from opcheck.report.findings.rerun import rerun_command
+from opcheck.report.findings.words import facts, symptom
+from opcheck.report.model import FINDINGS, REGIONS, Check, Environment, Region, Result, Run, Status
+
+#: One wrong kernel shows as several of these, depending on the input that it meets.
+_WRONG_NUMBERS = frozenset({None, "value", "non-finite", "zero-sign", "bias", "position"})
+_MOST_SYMPTOMS = 6
+
+
+@dataclass
+class Symptom:
+    """One way in which a bug shows, with its plainest example."""
+
+    label: str
+    example: Result
+    check: Check
+    count: int = 0
+
+
+@dataclass
+class Group:
+    """The findings that one bug most likely explains. Its size does not grow with theirs."""
+
+    backend: str
+    op: str
+    #: "output values", "gradient shape", "hangs" and so on.
+    kind: str
+    known: str | None
+    dtypes: Counter[str] = field(default_factory=Counter)
+    #: Its cases by the most serious region of each. None stands for that of an older report.
+    regions: Counter[Region | None] = field(default_factory=Counter)
+    symptoms: dict[str, Symptom] = field(default_factory=dict)
+    #: The words that every one of its case ids has. A layout or an argument there points at the bug.
+    shared_words: set[str] = field(default_factory=set)
+
+    @property
+    def count(self) -> int:
+        return self.dtypes.total()
+
+    @property
+    def ranked(self) -> list[Symptom]:
+        return sorted(self.symptoms.values(), key=lambda s: example_order(s.example))
+
+    @property
+    def region(self) -> Region | None:
+        return self.ranked[0].check.region
+
+    @property
+    def example(self) -> Result:
+        return self.ranked[0].example
+
+    @property
+    def status(self) -> Status:
+        return self.ranked[0].check.status
+
+    def add(self, result: Result, check: Check) -> None:
+        # Most of an operator's cases share a shape, so a shape says little.
+        words = {word for word in case_words(result.case) if word[0].isalpha()} - {result.dtype}
+        self.shared_words = self.shared_words & words if self.dtypes else words
+        self.dtypes[result.dtype] += 1
+        self.regions[check.region] += 1
+        label = check.cause or check.status
+        # Messages that differ only in their numbers come from one place in a backend.
+        key = re.sub(r"\d+", "", check.reason or result.reason or "") if check.status == "error" else label
+        if key not in self.symptoms and len(self.symptoms) >= _MOST_SYMPTOMS:
+            key = label
+        seen = self.symptoms.setdefault(key, Symptom(label, result, check))
+        seen.count += 1
+        if example_order(result) < example_order(seen.example):
+            seen.example, seen.check = result, check
+
+    def facts(self, run: Run, environment: Environment) -> list[tuple[str, str]]:
+        first, *others = self.ranked
+        spread = ", ".join(text.in_dtype_order(self.dtypes))
+        also = [
+            f"{other.label} in {text.counted(other.count, 'case')}: {symptom(other.check, other.example)}"
+            for other in others
+        ]
+        shared = ", ".join(sorted(self.shared_words)) if self.count > 1 else ""
+        return [
+            ("cases", text.plain(f"{self.count:,}, in {spread}")),
+            *([("all have", text.plain(shared))] if shared else []),
+            *facts(first.example),
+            *(("also", text.plain(line)) for line in also),
+            ("rerun", rerun_command(first.example, run, environment)),
+        ]
+
+    @property
+    def title(self) -> str:
+        return text.plain(f"{self.op} on {self.backend}: {self.kind}")
+
+
+def example_order(result: Result) -> tuple[object, ...]:
+    """Sorts findings of one group so that the best example comes first, whatever order they came in."""
+    check = problems(result)[0]
+    return region_rank(check.region), RANK[check.status], check.total or 0, -error_of(check), result.case
+
+
+class Groups:
+    """Groups findings by backend, operator and kind of fault, across dtypes, shapes and layouts."""
+
+    def __init__(self) -> None:
+        self._groups: dict[tuple[str, str, str, str | None], Group] = {}
+
+    def add(self, result: Result) -> None:
+        if result.status in FINDINGS:
+            # Outputs come before gradients: a wrong forward pass explains a wrong backward pass.
+            check = problems(result)[0]
+            key = (result.backend, result.op, _kind(check), result.known)
+            if key not in self._groups:
+                self._groups[key] = Group(*key)
+            self._groups[key].add(result, check)
+
+    def of(self, result: Result) -> Group | None:
+        """The group that an added result went into."""
+        if result.status not in FINDINGS:
+            return None
+        return self._groups[result.backend, result.op, _kind(problems(result)[0]), result.known]
+
+    def worst_first(self) -> list[Group]:
+        return sorted(
+            self._groups.values(),
+            key=lambda g: (g.known is not None, region_rank(g.region), RANK[g.status], -g.count, g.title),
+        )
+
+    def by_region(self) -> list[tuple[Region | None, int, int]]:
+        """For each region that has new findings: the groups whose most serious it is, and their cases."""
+        new = [group for group in self._groups.values() if group.known is None]
+        return [
+            (region, len(found), sum(group.count for group in found))
+            for region in (None, *REGIONS)
+            if (found := [group for group in new if group.region == region])
+        ]
+
+
+def _kind(check: Check) -> str:
+    backward = check.name.startswith("grad")
+    if verb := {"crash": "kills its process", "timeout": "hangs", "error": "raises"}.get(check.status):
+        return f"{verb} in the backward pass" if backward else verb
+    if check.cause in _WRONG_NUMBERS:
+        return "gradient values" if backward else f"{check.name.partition('[')[0]} values"
+    phrases = {
+        "overwritten": "an input overwritten",
+        "aliasing": "not written in place",
+        "view": "an output that shares an input's memory",
+        "reused": "a result that a later call overwrites",
+        "accepted": "an invalid call accepted",
+    }
+    side = "gradient" if backward else "output"
+    return phrases.get(check.cause or "", f"{side} {check.cause}")

@@ -1,0 +1,38 @@
+"""The command that runs one case again."""
+
+from __future__ import annotations
+
+from opcheck.report import text
+from opcheck.report.model import Environment, Result, Run
+
+
+def rerun_command(result: Result, run: Run, environment: Environment | None = None) -> str:
+    modules = _repeated("--module", run.modules)
+    if run.command == "sweep":
+        words = ["sweep", result.op, "--dtype", result.dtype, "--backend", result.backend, *modules]
+        words += _repeated("--arg", run.arguments)
+        words += ["--exhaustive"] if run.level == "full" else []
+        words += ["--seed", str(run.seed)] if run.seed else []
+    else:
+        # A file of kernels is refused unless each of its kernels has a spec.
+        alone = result.source is not None and not result.backend.endswith(".py")
+        specs, suites = ([str(result.source)], []) if alone else (run.specs, run.suites)
+        words = ["run", *(f"./{spec}" if spec.startswith("-") else spec for spec in specs)]
+        words += [*_repeated("--suite", suites), *modules]
+        words += ["--op", result.op, "--case", result.case, "--backend", result.backend]
+        words += ["--level", run.level, "--seed", str(run.seed)]
+    if run.tolerance != "opcheck":
+        words += ["--tolerance", run.tolerance]
+    for flag, overrides in (("--rtol", run.rtol), ("--atol", run.atol)):
+        for dtype, value in overrides.items():
+            words += [flag, repr(value) if dtype == "*" else f"{dtype}={value!r}"]
+    for key, setting in run.backend_options.items():
+        # An option that only the run's other backends take would be refused.
+        takers = [info.name for info in environment.backends if key in info.options] if environment else []
+        if result.backend in takers or not takers:
+            words += ["--backend-option", f"{key}={setting}"]
+    return " ".join(["opcheck", *map(text.shell_word, words)])
+
+
+def _repeated(flag: str, values: list[str]) -> list[str]:
+    return [word for value in values for word in (flag, value)]
