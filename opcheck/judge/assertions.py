@@ -71,6 +71,7 @@ def _errors(got: Array, ref: Array, dtype: torch.dtype) -> tuple[Array, Array]:
         error = np.abs(got.astype(np.float64) - ref.astype(np.float64))
         return error, error
     error = distance(got, ref, standard(dtype))
+    error[~np.isfinite(got) & np.isfinite(ref)] = np.inf
     return error, error / ulp(magnitude(ref), standard(dtype))
 
 

@@ -125,7 +125,10 @@ class Comparison:
                     break
         if left.any() and not acceptance.is_exact:
             self._confirm(acceptance, index, got, expected, radius - base, error, radius, left)
-        self._measure(positions, magnitude(error).max(), _in_ulps(acceptance, error, magnitude(expected)))
+        # An overflow's distance from the dtype's limit decides its verdict, but is no finite error.
+        size = np.where(np.isfinite(got) | (error == 0), error, np.where(left, np.inf, 0.0))
+        largest = magnitude(size[size != WRONG_SIGN]).max(initial=0.0)
+        self._measure(positions, largest, _in_ulps(acceptance, size, magnitude(expected)))
         if left.any():
             self._record(acceptance, *(column[left] for column in (positions, got, expected, error, radius)))
 
