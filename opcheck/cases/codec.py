@@ -9,6 +9,7 @@ import msgspec
 
 from opcheck.core import dtypes
 from opcheck.core.case import Arg, Case, Constant, Data, TensorSpec
+from opcheck.core.cotangents import COTANGENT_LAYOUTS
 from opcheck.core.traits import Tolerance, Traits
 from opcheck.errors import UsageError, describe
 from opcheck.spec.model import FORMS, LAYOUTS, TORCH_NAMES
@@ -29,6 +30,7 @@ def encode(case: Case) -> dict[str, Any]:
         "traits": msgspec.to_builtins(case.traits),
         "tolerance": msgspec.to_builtins(case.tolerance),
         "spec": case.spec,
+        **case.backward_options,
     }
     encoded = {"id": case.id, "op": case.op, "dtype": case.dtype, **{k: v for k, v in optional.items() if v}}
     if case.init is not None:
@@ -54,6 +56,7 @@ def decode(data: dict[str, Any]) -> Case:
             traits=msgspec.convert(data.get("traits", {}), Traits),
             tolerance=msgspec.convert(data.get("tolerance"), Tolerance | None),
             spec=str(data.get("spec", "")),
+            cotangent=_among(data.get("cotangent", "contiguous"), COTANGENT_LAYOUTS),
         )
     except (KeyError, TypeError, ValueError, AttributeError, msgspec.ValidationError) as error:
         raise UsageError(f"the recorded case is damaged ({describe(error)})") from None

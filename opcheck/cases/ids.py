@@ -23,6 +23,7 @@ def identified(case: Case) -> Case:
         *(case.op, case.function, case.dtype, case.form, case.reference, case.raises is not None),
         _content(case.args),
         *(_named(mapping) for mapping in (case.kwargs, case.init, case.state)),
+        *case.backward_options.items(),
     )
     digest = hashlib.blake2b(ascii(content).encode(), digest_size=5).hexdigest()
     parts = (*_head(case.op, case.dtype), _UNSAFE.sub("_", _sketch(case)[:_MAX_SKETCH]), digest)
@@ -59,6 +60,7 @@ def _sketch(case: Case) -> str:
     words += dict.fromkeys(f"format{t.npu_format}" for t in tensors if t.npu_format is not None)
     words += ["invalid"] if case.raises else []
     words += [case.form] if case.form != "plain" else []
+    words += [f"{name}={_word(value)}" for name, value in case.backward_options.items()]
     words += [_word(arg) for arg in case.args if not _holds_tensor(arg)]
     named = {**(case.init or {}), **case.kwargs}
     words += [

@@ -13,6 +13,8 @@ from opcheck.core.traits import Tolerance, Traits
 Layout = Literal["contiguous", "transposed", "sliced", "offset", "expanded", "channels_last", "strided"]
 #: "inplace" changes and returns its first argument; "out" is given `out=`.
 Form = Literal["plain", "inplace", "out"]
+#: The fields of a case that say how its backward pass is run.
+BACKWARD_DEFAULTS: dict[str, Any] = {"cotangent": "contiguous"}
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ class Case:
     tolerance: Tolerance | None = None
     #: The name of the spec that made it.
     spec: str = ""
+    #: How the gradients that flow into the outputs lie in memory: one of `cotangents.COTANGENT_LAYOUTS`.
+    cotangent: str = "contiguous"
 
     def called(self, name: str) -> Case:
         """The same case under another id. `dataclasses.replace` would forget what was worked out about it."""
@@ -136,6 +140,12 @@ class Case:
     @cached_property
     def grad(self) -> bool:
         return any(tensor.grad for _, tensor in self.inputs)
+
+    @property
+    def backward_options(self) -> dict[str, Any]:
+        """The fields about the backward pass that are not at their defaults, if there is such a pass."""
+        given = ((name, getattr(self, name)) for name in BACKWARD_DEFAULTS if self.grad)
+        return {name: value for name, value in given if value != BACKWARD_DEFAULTS[name]}
 
     @cached_property
     def numel(self) -> int:

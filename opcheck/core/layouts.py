@@ -31,16 +31,16 @@ def placement(tensor: TensorSpec) -> Placement | None:
         return None
     axes, offset, padding = list(range(rank)), 0, 0
     if layout == "transposed":
-        strides = _dense(shape, axes[::-1])
+        strides = dense_strides(shape, axes[::-1])
     elif layout == "channels_last":
-        strides = _dense(shape, [0, *axes[2:], 1] if rank > 2 else axes)
+        strides = dense_strides(shape, [0, *axes[2:], 1] if rank > 2 else axes)
     elif layout == "sliced":
-        strides, offset, padding = tuple(2 * s for s in _dense(shape, axes)), 1, 1
+        strides, offset, padding = tuple(2 * s for s in dense_strides(shape, axes)), 1, 1
     elif layout == "offset":
         # Three elements in, the data is aligned to no vector width.
-        strides, offset, padding = _dense(shape, axes), 3, 5
+        strides, offset, padding = dense_strides(shape, axes), 3, 5
     elif layout == "expanded":
-        strides = (0, *_dense(shape[1:], axes[:-1]))
+        strides = (0, *dense_strides(shape[1:], axes[:-1]))
     else:
         assert tensor.strides is not None
         strides = tensor.strides
@@ -56,7 +56,7 @@ def stored_shape(tensor: TensorSpec) -> tuple[int, ...]:
     return tuple(size if stride else 1 for size, stride in zip(tensor.shape, place.strides, strict=True))
 
 
-def _dense(shape: Sequence[int], outermost_first: Sequence[int]) -> tuple[int, ...]:
+def dense_strides(shape: Sequence[int], outermost_first: Sequence[int]) -> tuple[int, ...]:
     strides, step = [0] * len(shape), 1
     for axis in reversed(outermost_first):
         strides[axis] = step

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from opcheck.core.case import Case, Data, TensorSpec, map_leaves
+from opcheck.core.case import BACKWARD_DEFAULTS, Case, Data, TensorSpec, map_leaves
 from opcheck.core.formats import Array
 from opcheck.explain.concrete import ConcreteCase
 from opcheck.explain.finding import number
@@ -25,6 +25,8 @@ def plainer_calls(sample: ConcreteCase, check: str) -> Iterator[Edit]:
     case = sample.case
     if case.form == "out" or (case.form == "inplace" and case.function != case.op):
         yield lambda s: s.with_case(form="plain", function=s.case.op)
+    for option in case.backward_options:
+        yield partial(ConcreteCase.with_case, **{option: BACKWARD_DEFAULTS[option]})
     for label, spec in case.inputs:
         if spec.grad and check != f"grad[{label}]":
             yield partial(_changed, label, {"grad": False})

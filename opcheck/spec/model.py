@@ -101,6 +101,8 @@ class WrittenCase:
     reference: str | None
     raises: str | None
     tolerances: Mapping[str, Tolerance]
+    #: Values for the fields of a Case that `BACKWARD_DEFAULTS` names.
+    backward: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from typing import Any
 
 import msgspec
 
+from opcheck.core.case import BACKWARD_DEFAULTS
+from opcheck.core.cotangents import COTANGENT_LAYOUTS
 from opcheck.core.traits import Tolerance, Traits
 from opcheck.errors import NotAnOperator
 from opcheck.spec.arguments import CALL_KEYS, read_arguments
@@ -27,7 +29,10 @@ SPEC_KEYS = (
     *("op", "name", "family", "dtypes", "grad", "exact", "traits", "reference", "tolerance", "cases"),
     *("unexercised", *TEMPLATE_KEYS),
 )
-CASE_KEYS = (*CALL_KEYS, "matrix", "dtypes", "grad", "form", "level", "reference", "raises", "tolerance")
+CASE_KEYS = (
+    *(*CALL_KEYS, "matrix", "dtypes", "grad", "form", "level", "reference", "raises", "tolerance"),
+    *BACKWARD_DEFAULTS,
+)
 TOLERANCE_KEYS = ("reason", "rtol", "atol", "dtypes")
 #: The reason that `raises: true` stands for.
 ANY_INVALID_CALL = "the call is invalid"
@@ -170,7 +175,8 @@ def _written(entry: Field, spec: Spec, modules: Sequence[str], room: int) -> Ite
         raise entry.error("a case needs 'args' or 'kwargs'")
     dtypes = keys["dtypes"].dtypes() if "dtypes" in keys else spec.dtypes
     axes = read_axes(keys.get("matrix"))
-    if math.prod(len(axis.rows) for axis in axes) * len(dtypes) > room:
+    ways = _backward_passes(keys)
+    if math.prod(len(axis.rows) for axis in axes) * len(dtypes) * len(ways) > room:
         raise entry.error(f"this spec has more than the limit of {MAX_CASES:,} cases")
     raises = None
     if "raises" in keys and keys["raises"].value is not False:
@@ -189,5 +195,15 @@ def _written(entry: Field, spec: Spec, modules: Sequence[str], room: int) -> Ite
         for dtype in dtypes:
             if arguments is None or arguments.by_dtype:
                 arguments = read_arguments(keys, {"dtype": entry.holding(dtype), **chosen})
-            for form in forms or ["plain"]:
-                yield WrittenCase(arguments, dtype, grad, form, level, reference, raises, tolerances)
+            for form, way in itertools.product(forms or ["plain"], ways):
+                yield WrittenCase(arguments, dtype, grad, form, level, reference, raises, tolerances, way)
+
+
+def _backward_passes(keys: Mapping[str, Field]) -> list[dict[str, Any]]:
+    """Every combination of what a written case says about its backward pass."""
+    choices = {
+        key: [item.one_of(names) for item in keys[key].items()] or [names[0]]
+        for key, names in (("cotangent", COTANGENT_LAYOUTS),)
+        if key in keys
+    }
+    return [dict(zip(choices, row, strict=True)) for row in itertools.product(*choices.values())]

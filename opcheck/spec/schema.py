@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from opcheck.core import dtypes
+from opcheck.core.cotangents import COTANGENT_LAYOUTS
 from opcheck.core.traits import Traits
 from opcheck.spec.fields import DTYPE_GROUPS
 from opcheck.spec.model import FORMS, LAYOUTS, LEVELS, RECIPES
@@ -96,6 +97,10 @@ def _keys() -> dict[str, tuple[str, dict[str, Any]]]:
         ),
         "out": ("Whether to try out=.", _FLAG),
         "form": ("How the operator is called.", _one_or_more({"enum": list(FORMS)})),
+        "cotangent": (
+            "How the gradient that flows into each output lies in memory.",
+            _one_or_more({"enum": list(COTANGENT_LAYOUTS)}),
+        ),
         "level": ("The lowest level that runs it.", {"enum": list(LEVELS)}),
         "raises": ("Why the call is invalid; a backend must refuse it.", {"type": ["string", "boolean"]}),
         "shape": ("The sizes.", sizes),

@@ -35,6 +35,9 @@ def check_gradients(entry: Field, cases: Sequence[WrittenCase]) -> None:
         raise entry.error("'grad' is true, but only floating-point and complex tensors have a gradient")
     if asked and all(case.form == "out" for case in valid):
         raise entry.error("'grad' is true, but a call with out= has no gradient; add the form 'plain'")
+    tracked = (case.grad if tensor.grad is None else tensor.grad for tensor, case in tensors)
+    if cases and cases[0].backward and not any(tracked):
+        raise entry.error(f"{next(iter(cases[0].backward))!r} is about gradients, so it needs 'grad: true'")
 
 
 def _check_template(spec: Spec, template: Template, own: Mapping[str, Field]) -> None:

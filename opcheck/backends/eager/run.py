@@ -17,6 +17,7 @@ from opcheck.backends.devices.host import HOST, Device
 from opcheck.backends.eager.memory import Ownership, Slot, find_reused, find_shared, find_views
 from opcheck.cases.data.tensors import lay_out, named, read_back
 from opcheck.core.call import as_function, call_module, construct, flatten, invoke, makes_module
+from opcheck.core.cotangents import cotangent_spec
 from opcheck.errors import CannotJudge
 
 
@@ -200,9 +201,9 @@ class _Execution:
             if index >= len(results) or results[index].shape != cotangent.shape:
                 raise Refusal("skipped", "an output is missing or has the wrong shape")
             if (root := results[index]).requires_grad:
-                dtype = root.dtype
+                spec = cotangent_spec(self.case.cotangent, tuple(root.shape), "")
                 roots.append(root)
-                seeds.append(device.upload(cotangent if cotangent.dtype == dtype else cotangent.to(dtype)))
+                seeds.append(lay_out(cotangent.to(root.dtype), spec, device.upload)[0])
         found: Sequence[Tensor | None] = [None] * len(self.leaves)
         if roots and self.leaves:
             with device.running(self.case, "backward"):

@@ -9,6 +9,7 @@ from opcheck.backends.scripts.call import ScriptCall, ScriptPart
 from opcheck.backends.scripts.literals import Code, arguments, literal
 from opcheck.backends.scripts.steps import call_expression, operator_imports, seed_backward, take_outputs
 from opcheck.core.case import TensorSpec
+from opcheck.core.cotangents import cotangent_spec
 from opcheck.core.layouts import PADDING, needs_internal_formats, placement, stored_shape
 
 
@@ -54,7 +55,10 @@ def run_eagerly(call: ScriptCall, script: ScriptPart, expression: str, on_device
         else:
             given = seed_backward(call, script)
             roots = literal([Code(script.output.format(at)) for at in given])
-            seeds = literal([Code(name + to) for name in given.values()])
+            seeds = literal(list(given.values()))
+            for at, name in given.items():
+                spec = cotangent_spec(call.case.cotangent, *call.output_slots[at])
+                script.inputs += _placed(name, spec, to, call.case.cotangent)
         wrt = ", ".join(leaves[label] for label in call.differentiated)
         script.run.append(f"grads = torch.autograd.grad({roots}, [{wrt}], {seeds}, materialize_grads=True)")
         script.grads = {label: f"grads[{at}]" for at, label in enumerate(call.differentiated)}
@@ -108,7 +112,7 @@ def _settings(call: ScriptCall, imports: list[str]) -> list[str]:
     return lines
 
 
-def _placed(name: str, spec: TensorSpec, to: str) -> list[str]:
+def _placed(name: str, spec: TensorSpec, to: str, layout: str = "") -> list[str]:
     place = placement(spec)
     lines = [f"{name} = {name}{to}"] if to else []
     if place is not None:
@@ -117,7 +121,7 @@ def _placed(name: str, spec: TensorSpec, to: str) -> list[str]:
         view = f"{name}_memory.as_strided({stored}, {place.strides}, {place.offset}).copy_({source})"
         view += "" if stored == spec.shape else f".expand({spec.shape})"
         memory = f"torch.full(({place.size},), {PADDING}, dtype={name}.dtype){to}"
-        lines = [f"{name}_memory = {memory}", f"{name} = {view}  # {spec.layout}"]
+        lines = [f"{name}_memory = {memory}", f"{name} = {view}  # {layout or spec.layout}"]
     if spec.npu_format is not None and to:
         lines.append(f"{name} = torch_npu.npu_format_cast({name}, {literal(spec.npu_format)})")
     if spec.names is not None:

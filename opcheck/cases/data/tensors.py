@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from opcheck.cases.data.kinds import generate
-from opcheck.core.case import Case, Data, TensorSpec
+from opcheck.core.case import Case, TensorSpec
+from opcheck.core.cotangents import cotangent_spec
 from opcheck.core.formats import FORMATS, PARTS, Array
 from opcheck.core.layouts import PADDING, Placement, placement, stored_shape
 from opcheck.errors import CannotJudge
 
-_COTANGENT = Data("cotangent")
 _dtype_text = cache(str)
 
 
@@ -47,7 +47,10 @@ def make_cotangent(
     if name not in FORMATS and name not in PARTS:
         raise CannotJudge(f"opcheck cannot make a {name} gradient")
     key = f"{seed} cotangent {index} {case.id}"
-    return _to_tensor(generate(_COTANGENT, tuple(shape), name, key), name)
+    spec = cotangent_spec(case.cotangent, tuple(shape), name)
+    array = generate(spec.data, spec.shape, name, key)
+    place = placement(spec)
+    return _to_tensor(array if place is None else _as_memory_allows(array, spec, place), name)
 
 
 def digest(tensors: Iterable[Tensor]) -> str:

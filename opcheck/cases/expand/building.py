@@ -83,5 +83,6 @@ def build(spec: Spec, call: WrittenCase, settle: Settle = _as_written) -> Case:
         traits=spec.traits,
         tolerance=call.tolerances.get(call.dtype) or call.tolerances.get("*"),
         spec=spec.name,
+        **call.backward,
     )
     return identified(case)
