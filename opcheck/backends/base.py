@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from opcheck.backends.faults import is_fault
 from opcheck.core.case import Case
+from opcheck.core.tracebacks import user_traceback
 from opcheck.report.model import BackendInfo
 
 if TYPE_CHECKING:
@@ -18,9 +19,20 @@ if TYPE_CHECKING:
 class Refusal(Exception):
     """A backend did not compute the result, and says why."""
 
+    #: Where in the user's code an error came from, once `detached` has written that down.
+    traceback = ""
+
     def __init__(self, status: Literal["unsupported", "fallback", "error", "skipped"], reason: str) -> None:
         super().__init__(status, reason)
         self.status, self.reason = status, reason
+
+    def detached(self, error: BaseException | None = None) -> Refusal:
+        """A copy that holds no frame, and so no tensor. `error` is what was raised, if not this itself."""
+        copy = Refusal(self.status, self.reason)
+        copy.traceback = self.traceback
+        if self.status == "error" and not self.traceback:
+            copy.traceback = user_traceback(self if error is None else error)
+        return copy
 
     @property
     def blames_arguments(self) -> bool:

@@ -22,6 +22,7 @@ from opcheck.backends.devices.lookup import device_options, open_device
 from opcheck.backends.eager import run_watched
 from opcheck.backends.options import Option
 from opcheck.cases.operators.resolve import is_own_reference
+from opcheck.core.tracebacks import place_of
 from opcheck.errors import FileError, describe, did_you_mean
 
 _EXAMPLE = 'KERNELS = {"torch.exp": my_exp}'
@@ -100,7 +101,9 @@ def _execute(path: Path) -> tuple[ModuleType, bytes]:
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
         ]
-        raise FileError(path, lines[-1] if lines else None, describe(error)) from error
+        raise FileError(
+            path, lines[-1] if lines else None, describe(error) + place_of(error, unless=file)
+        ) from error
     finally:
         torch.set_default_dtype(default)
     return module, source

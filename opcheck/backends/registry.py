@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from opcheck import __version__
 from opcheck.backends.base import Backend
 from opcheck.backends.process import RECORDED, prepare_process
+from opcheck.core.tracebacks import place_of
 from opcheck.errors import BackendUnavailable, OpcheckError, UsageError, describe, did_you_mean
 from opcheck.report.model import BackendInfo, Environment
 
@@ -190,5 +191,6 @@ def _broken_plugin(name: str, error: Exception) -> BackendUnavailable:
     plugin = _plugin_of(name)
     package = plugin.dist.name if plugin and plugin.dist else name
     return BackendUnavailable(
-        f"the plug-in {name} does not start ({describe(error, 300)})", f"repair or reinstall {package}"
+        f"the plug-in {name} does not start ({describe(error, 300)}){place_of(error)}",
+        f"repair or reinstall {package}",
     )

@@ -11,6 +11,7 @@ from opcheck.backends.devices.lookup import device_options, open_device
 from opcheck.backends.eager import run_eager, run_watched
 from opcheck.backends.options import Option
 from opcheck.cases.operators.resolve import is_own_reference, resolve
+from opcheck.core.tracebacks import place_of
 from opcheck.errors import OperatorMissing
 from opcheck.spec.names import is_users_own
 
@@ -40,7 +41,9 @@ class TorchBackend(Backend):
         except Refusal as refusal:
             # A spec names a reference because the CPU cannot make this call.
             if self.is_yardstick and case.reference and not case.raises and refusal.status == "error":
-                raise Refusal("unsupported", refusal.reason) from refusal
+                declined = Refusal("unsupported", refusal.reason + place_of(refusal.__cause__ or refusal))
+                declined.traceback = refusal.detached().traceback
+                raise declined from None
             raise
         finally:
             self.spent = self._device.spent

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from opcheck.backends.base import Refusal
 from opcheck.cases.codec import encode
 from opcheck.core.case import Case
 from opcheck.report.model import FINDINGS, Check, Result, Status, worst_status
@@ -28,6 +29,12 @@ def assemble(case: Case, backend: str, checks: list[Check], notes: Iterable[str]
 
 def not_compared(name: str, status: Status, reason: str) -> Check:
     return Check(name, status, cause=_CAUSES.get(status), reason=reason)
+
+
+def of_refusal(name: str, refusal: Refusal) -> Check:
+    check = not_compared(name, refusal.status, refusal.reason)
+    check.traceback = refusal.detached().traceback or None
+    return check
 
 
 def unjudged(case: Case, backend_name: str, status: Status, reason: str, log: str | None = None) -> Result:

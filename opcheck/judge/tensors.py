@@ -13,7 +13,7 @@ from opcheck.judge.compare import Comparison
 from opcheck.judge.peers import by_peer
 from opcheck.judge.properties import ties
 from opcheck.judge.properties.bias import check_bias
-from opcheck.judge.results import not_compared
+from opcheck.judge.results import not_compared, of_refusal
 from opcheck.oracle.acceptance import Rule
 from opcheck.oracle.evaluate import Slots, grad_name, is_grad, named_results
 from opcheck.oracle.oracle import Oracle
@@ -88,7 +88,7 @@ class TensorJudge:
             theirs = own.grads if isinstance(own, Outcome) else own
             if isinstance(theirs, Refusal) and theirs.reason == refusal.reason:
                 return not_compared(name, "skipped", f"torch CPU raises the same: {refusal.reason}")
-        return not_compared(name, refusal.status, refusal.reason)
+        return of_refusal(name, refusal)
 
     def _compare(self, got: Slots) -> dict[str, Check]:
         if self.oracle.settings.rule == "opcheck" or self.oracle.is_random:

@@ -19,7 +19,7 @@ from opcheck.core.settings import Settings
 from opcheck.errors import CannotJudge, OperatorMissing, describe
 from opcheck.judge.properties.aliasing import check_aliasing
 from opcheck.judge.properties.position import check_positions, constant_cotangents
-from opcheck.judge.results import assemble, not_compared, unjudged
+from opcheck.judge.results import assemble, not_compared, of_refusal, unjudged
 from opcheck.judge.tensors import TensorJudge
 from opcheck.oracle.acceptance import Rule
 from opcheck.oracle.arrays import same_bits
@@ -102,7 +102,7 @@ class Trial:
             reason = f"the call was accepted, though invalid: {self.case.raises}"
             return assemble(self.case, name, [Check("refusal", "mismatch", cause="accepted", reason=reason)])
         if not outcome.blames_arguments:
-            return unjudged(self.case, name, outcome.status, outcome.reason)
+            return assemble(self.case, name, [of_refusal("refusal", outcome)])
         return assemble(self.case, name, [Check("refusal", "pass")])
 
     def _run(self, backend: Backend, cotangents: Cotangents | None) -> Outcome | Refusal:
@@ -117,7 +117,7 @@ class Trial:
         except CannotJudge as reason:
             return Refusal("skipped", str(reason))
         except Exception as error:
-            return Refusal("error", describe(error))
+            return Refusal("error", describe(error)).detached(error)
 
     def _with_positions(self, judge: TensorJudge, checks: list[Check], backend: Backend) -> list[Check]:
         ones = constant_cotangents(self.oracle)
@@ -134,7 +134,7 @@ class Trial:
             return checks
         outcome = self._run(backend, None)
         if isinstance(outcome, Refusal):
-            found = [not_compared(checks[0].name, outcome.status, outcome.reason)]
+            found = [of_refusal(checks[0].name, outcome)]
         else:
             found = list(filter(None, [check_aliasing(self.oracle, outcome)]))
             same = len(outcome.outputs) == len(training.outputs) and not self.oracle.reference.updated

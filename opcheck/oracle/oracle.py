@@ -13,6 +13,7 @@ from torch import Tensor
 from opcheck.cases.data.tensors import make_cotangent
 from opcheck.core.case import Arg, Case, TensorSpec, map_leaves
 from opcheck.core.settings import Settings
+from opcheck.core.tracebacks import place_of
 from opcheck.errors import CannotJudge, OperatorMissing, describe
 from opcheck.oracle.acceptance import Acceptance, Context
 from opcheck.oracle.arrays import flat, same_bits, wide_dtype
@@ -82,7 +83,7 @@ class Oracle:
         except Exception as error:
             lacking = isinstance(error, NotImplementedError) or _NO_KERNEL.search(str(error))
             kind = CannotJudge if lacking else ReferenceRaised
-            raise kind(f"the reference raised {describe(error)}") from error
+            raise kind(f"the reference raised {describe(error)}{place_of(error)}") from error
         # A closure, since a method would keep the oracle's tensors alive in a reference cycle.
         shape, plain = self.slots[self.outputs[0]].shape, self.values
         self.pointwise = cache(lambda: _pointwise(reference, shape, plain))

@@ -122,6 +122,8 @@ class Check(msgspec.Struct, omit_defaults=True, gc=False):
     #: signal, hang. On a skipped check, reference: torch or the spec's reference raised.
     cause: str | None = None
     reason: str | None = None
+    #: For an error: the frames of the user's own code that it came through, as Python prints them.
+    traceback: str | None = None
     detail: Detail | None = None
     #: How many elements are outside the bound, how many there are, and how many were not compared because
     #: they have no one right answer. `failed` and `open` are left out when zero.

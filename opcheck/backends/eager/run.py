@@ -178,9 +178,9 @@ class _Execution:
             try:
                 outcome.grads = self._backward(results, self.call.cotangents, history)
             except Refusal as refusal:
-                outcome.grads = refusal.with_traceback(None)
+                outcome.grads = refusal.detached()
             except Exception as error:
-                outcome.grads = device.refusal(error)
+                outcome.grads = device.refusal(error).detached(error)
         if not device.spent:
             self._read_inputs(outcome)
         return outcome

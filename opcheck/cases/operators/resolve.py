@@ -20,6 +20,7 @@ import torch
 from opcheck.cases.operators import opinfo as opinfo_database
 from opcheck.cases.operators import references
 from opcheck.core.case import Case
+from opcheck.core.tracebacks import place_of
 from opcheck.errors import NotAnOperator, OperatorMissing, UsageError, describe, did_you_mean
 from opcheck.spec.names import check_operator_name, is_users_own
 
@@ -62,7 +63,8 @@ def allow_modules(names: Iterable[str]) -> None:
         try:
             importlib.import_module(name)
         except Exception as error:
-            raise UsageError(f"--module {name} cannot be imported: {describe(error)}") from error
+            cause = describe(error) + place_of(error)
+            raise UsageError(f"--module {name} cannot be imported: {cause}") from error
         _modules.append(name)
 
 

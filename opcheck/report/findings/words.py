@@ -73,6 +73,7 @@ def _check_facts(check: Check, result: Result) -> list[tuple[str, str]]:
         rows.append(("region", region_line(check)))
     if reason := check.reason or result.reason:
         rows.append(("reason", text.clipped(reason, 1000)))
+    rows += [("" if row else "trace", line) for row, line in enumerate((check.traceback or "").splitlines())]
     if worst := check.worst:
         inputs = [f"{_input(label)} = {text.element(x, result.dtype)}" for label, x in worst.inputs.items()]
         rows.append(("worst", ", ".join([f"at {worst.index}", *inputs])))

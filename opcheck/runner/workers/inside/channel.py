@@ -102,7 +102,8 @@ class Channel:
                 self._arrays.append(_elements(value))
             return Ext(_META if value.is_meta else _TENSOR, encode((str(value.dtype), tuple(value.shape))))
         if isinstance(value, Refusal):
-            return Ext(_REFUSAL, f"{value.status} {value.reason}".encode(errors="surrogatepass"))
+            parts = value.status, value.reason, value.detached().traceback
+            return Ext(_REFUSAL, encode([str(part).encode(errors="surrogatepass") for part in parts]))
         if isinstance(value, generic):
             return value.item()
         if isinstance(value, str):
@@ -115,8 +116,10 @@ class Channel:
     def _put_together(self, kind: int, data: memoryview) -> Any:
         if kind == _REFUSAL:
             status: Any
-            status, _, reason = str(data, errors="surrogatepass").partition(" ")
-            return Refusal(status, reason)
+            status, reason, where = (str(part, errors="surrogatepass") for part in decode(data))
+            refusal = Refusal(status, reason)
+            refusal.traceback = where
+            return refusal
         if kind == _FUNCTION:
             return self._call_back and partial(self._call_back, decode(data))
         name, shape = decode(data)

@@ -100,7 +100,7 @@ class RemoteBackend(Backend):
         self._waiting(False)
         if isinstance(answer, Refusal):
             # A copy: this frame holds the original, whose traceback would hold this frame and its tensors.
-            raise Refusal(answer.status, answer.reason)
+            raise answer.detached()
         return answer
 
     def _exchange(self, request: _Request) -> Any:
@@ -152,13 +152,13 @@ class _Server:
         try:
             return self._obey(self._backend, request)
         except Refusal as refusal:
-            return Refusal(refusal.status, refusal.reason)
+            return refusal.detached()
         except CannotJudge as reason:
             return Refusal("skipped", str(reason))
         except Exception as error:
             if isinstance(request, _Prepare):
                 traceback.print_exc()  # Only a speed-up: the case at fault will raise again by itself.
-            return Refusal("error", describe(error))
+            return Refusal("error", describe(error)).detached(error)
 
     def _found(self, case: int | bytes) -> Case:
         return self._cases[case] if isinstance(case, int) else pickle.loads(case)
