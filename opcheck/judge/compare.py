@@ -13,6 +13,7 @@ import numpy as np
 from torch import Tensor
 
 from opcheck.cases.data.tensors import digest
+from opcheck.judge.extents import extent_of, regions_of_failures, relative_errors
 from opcheck.judge.figures import figure, worst_at
 from opcheck.judge.metrics import Meter
 from opcheck.judge.sweep import SweepErrors
@@ -21,7 +22,7 @@ from opcheck.oracle.arrays import Array, equal, flat, magnitude, take, ulp
 from opcheck.oracle.definitions.evaluate import SAMPLE, by_definition
 from opcheck.oracle.oracle import Oracle
 from opcheck.oracle.reference import Pointwise
-from opcheck.report.model import Check, Worst
+from opcheck.report.model import REGIONS, Check, Extent, Region, Worst
 
 #: Elements compared at a time: few enough to stay in the processor's cache.
 _CHUNK = 1 << 15
@@ -30,7 +31,10 @@ _CHUNK = 1 << 15
 class Comparison:
     """Is given the acceptance part by part, so that memory stays flat at any size."""
 
-    def __init__(self, oracle: Oracle, name: str, got: Tensor, rules: Sequence[Rule]) -> None:
+    def __init__(
+        self, oracle: Oracle, name: str, got: Tensor, rules: Sequence[Rule], locates: bool = True
+    ) -> None:
+        """Without `locates` no regions are worked out, for a caller that wants only the errors."""
         self._oracle, self._name, self._got, self._rules = oracle, name, got.reshape(-1), rules
         bins = oracle.settings.sweep_bins
         self._sweep = SweepErrors(oracle.reference.tensors[0], bins) if bins else None
@@ -42,6 +46,7 @@ class Comparison:
         self._needed_rules = False
         #: (is a mismatch, error over radius), the element, and its cause.
         self._worst: tuple[tuple[bool, float], Worst, str] | None = None
+        self._locates, self._regions = locates, dict[Region, Extent]()
 
     def add(self, acceptance: Acceptance) -> None:
         first, size = acceptance.positions[0] if acceptance.expected.size else 0, acceptance.expected.size
@@ -82,6 +87,7 @@ class Comparison:
         if self._worst is not None:
             (severe, _), check.worst, check.cause = self._worst
             check.status, check.failed = "mismatch" if severe else "imprecise", self._failed
+            check.set_regions(self._regions)
         return check
 
     def _opened(self, acceptance: Acceptance) -> Array | None:
@@ -130,7 +136,8 @@ class Comparison:
         largest = magnitude(size[size != WRONG_SIGN]).max(initial=0.0)
         self._measure(positions, largest, _in_ulps(acceptance, size, magnitude(expected)))
         if left.any():
-            self._record(acceptance, *(column[left] for column in (positions, got, expected, error, radius)))
+            columns = index, positions, got, expected, error, radius
+            self._record(acceptance, *(column[left] for column in columns))
 
     def _confirm(self, acceptance: Acceptance, index: Array, *columns: Array) -> None:
         """A finding must not rest on float64 alone. Ask the definition, worst first, until it agrees."""
@@ -155,7 +162,7 @@ class Comparison:
         most = units.max()
         self._max_ulp = max(self._max_ulp, float(most if most < np.inf else magnitude(units).max()))
 
-    def _record(self, acceptance: Acceptance, *columns: Array) -> None:
+    def _record(self, acceptance: Acceptance, index: Array, *columns: Array) -> None:
         positions, got, expected, error, radius = columns
         self._failed += positions.size
         if self._sweep:
@@ -165,16 +172,31 @@ class Comparison:
         else:
             rtol, atol = acceptance.precision.lenient
             severe, excess = error > atol + rtol * magnitude(expected), error / radius
-        at = int(np.argmax(np.where(severe | ~severe.any(), excess, -1)))
-        rank = bool(severe[at]), float(excess[at])
-        if self._worst is None or rank > self._worst[0]:
-            right = acceptance.rounded(expected[at : at + 1])[0] if acceptance.is_exact else expected[at]
+
+        def worst_among(chosen: Array) -> tuple[tuple[bool, float], Worst, str]:
+            counted = chosen & severe if (chosen & severe).any() else chosen
+            at = int(np.argmax(np.where(counted, excess, -1)))
+            one = slice(at, at + 1)
+            right = acceptance.rounded(expected[one])[0] if acceptance.is_exact else expected[at]
             worst = worst_at(self._oracle, self._name, int(positions[at]), right, got[at])
             cause = "value" if np.isfinite(got[at]) and np.isfinite(right) else "non-finite"
             if cause == "value":
-                worst.ulp = figure(min(float(_in_ulps(acceptance, error, magnitude(expected))[at]), 1e308))
+                units = _in_ulps(acceptance, error[one], magnitude(expected[one]))
+                worst.ulp = figure(min(float(units[0]), 1e308))
             worst.bound = figure(float(radius[at]))
-            self._worst = rank, worst, "zero-sign" if got[at] == right else cause
+            return (bool(severe[at]), float(excess[at])), worst, "zero-sign" if got[at] == right else cause
+
+        found = worst_among(np.ones(error.size, dtype=bool))
+        if self._worst is None or found[0] > self._worst[0]:
+            self._worst = found
+        if self._locates:
+            regions = regions_of_failures(acceptance, index, got, error)
+            relative = relative_errors(acceptance, got, expected, error)
+            for region in np.unique(regions):
+                chosen, name = regions == region, REGIONS[int(region)]
+                extent = extent_of(relative[chosen], severe[chosen])
+                extent.worst = worst_among(chosen)[1]
+                self._regions[name] = self._regions[name].joined(extent) if name in self._regions else extent
 
 
 def _largest_other(values: Array, expected: Array) -> Array:

@@ -37,9 +37,21 @@ def of_refusal(name: str, refusal: Refusal) -> Check:
     return check
 
 
-def unjudged(case: Case, backend_name: str, status: Status, reason: str, log: str | None = None) -> Result:
-    """The result of a case that gave nothing to compare."""
+def unjudged(
+    case: Case,
+    backend_name: str,
+    status: Status,
+    reason: str,
+    log: str | None = None,
+    seed: int | None = None,
+) -> Result:
+    """The result of a case that gave nothing to compare. With the `seed`, a finding shows its data."""
     check = not_compared("refusal" if case.raises else "output", status, reason)
     result = assemble(case, backend_name, [check])
     result.log = log
+    if status in FINDINGS:
+        # It needs numpy, which a run without a crash does not load here.
+        from opcheck.judge.inputs import drawn_again, note_inputs
+
+        note_inputs(result, case, drawn_again(case, seed or 0), scaled=seed is not None)
     return result

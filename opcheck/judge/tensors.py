@@ -19,7 +19,7 @@ from opcheck.oracle.evaluate import Slots, grad_name, is_grad, named_results
 from opcheck.oracle.oracle import Oracle
 from opcheck.oracle.precision import name_of
 from opcheck.oracle.torch_cpu import TorchCpu
-from opcheck.report.model import Check, Detail, Status
+from opcheck.report.model import FINDINGS, Check, Detail, Status
 
 _DECLINED = re.compile("support|implemented|differentiable|defined|inplace|memory|allocate", re.IGNORECASE)
 
@@ -93,14 +93,19 @@ class TensorJudge:
     def _compare(self, got: Slots) -> dict[str, Check]:
         if self.oracle.settings.rule == "opcheck" or self.oracle.is_random:
             return self._within_bound(got, self._rules)
-        measured = self._within_bound(got, [rule for rule in self._rules if rule.effect == "open"])
-        return by_peer(self.oracle, got, measured)
+        opening = [rule for rule in self._rules if rule.effect == "open"]
+        checks = by_peer(self.oracle, got, self._within_bound(got, opening, locates=False))
+        # A peer's rule names one element at most. opcheck's own may find a more serious one that is wrong.
+        if failing := {name: got[name] for name, check in checks.items() if check.status in FINDINGS}:
+            for name, own in self._within_bound(failing, self._rules).items():
+                checks[name].region = own.region if own.status == "mismatch" else None
+        return checks
 
-    def _within_bound(self, got: Slots, rules: Sequence[Rule]) -> dict[str, Check]:
+    def _within_bound(self, got: Slots, rules: Sequence[Rule], locates: bool = True) -> dict[str, Check]:
         oracle = self.oracle
         if oracle.case.traits.ties and all(name in got for name in oracle.outputs):
             got = ties.settle(oracle, got)
-        comparisons = {name: Comparison(oracle, name, tensor, rules) for name, tensor in got.items()}
+        comparisons = {name: Comparison(oracle, name, tensor, rules, locates) for name, tensor in got.items()}
         for acceptance in oracle.acceptances(got):
             comparisons[acceptance.name].add(acceptance)
         return {name: check_bias(oracle, each.verdict(), got[name]) for name, each in comparisons.items()}

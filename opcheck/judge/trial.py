@@ -17,6 +17,7 @@ from opcheck.cases.unfit import Unfit
 from opcheck.core.case import Case
 from opcheck.core.settings import Settings
 from opcheck.errors import CannotJudge, OperatorMissing, describe
+from opcheck.judge.locate import locate
 from opcheck.judge.properties.aliasing import check_aliasing
 from opcheck.judge.properties.position import check_positions, constant_cotangents
 from opcheck.judge.results import assemble, not_compared, of_refusal, unjudged
@@ -48,6 +49,8 @@ class Trial:
                     # The one place that knows that torch's CPU is both a backend and the yardstick.
                     judge = self._judge_invalid if self.case.raises else self._judge_valid
                     result = judge(backend, has_precedent=not backend.is_yardstick)
+                    if result.status in FINDINGS:
+                        locate(result, self.case, self.tensors, None if self.case.raises else self.oracle)
                 result.digest = self._digest
                 return result
             except (CannotJudge, OperatorMissing) as reason:

@@ -91,11 +91,22 @@ class Extent(msgspec.Struct, omit_defaults=True, gc=False):
     """The elements of one check that fail in one region."""
 
     failed: int
-    #: The largest relative error among those that are finite and should be: 1 is no digit right. It is
-    #: relative to the size that the bound is scaled by, which for a sum is that of its terms.
+    #: The largest relative error among those that are finite and should be: 1 is no digit right.
+    #: Where elements mix, a value below the tensor's median magnitude is held against that median.
     error: float = 0.0
     #: How many have no such error, because they are NaN or infinite, or should be.
     non_finite: int = 0
+    #: Whether none of them is a mismatch. If some are, `error` and `non_finite` are of those.
+    imprecise: bool = False
+    #: The worst of them, where this is the check's `region` and the check's own `worst` lies in another.
+    worst: Worst | None = None
+
+    def joined(self, other: Extent) -> Extent:
+        """With the failing elements of another part of the tensor."""
+        counted = [each for each in (self, other) if not each.imprecise] or [self, other]
+        error, non_finite = max(each.error for each in counted), sum(each.non_finite for each in counted)
+        worst = max(counted, key=lambda each: (each.worst is not None, each.non_finite > 0, each.error)).worst
+        return Extent(self.failed + other.failed, error, non_finite, counted[0].imprecise, worst)
 
 
 class Scale(msgspec.Struct, omit_defaults=True, gc=False):
@@ -138,11 +149,24 @@ class Check(msgspec.Struct, omit_defaults=True, gc=False):
     got_digest: str | None = None
     sweep: Sweep | None = None
     metrics: Metrics | None = None
-    #: Set on every failing check: the most serious region among its failing elements or, if it has none,
-    #: the region of the inputs. Older reports have none.
+    #: Set on every failing check: the most serious region among the elements that give it its status or,
+    #: if it has none, the region of the inputs. Older reports have none.
     region: Region | None = None
     #: The failing elements by region, where elements were compared one by one.
     regions: dict[Region, Extent] = {}
+
+    def set_regions(self, regions: dict[Region, Extent]) -> None:
+        """Set `regions` and `region`, once `status` and `worst` are known."""
+        self.regions = {name: regions[name] for name in REGIONS if name in regions}
+        self.region = next(iter(self.extents()), None)
+        for name, extent in self.regions.items():
+            if name != self.region or extent.worst == self.worst:
+                extent.worst = None
+
+    def extents(self) -> dict[Region, Extent]:
+        """Those of `regions` that give the check its status, most serious first."""
+        found = ((name, self.regions[name]) for name in REGIONS if name in self.regions)
+        return {name: extent for name, extent in found if self.status != "mismatch" or not extent.imprecise}
 
 
 class Result(msgspec.Struct, omit_defaults=True, gc=False):
@@ -171,6 +195,8 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False):
     known: str | None = None
     #: That known issue's ticket, if it has one.
     ticket: str | None = None
+    #: The size that the known issue allows, if it sets one.
+    known_size: str | None = None
     #: Set instead of `known` on a finding that is past the size of its known issue: in what way.
     outgrew: str | None = None
     #: For findings: the size of each input's numbers, by label.

@@ -3,7 +3,17 @@
 from __future__ import annotations
 
 from opcheck.report.elements import Elements
-from opcheck.report.model import STATUSES, Check, Element, Result, Sweep, worst_status
+from opcheck.report.model import (
+    REGIONS,
+    STATUSES,
+    Check,
+    Element,
+    Extent,
+    Region,
+    Result,
+    Sweep,
+    worst_status,
+)
 from opcheck.sweep.blocks import CURVE
 
 MOST_RANGES = 32
@@ -31,7 +41,8 @@ class Total:
         result = self._worst
         assert result is not None
         result.case, result.digest, result.notes = self._id, f"{self._digest:08x}", list(self._notes)
-        result.checks = list(self._checks.values())
+        # One block's data says nothing of a sweep, which gives its failing ranges instead.
+        result.checks, result.scale = list(self._checks.values()), {}
         for check in result.checks:
             if check.sweep is not None:
                 check.sweep.curve = _thinned(list(check.sweep.curve))
@@ -50,12 +61,27 @@ def _joined(a: Check, b: Check) -> Check:
     largest = [max((v for v in pair if v is not None), default=None) for pair in _errors(a, b)]
     sweep = _joined_sweeps(a.sweep, b.sweep) if a.sweep and b.sweep else a.sweep or b.sweep
     elements = Elements.of((a, b))
+    regions, places = _joined_regions(a, b), [each.region for each in (a, b) if each.region]
     check = max(a, b, key=gravity)
+    # A check that counts no elements, as after a crash, has the region of its own block.
+    if check.regions:
+        check.set_regions(regions)
+    elif a.status == b.status:
+        check.region = min(places, key=REGIONS.index, default=None)
     check.total, check.open = elements.total or None, elements.open or None
     check.excused = dict(elements.by_rule)
     check.max_abs, check.max_ulp = largest
     check.failed, check.sweep, check.got_digest = failed or None, sweep, None
     return check
+
+
+def _joined_regions(a: Check, b: Check) -> dict[Region, Extent]:
+    regions: dict[Region, Extent] = {}
+    for check in (a, b):
+        for name, extent in check.regions.items():
+            extent.worst = extent.worst or (check.worst if name == check.region else None)
+            regions[name] = regions[name].joined(extent) if name in regions else extent
+    return regions
 
 
 def _errors(a: Check, b: Check) -> list[tuple[float | None, float | None]]:

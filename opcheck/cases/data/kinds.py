@@ -10,7 +10,7 @@ from opcheck.cases.data import distributions as spread
 from opcheck.cases.data import planted, structured
 from opcheck.cases.data.consecutive import consecutive
 from opcheck.cases.data.draw import Draw
-from opcheck.core.case import Data
+from opcheck.core.case import Case, Data
 from opcheck.core.formats import FORMATS, PARTS, Array
 from opcheck.errors import CannotJudge, did_you_mean
 
@@ -40,6 +40,13 @@ KINDS: dict[str, Callable[..., Array]] = {
     "well_conditioned": structured.well_conditioned,
     "positive_definite": structured.positive_definite,
 }
+
+
+def generate_input(case: Case, position: int, shape: tuple[int, ...], seed: int) -> Array:
+    """The numbers of one of `case.inputs`. Inputs of one kind take turns, so that their hard values cross."""
+    spec = case.inputs[position][1]
+    turn = sum(other.data.kind == spec.data.kind for _, other in case.inputs[:position])
+    return generate(spec.data, shape, spec.dtype, f"{seed} {position} {case.id}", turn)
 
 
 def generate(data: Data, shape: tuple[int, ...], dtype: str, key: str, turn: int = 0) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from opcheck.cases.data.kinds import generate
+from opcheck.cases.data.kinds import generate, generate_input
 from opcheck.core.case import Case, TensorSpec
 from opcheck.core.cotangents import cotangent_spec
 from opcheck.core.formats import FORMATS, PARTS, Array
@@ -23,13 +23,11 @@ _dtype_text = cache(str)
 def make_inputs(case: Case, seed: int) -> list[Tensor]:
     """Contiguous host tensors in the order of `case.inputs`, without dimension names."""
     tensors = []
-    turns: dict[str, int] = {}
     for position, (_, spec) in enumerate(case.inputs):
         _check_names(spec)
-        turn = turns[spec.data.kind] = turns.get(spec.data.kind, -1) + 1
         place = placement(spec)
         shape = spec.shape if place is None or spec.data.kind == "values" else stored_shape(spec)
-        array = generate(spec.data, shape, spec.dtype, f"{seed} {position} {case.id}", turn)
+        array = generate_input(case, position, shape, seed)
         if place is not None:
             array = _as_memory_allows(array, spec, place)
         tensors.append(_to_tensor(array, spec.dtype))

@@ -147,9 +147,8 @@ class _RayLane:
                 if deaths == _BLAME and jobs:
                     job, jobs, deaths = jobs[0], jobs[1:], 0
                     case, backend = task.cases()[job.position], self._setup.targets[job.target].name
-                    result = unjudged(
-                        case, backend, "crash", "it took down Ray's worker each time", str(lost)
-                    )
+                    reason = "it took down Ray's worker each time"
+                    result = unjudged(case, backend, "crash", reason, str(lost), self._setup.settings.seed)
                     yield [Verdict(job, "crash", encode(result))]
 
     def close(self) -> None:

@@ -192,7 +192,8 @@ class LocalLane:
             # On `cpu` the reference's kernel is the one under test; its appetite in float64 is not.
             if not died.step.baseline or died.kind == "killed":
                 status = "skipped"
-        result = unjudged(task.cases()[job.position], target.name, status, reason, died.log or None)
+        case, seed = task.cases()[job.position], self._setup.settings.seed
+        result = unjudged(case, target.name, status, reason, died.log or None, seed)
         if len(target.devices) > 1:
             result.notes = [*result.notes, f"ran on {target.devices[self._device % len(target.devices)]}"]
         return Verdict(job, status, encode(result), code=self._crew.code())
