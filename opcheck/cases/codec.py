@@ -30,6 +30,7 @@ def encode(case: Case) -> dict[str, Any]:
         "traits": msgspec.to_builtins(case.traits),
         "tolerance": msgspec.to_builtins(case.tolerance),
         "spec": case.spec,
+        "after": [encode(earlier) for earlier in case.after],
         **case.backward_options,
     }
     encoded = {"id": case.id, "op": case.op, "dtype": case.dtype, **{k: v for k, v in optional.items() if v}}
@@ -56,6 +57,7 @@ def decode(data: dict[str, Any]) -> Case:
             traits=msgspec.convert(data.get("traits", {}), Traits),
             tolerance=msgspec.convert(data.get("tolerance"), Tolerance | None),
             spec=str(data.get("spec", "")),
+            after=tuple(decode({**earlier, "after": ()}) for earlier in data.get("after", ())),
             cotangent=_among(data.get("cotangent", "contiguous"), COTANGENT_LAYOUTS),
         )
     except (KeyError, TypeError, ValueError, AttributeError, msgspec.ValidationError) as error:

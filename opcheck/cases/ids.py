@@ -19,12 +19,14 @@ _MAX_SKETCH = 100
 
 def identified(case: Case) -> Case:
     """The case with the id that its content gives it."""
-    content = (
+    content: tuple[Any, ...] = (
         *(case.op, case.function, case.dtype, case.form, case.reference, case.raises is not None),
         _content(case.args),
         *(_named(mapping) for mapping in (case.kwargs, case.init, case.state)),
         *case.backward_options.items(),
     )
+    if case.after:
+        content = (*content, "after", *(earlier.id for earlier in case.after))
     digest = hashlib.blake2b(ascii(content).encode(), digest_size=5).hexdigest()
     parts = (*_head(case.op, case.dtype), _UNSAFE.sub("_", _sketch(case)[:_MAX_SKETCH]), digest)
     return case.called("/".join(filter(None, parts)))
@@ -59,6 +61,7 @@ def _sketch(case: Case) -> str:
     words += dict.fromkeys(t.layout for t in tensors if t.layout != "contiguous")
     words += dict.fromkeys(f"format{t.npu_format}" for t in tensors if t.npu_format is not None)
     words += ["invalid"] if case.raises else []
+    words += ["after"] if case.after else []
     words += [case.form] if case.form != "plain" else []
     words += [f"{name}={_word(value)}" for name, value in case.backward_options.items()]
     words += [_word(arg) for arg in case.args if not _holds_tensor(arg)]

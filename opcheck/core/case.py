@@ -95,6 +95,9 @@ class Case:
     tolerance: Tolerance | None = None
     #: The name of the spec that made it.
     spec: str = ""
+    #: Calls that the backend makes first, in this order and in the same process. They are not judged, and
+    #: have no earlier calls of their own.
+    after: tuple[Case, ...] = ()
     #: How the gradients that flow into the outputs lie in memory: one of `cotangents.COTANGENT_LAYOUTS`.
     cotangent: str = "contiguous"
 
@@ -103,6 +106,10 @@ class Case:
         case = object.__new__(type(self))
         vars(case).update(vars(self), id=name)
         return case
+
+    def alone(self) -> Case:
+        """The same call, under the same id and so on the same values, with no call before it."""
+        return replace(self, after=()) if self.after else self
 
     def bind(self, tensors: Iterable[Any], constant: Callable[[Constant], Any] = lambda same: same) -> Bound:
         """Put `tensors`, in the order of `inputs`, in their places. They may be specs or names too."""

@@ -53,9 +53,10 @@ def check_operators(case: Case, modules: Sequence[str]) -> None:
     from opcheck.cases.operators.resolve import allow_modules, resolve
 
     allow_modules(modules)
-    for name in filter(None, (case.op, case.function, case.reference)):
-        with contextlib.suppress(OperatorMissing):
-            resolve(name)
+    for call in (*case.after, case):
+        for name in filter(None, (call.op, call.function, call.reference)):
+            with contextlib.suppress(OperatorMissing):
+                resolve(name)
 
 
 def gather(case: Case, check: Check, settings: Settings, modules: Modules) -> Facts:

@@ -93,8 +93,9 @@ def trusted(result: Result, backend: str | None, modules: Sequence[str]) -> tupl
             "the report does not hold this finding's call; run the case again to get one that does"
         )
     case = decode(result.call)
-    for name in filter(None, (case.op, case.function, case.reference)):
-        check_operator_name(name, modules)
+    for call in (*case.after, case):
+        for name in filter(None, (call.op, call.function, call.reference)):
+            check_operator_name(name, modules)
     return case, backend or result.backend
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from opcheck.backends.base import Refusal
 from opcheck.cases.codec import encode
 from opcheck.core.case import Case
-from opcheck.report.model import FINDINGS, Check, Result, Status, worst_status
+from opcheck.report.model import FINDINGS, Check, Earlier, History, Result, Status, worst_status
 
 _CAUSES = {"crash": "signal", "timeout": "hang", "error": "raised"}
 
@@ -24,6 +24,8 @@ def assemble(case: Case, backend: str, checks: list[Check], notes: Iterable[str]
         result.reason = next((check.reason for check in checks if check.status == status), None)
     if status in FINDINGS:
         result.call = encode(case)
+        if case.after:
+            result.history = History("untested", [Earlier(each.id, each.op, True) for each in case.after])
     return result
 
 

@@ -78,7 +78,7 @@ class Trial:
         if not backend.has_non_finite and _needs_non_finite(oracle):
             return unjudged(self.case, name, "skipped", "the device saturates: it has no infinity or NaN")
         judge = TensorJudge(oracle, self._rules, oracle.torch_cpu if has_precedent else None)
-        outcome = self._run(backend, cotangents)
+        outcome = self._run_earlier(backend) or self._run(backend, cotangents)
         if isinstance(outcome, Refusal):
             result = assemble(self.case, name, [judge.refused("output", outcome)])
         else:
@@ -92,7 +92,7 @@ class Trial:
                 checks = self._with_inference(judge, checks, backend, outcome, notes)
             notes += [f"{check.name} {SHARED}" for check in checks if "same-as-torch" in check.excused]
             result = assemble(self.case, name, _without_empty_passes(checks, outcome), notes)
-        if result.status in FINDINGS and not backend.spent:
+        if result.status in FINDINGS and not backend.spent and not self.case.after:
             result.varies = _fingerprint(outcome) != _fingerprint(self._run(backend, cotangents))
         return result
 
@@ -100,13 +100,31 @@ class Trial:
         name = backend.info.name
         if has_precedent and isinstance(run_on_cpu(self.case, self.tensors, None), Outcome):
             return unjudged(self.case, name, "skipped", "torch CPU accepts this call too")
-        outcome = self._run(backend, None)
+        outcome = self._run_earlier(backend) or self._run(backend, None)
         if isinstance(outcome, Outcome):
             reason = f"the call was accepted, though invalid: {self.case.raises}"
             return assemble(self.case, name, [Check("refusal", "mismatch", cause="accepted", reason=reason)])
         if not outcome.blames_arguments:
             return assemble(self.case, name, [of_refusal("refusal", outcome)])
         return assemble(self.case, name, [Check("refusal", "pass")])
+
+    def _run_earlier(self, backend: Backend) -> Refusal | None:
+        """Make the calls that come before the case's own. Gives why that one can no longer be made."""
+        for case in self.case.after:
+            earlier = Trial(case, self.settings)
+            try:
+                outcome = earlier._run(backend, None if case.raises else earlier.oracle.reference.cotangents)
+            except (CannotJudge, OperatorMissing) as reason:
+                # torch refuses it, so a backend may do anything with it.
+                return Refusal("skipped", f"in the earlier call, {reason}")
+            if isinstance(outcome, Outcome):
+                outcome = outcome.grads if isinstance(outcome.grads, Refusal) else outcome
+            is_error = isinstance(outcome, Refusal) and outcome.status == "error"
+            if isinstance(outcome, Refusal) and is_error and (backend.spent or not outcome.blames_arguments):
+                return outcome
+            if backend.spent:
+                return Refusal("skipped", "after the earlier call, the backend asked for a new process")
+        return None
 
     def _run(self, backend: Backend, cotangents: Cotangents | None) -> Outcome | Refusal:
         case, out = self.case if self.case.raises else self.oracle.case, []

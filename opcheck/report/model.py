@@ -169,6 +169,28 @@ class Check(msgspec.Struct, omit_defaults=True, gc=False):
         return {name: extent for name, extent in found if self.status != "mismatch" or not extent.imprecise}
 
 
+class Earlier(msgspec.Struct, omit_defaults=True, gc=False):
+    """A call that came before a finding, in the same process."""
+
+    case: str
+    op: str
+    #: Whether the finding's own case makes this call. If not, it is another case of the run.
+    own: bool = False
+
+
+class History(msgspec.Struct, omit_defaults=True, gc=False):
+    """What a finding has to do with the calls before it."""
+
+    #: found: in a new process it passes alone, and fails after `earlier`. not-found: it passes alone, and
+    #: the calls before it did not bring it back. not-searched: it passed in another process, and no search
+    #: was made. untested: it came after `earlier`, and was not tried without them.
+    search: Literal["found", "not-found", "not-searched", "untested"]
+    #: Oldest first. The first one did the damage; any others only have to come between.
+    earlier: list[Earlier] = []
+    #: For a result that is no finding: how the case's first try ended, which a new process did not repeat.
+    crash: str | None = None
+
+
 class Result(msgspec.Struct, omit_defaults=True, gc=False):
     """One case on one backend."""
 
@@ -189,6 +211,8 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False):
     tolerance: dict[str, float | str] | None = None
     #: Set on findings that were run again: whether the second run gave other numbers.
     varies: bool | None = None
+    #: Set if the result depends, or may depend, on earlier calls. Those that were found are in `call` too.
+    history: History | None = None
     #: The last of what a crashed or hung worker printed.
     log: str | None = None
     #: The reason given by the known issue that this finding matches.

@@ -103,6 +103,8 @@ class WrittenCase:
     tolerances: Mapping[str, Tolerance]
     #: Values for the fields of a Case that `BACKWARD_DEFAULTS` names.
     backward: Mapping[str, Any] = field(default_factory=dict)
+    #: The calls that come just before it, each with its operator.
+    after: tuple[tuple[str, WrittenCase], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from opcheck.core.traits import Tolerance, Traits
 from opcheck.errors import NotAnOperator
 from opcheck.spec.arguments import CALL_KEYS, read_arguments
 from opcheck.spec.fields import Field
-from opcheck.spec.model import FORMS, LEVELS, MAX_CASES, Spec, WrittenCase
+from opcheck.spec.model import FORMS, LEVELS, MAX_CASES, Bindings, Spec, WrittenCase
 from opcheck.spec.names import check_operator_name
 from opcheck.spec.templates import TEMPLATE_KEYS, read_axes, read_template
 from opcheck.spec.tensors import read_number
@@ -30,9 +30,10 @@ SPEC_KEYS = (
     *("unexercised", *TEMPLATE_KEYS),
 )
 CASE_KEYS = (
-    *(*CALL_KEYS, "matrix", "dtypes", "grad", "form", "level", "reference", "raises", "tolerance"),
+    *(*CALL_KEYS, "matrix", "dtypes", "grad", "form", "level", "reference", "raises", "tolerance", "after"),
     *BACKWARD_DEFAULTS,
 )
+EARLIER_KEYS = (*CALL_KEYS, "op", "dtype", "grad", "form", "reference", "raises")
 TOLERANCE_KEYS = ("reason", "rtol", "atol", "dtypes")
 #: The reason that `raises: true` stands for.
 ANY_INVALID_CALL = "the call is invalid"
@@ -178,9 +179,7 @@ def _written(entry: Field, spec: Spec, modules: Sequence[str], room: int) -> Ite
     ways = _backward_passes(keys)
     if math.prod(len(axis.rows) for axis in axes) * len(dtypes) * len(ways) > room:
         raise entry.error(f"this spec has more than the limit of {MAX_CASES:,} cases")
-    raises = None
-    if "raises" in keys and keys["raises"].value is not False:
-        raises = ANY_INVALID_CALL if keys["raises"].value is True else keys["raises"].text()
+    raises = _raises(keys)
     forms: list[Any] = [item.one_of(FORMS) for item in keys["form"].items()] if "form" in keys else []
     reference = _operator(keys["reference"], modules) if "reference" in keys else spec.reference
     tolerances: Mapping[str, Tolerance] = spec.tolerances
@@ -196,7 +195,35 @@ def _written(entry: Field, spec: Spec, modules: Sequence[str], room: int) -> Ite
             if arguments is None or arguments.by_dtype:
                 arguments = read_arguments(keys, {"dtype": entry.holding(dtype), **chosen})
             for form, way in itertools.product(forms or ["plain"], ways):
-                yield WrittenCase(arguments, dtype, grad, form, level, reference, raises, tolerances, way)
+                call = WrittenCase(arguments, dtype, grad, form, level, reference, raises, tolerances, way)
+                if "after" in keys:
+                    after = (_earlier(item, spec, call, chosen, modules) for item in keys["after"].items())
+                    call = dataclasses.replace(call, after=tuple(after))
+                yield call
+
+
+def _raises(keys: Mapping[str, Field]) -> str | None:
+    if "raises" not in keys or keys["raises"].value is False:
+        return None
+    return ANY_INVALID_CALL if keys["raises"].value is True else keys["raises"].text()
+
+
+def _earlier(
+    entry: Field, spec: Spec, call: WrittenCase, chosen: Bindings, modules: Sequence[str]
+) -> tuple[str, WrittenCase]:
+    """An entry under `after`. Its operator, dtype and `grad` are those of `call`, unless it says."""
+    keys = entry.mapping(EARLIER_KEYS)
+    if "args" not in keys and "kwargs" not in keys:
+        raise entry.error("a call under 'after' needs 'args' or 'kwargs'")
+    op = _operator(keys["op"], modules) if "op" in keys else spec.op
+    dtype = keys["dtype"].dtype() if "dtype" in keys else call.dtype
+    arguments = read_arguments(keys, {"dtype": entry.holding(dtype), **chosen})
+    grad = keys["grad"].flag() if "grad" in keys else call.grad
+    form: Any = keys["form"].one_of(FORMS) if "form" in keys else "plain"
+    reference = call.reference if op == spec.op else None
+    if "reference" in keys:
+        reference = _operator(keys["reference"], modules)
+    return op, WrittenCase(arguments, dtype, grad, form, call.level, reference, _raises(keys), {})
 
 
 def _backward_passes(keys: Mapping[str, Field]) -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ from opcheck.core.cotangents import COTANGENT_LAYOUTS
 from opcheck.core.traits import Traits
 from opcheck.spec.fields import DTYPE_GROUPS
 from opcheck.spec.model import FORMS, LAYOUTS, LEVELS, RECIPES
-from opcheck.spec.parse import CASE_KEYS, SPEC_KEYS, TOLERANCE_KEYS, families
+from opcheck.spec.parse import CASE_KEYS, EARLIER_KEYS, SPEC_KEYS, TOLERANCE_KEYS, families
 from opcheck.spec.tensors import DATA_KINDS, TENSOR_KEYS
 
 _TEXT, _FLAG, _NUMBER = {"type": "string"}, {"type": "boolean"}, {"type": ["number", "string"]}
@@ -39,6 +39,7 @@ def spec_schema() -> dict[str, Any]:
         "$defs": {
             "spec": mapping(SPEC_KEYS, "op", **_needs_one("cases", "family", "args")),
             "case": mapping(CASE_KEYS, **_needs_one("args", "kwargs")),
+            "earlier": mapping(EARLIER_KEYS, **_needs_one("args", "kwargs")),
             "tensor": mapping(TENSOR_KEYS, **_needs_one("shape", "values")),
             "tolerance": mapping(TOLERANCE_KEYS, "reason", **_needs_one("rtol", "atol")),
             "argument": {"anyOf": [leaf, _ref("tensor"), {"type": "array", "items": _ref("argument")}]},
@@ -101,6 +102,7 @@ def _keys() -> dict[str, tuple[str, dict[str, Any]]]:
             "How the gradient that flows into each output lies in memory.",
             _one_or_more({"enum": list(COTANGENT_LAYOUTS)}),
         ),
+        "after": ("Calls that the backend makes just before this one.", _one_or_more(_ref("earlier"))),
         "level": ("The lowest level that runs it.", {"enum": list(LEVELS)}),
         "raises": ("Why the call is invalid; a backend must refuse it.", {"type": ["string", "boolean"]}),
         "shape": ("The sizes.", sizes),

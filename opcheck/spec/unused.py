@@ -15,7 +15,9 @@ def check_all_used(spec: Spec, source: Field) -> None:
     own = source.mapping()
     for entry in own["cases"].items() if "cases" in own else ():
         keys = entry.mapping()
-        _check_matrix(keys.get("matrix"), [keys[key] for key in (*CALL_KEYS, "matrix") if key in keys])
+        _check_matrix(
+            keys.get("matrix"), [keys[key] for key in (*CALL_KEYS, "matrix", "after") if key in keys]
+        )
     calls = [(case.arguments, case.dtype) for case in spec.cases]
     if spec.template:
         _check_template(spec, spec.template, own)

@@ -24,6 +24,10 @@ def _as_written(tensor: Tensor, dtype: str, position: int) -> tuple[Data, Any]:
     return draw("normal", tensor, dtype), tensor.layout or "contiguous"
 
 
+def _for_operator(spec: Spec, op: str) -> Spec:
+    return spec if op == spec.op else Spec(short_name(op), op, spec.path, spec.line, spec.dtypes)
+
+
 def build(spec: Spec, call: WrittenCase, settle: Settle = _as_written) -> Case:
     given, positions = call.arguments, itertools.count()
     # Autograd refuses `out=`, and an invalid call never gets as far as a gradient.
@@ -83,6 +87,7 @@ def build(spec: Spec, call: WrittenCase, settle: Settle = _as_written) -> Case:
         traits=spec.traits,
         tolerance=call.tolerances.get(call.dtype) or call.tolerances.get("*"),
         spec=spec.name,
+        after=tuple(build(_for_operator(spec, op), earlier) for op, earlier in call.after),
         **call.backward,
     )
     return identified(case)

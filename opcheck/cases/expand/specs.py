@@ -30,6 +30,8 @@ def expand(spec: Spec, level: str = "standard", dtypes: Sequence[str] = ()) -> I
 
 def without_formats(case: Case) -> Case:
     """The case as it runs off the NPU. Cases that differ only in format get the same id."""
+    if any(tensor.npu_format is not None for earlier in case.after for _, tensor in earlier.inputs):
+        case = identified(dataclasses.replace(case, after=tuple(map(without_formats, case.after))))
     if all(tensor.npu_format is None for _, tensor in case.inputs):
         return case
     plain = (dataclasses.replace(tensor, npu_format=None) for _, tensor in case.inputs)

@@ -84,7 +84,7 @@ def make_plan(
         for case, targets in group:
             digest.update(_content(case) + bytes(targets))
             plan.whole_size += len(targets)
-            for name in (case.function, case.reference):
+            for name in (n for call in (case, *case.after) for n in (call.function, call.reference)):
                 if name is not None:
                     plan.names.setdefault(name, (case.spec, case.op))
             for selector in [selector for selector in unmatched if selector.matches(case.id)]:

@@ -22,11 +22,14 @@ class ReferenceModules:
         self._registered: dict[str, Modules] = {}
 
     def of(self, cases: Iterable[Case]) -> list[Modules]:
-        names = [case.reference or case.function for case in cases]
+        """A case's judge also makes the inputs and cotangents of the calls before it."""
+        calls = [[call.reference or call.function for call in (*case.after, case)] for case in cases]
+        names = {name for own in calls for name in own}
         unknown = {name for name in names if _is_registered(name) and name not in self._registered}
         if unknown and self._modules:
             self._find_registrars(sorted(unknown))
-        return [self._registered[name] if name in self._registered else self._home(name) for name in names]
+        homes = {name: self._registered.get(name, self._home(name)) for name in names}
+        return [tuple(dict.fromkeys(module for name in own for module in homes[name])) for own in calls]
 
     def _home(self, name: str) -> Modules:
         homes = [module for module in self._modules if name.startswith(f"{module}.")]

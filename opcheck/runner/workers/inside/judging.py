@@ -45,7 +45,8 @@ class _Judging:
         for target, backend in self._backends.items():
             if self._request.prepare and setup.targets[target].compiles:
                 self._mark.write(Phase.PREPARE, target)
-                backend.prepare([cases[j.position] for j in jobs if j.target == target], setup.settings.seed)
+                own = [cases[job.position] for job in jobs if job.target == target]
+                backend.prepare([call for case in own for call in (*case.after, case)], setup.settings.seed)
                 if backend.spent:
                     raise BackendLost("the backend asked for a new process")
         for place, job in enumerate(jobs):
