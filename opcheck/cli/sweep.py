@@ -24,7 +24,7 @@ from opcheck.runner.execute import REPORTS, Ending
 from opcheck.runner.plan.targets import parse_options
 from opcheck.runner.progress import Progress
 from opcheck.runner.session import Session
-from opcheck.sweep.blocks import BITS, CURVE, blocks_of, operator_named
+from opcheck.sweep.blocks import BITS, bins_of_block, blocks_of, operator_named
 from opcheck.sweep.total import Total
 
 
@@ -79,7 +79,7 @@ def command(
         arguments=list(arguments),
     )
     progress, results = Progress(Console(stderr=True)), []
-    settings = Settings(seed, sweep_bins=CURVE // (64 if exhaustive else 1))
+    settings = Settings(seed, sweep_bins=bins_of_block(exhaustive))
     with Session(backends, run.backend_options, settings, modules) as session:
         environment, infos = session.backends.environment, session.backends.infos
         run.planned = len(sweeps) * len(infos)

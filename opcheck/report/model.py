@@ -55,6 +55,8 @@ class Sweep(msgspec.Struct, omit_defaults=True):
     failing: list[tuple[Element, Element]] = []
     #: Up to 512 of (finite input, largest ULP error in its bin). An infinite error is written as null.
     curve: Sequence[tuple[float, float | None]] = []
+    #: Up to 512 more, from finer bins: around the largest error, and in and beside the failing ranges.
+    close_up: Sequence[tuple[float, float | None]] = []
 
 
 class Detail(msgspec.Struct, omit_defaults=True, gc=False):

@@ -21,6 +21,8 @@ _BLOCK = 1 << 20
 _STRIDE = 1 << 12
 #: Points on a sweep's plot.
 CURVE = 512
+#: The bins over all of float32 that those points are picked from.
+_BINS = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,10 @@ class Blocks:
     def _case(self, first: int, size: int) -> Case:
         tensor = replace(self.template.args[0], shape=(size,), data=Data("consecutive", (first, self.stride)))
         return identified(replace(self.template, args=(tensor,)))
+
+
+def bins_of_block(exhaustive: bool) -> int:
+    return _BINS * _BLOCK // 2**32 if exhaustive else _BINS
 
 
 def operator_named(word: str) -> str:

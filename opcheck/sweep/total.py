@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import math
+from bisect import bisect_left, bisect_right
+from itertools import compress
+
 from opcheck.report.elements import Elements
 from opcheck.report.model import (
     REGIONS,
@@ -17,6 +21,9 @@ from opcheck.report.model import (
 from opcheck.sweep.blocks import CURVE
 
 MOST_RANGES = 32
+#: The bins on each side of a failing range that its close-up takes in.
+_MARGIN = 16
+_Point = tuple[float, float | None]
 
 
 class Total:
@@ -45,6 +52,7 @@ class Total:
         result.checks, result.scale = list(self._checks.values()), {}
         for check in result.checks:
             if check.sweep is not None:
+                check.sweep.close_up = _close_up(check.sweep)
                 check.sweep.curve = _thinned(list(check.sweep.curve))
                 if len(check.sweep.failing) > MOST_RANGES:
                     result.notes.append(f"{check.name}: near ranges are joined, so some inputs in them pass")
@@ -111,9 +119,30 @@ def _fewer(ranges: list[tuple[Element, Element]], most: int = MOST_RANGES) -> li
     return [(ranges[start][0], ranges[end][1]) for start, end in zip(starts, [*ends, -1], strict=True)]
 
 
-def _thinned(curve: list[tuple[float, float | None]]) -> list[tuple[float, float | None]]:
-    step = -(-len(curve) // CURVE) or 1
-    return [
-        max(curve[start : start + step], key=lambda point: float("inf") if point[1] is None else point[1])
-        for start in range(0, len(curve), step)
-    ]
+def _close_up(sweep: Sweep) -> list[_Point]:
+    """What thinning the curve would lose where a reader zooms in: at its peak, and in and beside failures."""
+    curve = list(sweep.curve)
+    if len(curve) <= CURVE:
+        return []
+    inputs, near_failure = [x for x, _ in curve], [False] * len(curve)
+    for first, last in sweep.failing:
+        # NaN inputs come before and after all others, and bisect puts them there.
+        start, stop = bisect_left(inputs, float(first)), bisect_right(inputs, float(last))
+        if not (math.isnan(float(first)) and math.isnan(float(last))):
+            start, stop = max(start - _MARGIN, 0), min(stop + _MARGIN, len(curve))
+            near_failure[start:stop] = [True] * (stop - start)
+    peak, reach = curve.index(max(curve, key=_height)), CURVE // 8
+    points = {
+        *curve[max(peak - reach, 0) : peak + reach],
+        *_thinned(list(compress(curve, near_failure)), CURVE - 2 * reach),
+    }
+    return sorted(points, key=lambda point: point[0])
+
+
+def _thinned(curve: list[_Point], most: int = CURVE) -> list[_Point]:
+    step = -(-len(curve) // most) or 1
+    return [max(curve[start : start + step], key=_height) for start in range(0, len(curve), step)]
+
+
+def _height(point: _Point) -> float:
+    return math.inf if point[1] is None else point[1]

@@ -80,3 +80,6 @@ def test_a_sweep_names_the_range_that_fails(tmp_path):
         )
     assert result["checks"][0]["sweep"]["correctly_rounded"] == pytest.approx(1 - 513 / 65536, abs=1e-4)
     assert "2.0 to 3.0" in done.stdout
+    sweep = result["checks"][0]["sweep"]
+    inside = {name: sum(2 <= x <= 3 for x, _ in sweep[name]) for name in ("curve", "close_up")}
+    assert inside["curve"] < 10 < 200 < inside["close_up"] and len(sweep["close_up"]) <= 512
