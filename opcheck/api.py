@@ -29,10 +29,15 @@ from opcheck.runner.verdict_text import failure_text
 from opcheck.runner.workers.protocol import OWN_FAULT
 from opcheck.spec.load import load_specs, parse_spec
 from opcheck.spec.model import LEVELS, Spec
-from opcheck.spec.names import is_users_own
+from opcheck.spec.names import is_users_own, own_code_advice
 
 if TYPE_CHECKING:
     import torch
+
+_OWN_CODE = (
+    "a spec given to opcheck.check can name your own code only as an operator under torch.ops, "
+    "which torch.library.custom_op makes of a function"
+)
 
 
 class CheckFailed(AssertionError):
@@ -78,7 +83,8 @@ def check(
     if isinstance(kernel, type) and issubclass(kernel, torch.autograd.Function):
         kernel = kernel.apply
     wanted = [_dtype(name) for name in ([dtypes] if isinstance(dtypes, str | torch.dtype) else dtypes)]
-    name, specs = _specs(like, spec)
+    with own_code_advice(_OWN_CODE):
+        name, specs = _specs(like, spec)
     check_keywords(may_call(specs, [name]), lambda function, *args: function(*args))
     backend = KernelBackend(getattr(kernel, "__name__", "the kernel"), {name: kernel}, str(device))
 
@@ -177,8 +183,9 @@ def _why_no_case(name: str, specs: Sequence[Spec], level: str, wanted: Sequence[
 
 
 def _dtype(name: str | torch.dtype) -> str:
-    found = dtype_names.canonical(str(name)) or str(name)
-    _among("dtypes", found, dtype_names.ALL)
+    found = dtype_names.canonical(str(name))
+    if found is None:
+        raise UsageError(f"dtypes: {dtype_names.why_unknown(str(name))}")
     return found
 
 

@@ -32,6 +32,7 @@ from opcheck.runner.verdict_text import failure_text
 from opcheck.runner.workers.protocol import OWN_FAULT
 from opcheck.spec.load import load_file
 from opcheck.spec.model import Spec
+from opcheck.spec.names import own_code_advice
 
 
 class SpecCollector:
@@ -120,7 +121,8 @@ class SpecFile(pytest.File):
     def collect(self) -> Iterator[SpecItem]:
         collector, seen = self._collector, Counter[str]()
         try:
-            specs = load_file(self.path, collector.run.modules)
+            with own_code_advice("to call your own code, pass --opcheck-module {module}"):
+                specs = load_file(self.path, collector.run.modules)
             dtypes = [{case.dtype for case in expand(spec, collector.run.level)} for spec in specs]
         except OpcheckError as error:
             raise self.CollectError(str(error)) from None

@@ -9,6 +9,8 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -39,6 +41,9 @@ _DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.000")
 _DIGITS, _PADDED_DIGITS = re.compile(r"[-+]?\d+"), re.compile(r"(0\d+)(?:\.\d*)?")
 _TUPLE_START = re.compile(r"[:,\[-]\s*\(")
 _TUPLE_BODY = re.compile(r"[\w\s,.$()+-]*")
+#: What stands before each value in a list or a mapping.
+_VALUE_MARK = re.compile(r",(?! *[\w\"']+:)|:|\[(?!\])|-\s")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _VALUE_END = re.compile(r"[ \t]*(?:[,\]}#\r\n]|$)")
 
 
@@ -71,9 +76,15 @@ def line_of(node: object, key: str | int | None = None) -> int | None:
     return lines.get(key) or getattr(node, "line", None)
 
 
-def load_yaml(path: str | PathLike[str]) -> Any:
-    """The file's value, or None if it is empty. Keys are always text; several documents give one list."""
-    text = _read(Path(path))
+def load_yaml(path: str | PathLike[str], most: tuple[int, str] | None = None) -> Any:
+    """The file's value, or None if it is empty. Keys are always text; several documents give one list.
+
+    `most` limits the length of that list, and says what its items are.
+    """
+    text = read_text(Path(path), "YAML")
+    _check_marks(path, text)
+    if most:
+        _check_entries(path, text, *most)
     try:
         documents = list(_Builder(path).documents(_brackets_for_tuples(text)))
     except yaml.MarkedYAMLError as error:
@@ -81,7 +92,8 @@ def load_yaml(path: str | PathLike[str]) -> Any:
     except yaml.YAMLError:
         control = yaml.reader.Reader.NON_PRINTABLE.search(text)
         line = text.count("\n", 0, control.start()) + 1 if control else None
-        raise FileError(path, line, "holds a control character; save it as UTF-8 text") from None
+        code = f" (U+{ord(control[0]):04X})" if control else ""
+        raise FileError(path, line, f"holds a control character{code}; remove it") from None
     if len(documents) <= 1:
         return documents[0] if documents else None
     joined = YamlList()
@@ -109,21 +121,55 @@ def plain_scalar(text: str) -> Any:
     return complex(number) if _COMPLEX.fullmatch(number) else text
 
 
-def _read(path: Path) -> str:
+def read_text(path: Path, language: str) -> str:
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise FileError(path, None, f"cannot be read: {error.strerror}") from None
-    if len(raw) > MAX_BYTES:
-        raise FileError(path, None, f"is over the limit of {MAX_BYTES // 2**20} MiB; split it")
     # JSON and YAML tell UTF-8, -16 and -32 apart by the same rule.
     encoding = json.detect_encoding(raw)
+    if len(_CONTROL.findall(raw[:4096].decode(encoding, "replace"))) > 2:
+        raise FileError(path, None, f"is a binary file, not {language} text")
+    if len(raw) > MAX_BYTES:
+        raise FileError(path, None, f"is over the limit of {MAX_BYTES // 2**20} MiB; split it")
     try:
         return raw.decode(encoding)
     except UnicodeDecodeError as error:
         line = raw[: error.start].decode(encoding, "replace").count("\n") + 1
         raise FileError(path, line, "is neither UTF-8 nor UTF-16 text; save it as UTF-8") from None
+
+
+def _check_marks(path: object, text: str) -> None:
+    """Building millions of values only to refuse them takes many seconds. Counting their marks does not."""
+    if len(text) > MAX_VALUES:
+        text = re.sub("#.*", "", text)
+        if over := next(islice(_VALUE_MARK.finditer(text), MAX_VALUES, None), None):
+            raise FileError(path, text.count("\n", 0, over.start()) + 1, _too_many_values())
+
+
+def _too_many_values() -> str:
+    return f"expands to more than the limit of {MAX_VALUES:,} values"
+
+
+def _check_entries(path: object, text: str, limit: int, noun: str) -> None:
+    """It reads no further than the entry that is one too many. Any other fault is for the builder to name."""
+    if len(text) <= 2 * limit:
+        return
+    depth = entry_depth = count = 0
+    with suppress(yaml.YAMLError):
+        for event in yaml.parse(text, _LOADER):
+            if isinstance(event, yaml.NodeEvent):
+                if depth == 0:
+                    entry_depth = int(isinstance(event, yaml.SequenceStartEvent))
+                count += depth == entry_depth
+                if count > limit:
+                    raise FileError(
+                        path, _line(event), f"has more than the limit of {limit:,} {noun}; split it"
+                    )
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                return
 
 
 def _brackets_for_tuples(text: str) -> str:
@@ -239,7 +285,7 @@ class _Builder:
         if depth > MAX_DEPTH:
             raise self.fail(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
         if self.count > MAX_VALUES:
-            raise self.fail(event, f"expands to more than the limit of {MAX_VALUES:,} values")
+            raise self.fail(event, _too_many_values())
 
     def sequence(self, start: Any, depth: int) -> YamlList:
         items = YamlList()

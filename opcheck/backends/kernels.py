@@ -101,9 +101,8 @@ def _execute(path: Path) -> tuple[ModuleType, bytes]:
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
         ]
-        raise FileError(
-            path, lines[-1] if lines else None, describe(error) + place_of(error, unless=file)
-        ) from error
+        cause = describe(error) + place_of(error, unless=file)
+        raise FileError(path, lines[-1] if lines else None, cause) from error
     finally:
         torch.set_default_dtype(default)
     return module, source

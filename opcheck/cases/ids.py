@@ -11,10 +11,9 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from opcheck.core.case import Arg, Case, Constant, TensorSpec
+from opcheck.core.case import MAX_SKETCH, Arg, Case, Constant, TensorSpec
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.,=+-]+")
-_MAX_SKETCH = 100
 
 
 def identified(case: Case) -> Case:
@@ -28,8 +27,14 @@ def identified(case: Case) -> Case:
     if case.after:
         content = (*content, "after", *(earlier.id for earlier in case.after))
     digest = hashlib.blake2b(ascii(content).encode(), digest_size=5).hexdigest()
-    parts = (*_head(case.op, case.dtype), _UNSAFE.sub("_", _sketch(case)[:_MAX_SKETCH]), digest)
+    parts = (*_head(case.op, case.dtype), _UNSAFE.sub("_", _sketch(case)[:MAX_SKETCH]), digest)
     return case.called("/".join(filter(None, parts)))
+
+
+def uncut_sketch(case: Case) -> str | None:
+    """All of the sketch, if the id has room for only a part of it."""
+    sketch = _sketch(case)
+    return _UNSAFE.sub("_", sketch) if len(sketch) >= MAX_SKETCH else None
 
 
 @lru_cache(maxsize=256)

@@ -15,7 +15,7 @@ from rich.console import Console
 
 from opcheck.core import dtypes
 from opcheck.core.settings import RULES
-from opcheck.errors import ExitCode, UsageError, did_you_mean
+from opcheck.errors import ExitCode, UsageError
 from opcheck.report import text
 from opcheck.report.formats import terminal
 from opcheck.report.model import Run
@@ -203,8 +203,7 @@ def _has_departures_of_torch_npu(summary: Summary) -> bool:
 def _dtype(flag: str, name: str) -> str:
     found = dtypes.canonical(name)
     if found is None:
-        hint = did_you_mean(name, dtypes.ALL) or f"; expected one of {', '.join(dtypes.ALL)}"
-        raise UsageError(f"{flag}: unknown dtype {name!r}{hint}")
+        raise UsageError(f"{flag}: {dtypes.why_unknown(name)}")
     return found
 
 

@@ -57,6 +57,9 @@ class Constant:
 #: None, bool, int, float, complex, str, TensorSpec, Constant, or a tuple of these.
 Arg = Any
 
+#: The readable part of an id is cut to this many characters.
+MAX_SKETCH = 100
+
 
 class Bound(NamedTuple):
     """A case's arguments, with something in the place of each tensor."""

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import re
+import reprlib
+
+from opcheck.errors import did_you_mean
+
 FLOATS = ("float64", "float32", "float16", "bfloat16")
 COMPLEX = ("complex128", "complex64")
 INTEGERS = ("int64", "int32", "int16", "int8", "uint8")
@@ -23,11 +28,31 @@ _ALIASES = {
 }
 
 
+#: Dtypes that torch or an accelerator has, and that no case can be in.
+_UNSUPPORTED = re.compile(
+    r"(hif|hifloat|float|fp|f|bf|bfloat|mxfp)[468](_?e\dm\d\w*)?|e\dm\d\w*|(uint|u)(16|32|64)|u?int[1-7]"
+    r"|complex32|chalf|qu?int\d\w*|bits\d\w*|tf32|float128"
+)
+
+
 def canonical(name: str) -> str | None:
     """The name in `ALL` that `fp16`, `half`, `torch.float16` and the like stand for."""
-    word = name.strip().lower().removeprefix("torch.").removeprefix("numpy.").removeprefix("np.")
-    word = _ALIASES.get(word, word)
+    word = _ALIASES.get(_bare(name), _bare(name))
     return word if word in ALL else None
+
+
+def why_unknown(name: object) -> str:
+    """The cause of an error about a name that is not `canonical`. It never guesses another width."""
+    word, shown = _bare(str(name)), reprlib.repr(name)
+    if _UNSUPPORTED.fullmatch(word):
+        return f"opcheck does not support the dtype {shown}; it has {', '.join(ALL)}"
+    width = re.sub(r"\D", "", word)
+    alike = (known for known in (*ALL, *_ALIASES) if re.sub(r"\D", "", known) == width)
+    return f"unknown dtype {shown}" + (did_you_mean(word, alike) or f"; expected one of {', '.join(ALL)}")
+
+
+def _bare(name: str) -> str:
+    return name.strip().lower().removeprefix("torch.").removeprefix("numpy.").removeprefix("np.")
 
 
 def differentiable(name: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from opcheck.backends.base import Refusal
 from opcheck.cases.codec import encode
+from opcheck.cases.ids import uncut_sketch
 from opcheck.core.case import Case
 from opcheck.report.model import FINDINGS, Check, Earlier, History, Result, Status, worst_status
 
@@ -23,7 +24,7 @@ def assemble(case: Case, backend: str, checks: list[Check], notes: Iterable[str]
     if status not in ("pass", "imprecise", "mismatch"):
         result.reason = next((check.reason for check in checks if check.status == status), None)
     if status in FINDINGS:
-        result.call = encode(case)
+        result.call, result.sketch = encode(case), uncut_sketch(case)
         if case.after:
             result.history = History("untested", [Earlier(each.id, each.op, True) for each in case.after])
     return result

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import io
 import json
 import math
 import os
@@ -20,6 +21,9 @@ from opcheck.report.model import SCHEMA_VERSION, Environment, Report, Result, Ru
 
 #: Fields that hold tensor elements or arguments, where a non-finite number is written as text.
 _ELEMENT_FIELDS = frozenset({"expected", "got", "inputs", "worst_input", "failing", "call", "options"})
+
+#: What a gzip file may unpack to. Past the first size, it must also not have grown by more than the ratio.
+_ALWAYS_UNPACKED, MAX_UNPACKED, MAX_RATIO = 128 << 20, 2 << 30, 200
 
 _encoder = msgspec.json.Encoder()
 
@@ -43,7 +47,7 @@ def _utf8(path: str | Path) -> bytes:
     try:
         data = Path(path).read_bytes()
         if data.startswith(b"\x1f\x8b"):
-            data = gzip.decompress(data)
+            data = _unpacked(path, data)
         encoding = json.detect_encoding(data)
         return data if encoding == "utf-8" else data.decode(encoding).encode()
     except EOFError:
@@ -54,6 +58,18 @@ def _utf8(path: str | Path) -> bytes:
         raise FileError(path, None, f"cannot read the report: {error.strerror}") from None
     except UnicodeError:
         raise FileError(path, None, "not an opcheck report: it is not text") from None
+
+
+def _unpacked(path: str | Path, data: bytes) -> bytes:
+    packed, unpacked = io.BytesIO(data), io.BytesIO()
+    with gzip.GzipFile(fileobj=packed) as file:
+        while unpacked.write(file.read(1 << 22)):
+            if unpacked.tell() > min(max(_ALWAYS_UNPACKED, MAX_RATIO * packed.tell()), MAX_UNPACKED):
+                is_large = unpacked.tell() > MAX_UNPACKED
+                limit = f"{MAX_UNPACKED >> 30} GiB" if is_large else f"{MAX_RATIO} times its size"
+                cause = f"unpacks to more than the limit of {limit}; if it is a report, gunzip it first"
+                raise FileError(path, None, cause)
+    return unpacked.getvalue()
 
 
 def _diagnosis(path: str | Path, data: bytes, error: Exception) -> FileError:

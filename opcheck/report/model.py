@@ -231,6 +231,8 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False):
     source: str | None = None
     #: The case itself, kept for findings so that `explain` needs no spec file.
     call: dict[str, Any] | None = None
+    #: On a finding whose id is cut short: all the words that would stand between its dtype and its digest.
+    sketch: str | None = None
 
 
 class BackendInfo(msgspec.Struct, omit_defaults=True):

@@ -100,8 +100,7 @@ class Field(NamedTuple):
     def dtype(self) -> str:
         name = dtypes.canonical(self.value) if isinstance(self.value, str) else None
         if name is None:
-            hint = did_you_mean(self.value, dtypes.ALL) or f"; expected one of {', '.join(dtypes.ALL)}"
-            raise self.error(f"unknown dtype {reprlib.repr(self.value)}{hint}")
+            raise self.error(dtypes.why_unknown(self.value))
         return name
 
     def dtypes(self) -> tuple[str, ...]:

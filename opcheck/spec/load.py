@@ -20,6 +20,15 @@ from opcheck.spec.unused import check_all_used
 from opcheck.userfiles import line_of, load_yaml
 
 _SUFFIXES = (".yaml", ".yml")
+MAX_SPECS = 10_000
+_MODEL = "For specs of a model's operators, run the model under `opcheck capture`"
+#: By the suffix of a file that did not load: what its user is likely to want.
+_NOT_SPECS = {
+    **dict.fromkeys((".onnx", ".om", ".pt", ".pth", ".pt2", ".ckpt", ".safetensors"), _MODEL),
+    **dict.fromkeys((".npy", ".npz"), "A spec lists a tensor's elements under `values`"),
+    ".py": "A file of kernels goes after --backend; `opcheck capture` makes specs of a program",
+    ".toml": "A file of defaults goes after --config",
+}
 
 
 def load_specs(
@@ -37,7 +46,12 @@ def load_specs(
 
 
 def load_file(path: Path, modules: Sequence[str] = ()) -> list[Spec]:
-    return [_checked(entry, modules) for entry in _entries(path)]
+    try:
+        return [_checked(entry, modules) for entry in _entries(path)]
+    except FileError as error:
+        if (meant := _NOT_SPECS.get(Path(path).suffix.lower())) and Path(path).is_file():
+            raise FileError(path, None, f"is not a spec, which is YAML text. {meant}") from error
+        raise
 
 
 def parse_spec(mapping: Mapping[str, Any], modules: Sequence[str] = ()) -> Spec:
@@ -113,7 +127,9 @@ def _suite(name: str) -> tuple[Spec, ...]:
 
 
 def _entries(path: Path) -> Iterator[Field]:
-    content = load_yaml(path)
+    content = load_yaml(path, (MAX_SPECS, "specs"))
+    if isinstance(content, dict) and "schema_version" in content:
+        raise FileError(path, None, "is a report, not a spec; `opcheck report` shows it")
     if not content:
         raise FileError(path, None, "holds no spec")
     for entry in Field(content, str(path), line_of(content) or 1).items():

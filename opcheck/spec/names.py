@@ -7,9 +7,12 @@ checks that the name resolves to a real operator.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from difflib import get_close_matches
 
-from opcheck.errors import NotAnOperator, did_you_mean
+from opcheck.errors import NotAnOperator
 
 NAMESPACES = (
     "torch",
@@ -23,6 +26,13 @@ NAMESPACES = (
     "torch_npu",
     "opcheck.references",
 )
+#: As people import them.
+_SHORTHANDS = {
+    **dict.fromkeys(("F", "functional", "nn.functional"), "torch.nn.functional"),
+    "nn": "torch.nn",
+    "Tensor": "torch.Tensor",
+    "aten": "torch.ops.aten",
+}
 _REGISTERED = re.compile(r"torch\.ops\.(\w+)\.(\w+)(?:\.(\w+))?")
 #: These live beside the operators, but touch files, code, raw memory or the state of the process.
 _NOT_OPERATORS = re.compile(
@@ -35,6 +45,17 @@ _OPERATOR_DUNDER = re.compile(
     r"|__(eq|ne|lt|le|gt|ge|neg|pos|abs|invert|getitem|setitem)__"
 )
 _NOT_OPERATOR_LIBRARIES = ("prim", "profiler", "c10d", "_c10d_functional", "higher_order", "debugprims")
+_OWN_CODE_ADVICE = ContextVar("own_code_advice", default="to call your own code, pass --module {module}")
+
+
+@contextmanager
+def own_code_advice(advice: str) -> Iterator[None]:
+    """What to tell a user who has no `--module` flag here. `{module}` stands for the module's name."""
+    token = _OWN_CODE_ADVICE.set(advice)
+    try:
+        yield
+    finally:
+        _OWN_CODE_ADVICE.reset(token)
 
 
 def is_users_own(name: str) -> bool:
@@ -61,8 +82,17 @@ def check_operator_name(name: str, modules: Iterable[str] = ()) -> None:
     elif namespace in NAMESPACES:
         allowed = not _NOT_OPERATORS.fullmatch(last) and last[0].isupper() == (namespace == "torch.nn")
     else:
-        hint = did_you_mean(name, [f"{known}.{last}" for known in NAMESPACES]) if "tor" in parts[0] else ""
-        own = "" if parts[0] == "torch" else f"; to call your own code, pass --module {namespace}"
-        raise NotAnOperator(f"{name!r} is not an operator{own or hint}")
+        raise NotAnOperator(f"{name!r} is not an operator{_advice(namespace, last)}")
     if not allowed:
         raise NotAnOperator(f"{name!r} is not an operator")
+
+
+def _advice(namespace: str, last: str) -> str:
+    if namespace in _SHORTHANDS:
+        return f"; did you mean '{_SHORTHANDS[namespace]}.{last}'?"
+    root = namespace.partition(".")[0]
+    own = "" if root == "torch" else f"; {_OWN_CODE_ADVICE.get().format(module=namespace)}"
+    if get_close_matches(root, ("torch", "torch_npu"), cutoff=0.75):
+        near = get_close_matches(namespace, NAMESPACES, n=1)
+        return f"; did you mean '{near[0]}.{last}'?{own.replace(';', ' If not,', 1)}" if near else own
+    return own

@@ -49,7 +49,13 @@ _FORM_HOMES = {
 @cache
 def families() -> dict[str, Field]:
     path = Path(__file__).with_name("families.yaml")
-    return Field(load_yaml(path), str(path)).mapping()
+    return Field(_without_lines(load_yaml(path)), str(path)).mapping()
+
+
+def _without_lines(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_lines(item) for key, item in value.items()}
+    return list(map(_without_lines, value)) if isinstance(value, list) else value
 
 
 @cache
@@ -117,7 +123,9 @@ def short_name(op: str) -> str:
 def _with_family(keys: dict[str, Field]) -> dict[str, Field]:
     if "family" not in keys:
         return keys
-    inherited = _with_family(families()[keys["family"].one_of(families())].mapping(SPEC_KEYS))
+    # What a family supplies stands at the line that names it: a user can mend only their own file.
+    supplied = keys["family"].holding(families()[keys["family"].one_of(families())].value)
+    inherited = _with_family(supplied.mapping(SPEC_KEYS))
     merged = {**inherited, **keys}
     for key in inherited.keys() & keys.keys():
         if key in _MERGED:

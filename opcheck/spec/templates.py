@@ -39,8 +39,7 @@ def read_template(keys: Mapping[str, Field], dtypes: Sequence[str]) -> Template:
     listed = {key: keys[key].items() if key in keys else [] for key in ("also", "exclude", "data", "points")}
     # A list inside `also` is spliced, so that specs can share entries through an anchor.
     listed["also"] = [entry for item in listed["also"] for entry in item.flat()]
-    if max(sum(len(axis.rows) for axis in axes), *map(len, listed.values())) > MAX_ROWS:
-        raise keys["args"].error(f"a spec may vary over at most {MAX_ROWS} values; split it")
+    _check_size(keys, axes, listed)
     names = [name for axis in axes for name in axis.rows[0]]
     for name in names:
         if name in (*EXTRA_KEYS, *RULE_KEYS):
@@ -70,6 +69,23 @@ def read_template(keys: Mapping[str, Field], dtypes: Sequence[str]) -> Template:
         domain=read_bounds(keys["domain"]) if "domain" in keys else None,
         points=tuple(read_number(item) for item in listed["points"]),
     )
+
+
+def _check_size(keys: Mapping[str, Field], axes: Sequence[Axis], listed: Mapping[str, list[Field]]) -> None:
+    for key, items in listed.items():
+        if len(items) > MAX_ROWS:
+            raise keys[key].error(
+                f"{key!r} has {len(items):,} entries, and the limit is {MAX_ROWS}; split the spec"
+            )
+    if (count := sum(len(axis.rows) for axis in axes)) > MAX_ROWS:
+        varied = [
+            field for key in ("matrix", "options") if key in keys for field in keys[key].mapping().values()
+        ]
+        longest = max(varied, key=lambda field: len(field.value))
+        raise longest.error(
+            f"a spec may vary over at most {MAX_ROWS} values, and this one has {count:,}, "
+            f"{len(longest.value):,} of them under {longest.key}; split it"
+        )
 
 
 def read_axes(field: Field | None, optional: bool = False) -> list[Axis]:

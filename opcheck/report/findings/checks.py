@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from opcheck.core.case import MAX_SKETCH
 from opcheck.report.model import FINDINGS, REGIONS, STATUSES, Check, Region, Result, Status
 
 #: Statuses that fail any run, and those that fail only a strict one.
@@ -72,6 +73,14 @@ def side_of(result: Result, side: str) -> tuple[Status | None, float | None, flo
             if check.max_ulp is not None:
                 ulp = max(check.max_ulp, ulp or 0.0)
     return status, absolute, ulp
+
+
+def whole_words(result: Result) -> list[str]:
+    """`case_words`, with those that a long id had no room for, and never one that is cut in two."""
+    words = case_words(result.case)
+    if result.sketch:
+        return [result.dtype, *filter(None, result.sketch.split(","))]
+    return words[:-1] if len(",".join(words[1:])) >= MAX_SKETCH else words
 
 
 def case_words(case: str) -> list[str]:

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from opcheck.report import text
-from opcheck.report.findings.checks import RANK, case_words, error_of, problems, region_rank
+from opcheck.report.findings.checks import RANK, error_of, problems, region_rank, whole_words
 from opcheck.report.findings.rerun import rerun_command
 from opcheck.report.findings.words import facts, symptom
 from opcheck.report.model import FINDINGS, REGIONS, Check, Environment, Region, Result, Run, Status
@@ -65,7 +65,7 @@ class Group:
 
     def add(self, result: Result, check: Check) -> None:
         # Most of an operator's cases share a shape, so a shape says little.
-        words = {word for word in case_words(result.case) if word[0].isalpha()} - {result.dtype}
+        words = {word for word in whole_words(result) if word[0].isalpha()} - {result.dtype}
         self.shared_words = self.shared_words & words if self.dtypes else words
         self.dtypes[result.dtype] += 1
         self.regions[check.region] += 1

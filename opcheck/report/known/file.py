@@ -136,7 +136,7 @@ class _Reader:
     def dtype(self, word: str) -> str:
         name = word if re.search(r"[*?[]", word) else dtypes.canonical(word)
         if name is None:
-            raise self.fail("dtype", f"unknown dtype {word!r}{did_you_mean(word, dtypes.ALL)}")
+            raise self.fail("dtype", dtypes.why_unknown(word))
         return name
 
     def status(self, word: str) -> str:
