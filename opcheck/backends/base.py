@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from opcheck.backends.faults import is_fault
 from opcheck.core.case import Case
@@ -54,6 +54,24 @@ class Call:
     out: Sequence[Tensor] = ()
 
 
+class Variant(NamedTuple):
+    """A large tensor with just one of its repeated blocks. On the meta device if its shape is wrong."""
+
+    tensor: Tensor
+    #: How many blocks it stands for, and which is the first of them.
+    blocks: int
+    #: A tensor, with a number for each element, if it only bounds those blocks from one side.
+    place: int | Tensor
+
+
+class Variants(NamedTuple):
+    """For each large tensor, the small ones that between them hold all of its values."""
+
+    outputs: list[list[Variant]]
+    grads: list[list[Variant]]
+    inputs: list[list[Variant]]
+
+
 @dataclass
 class Outcome:
     """Host tensors, in the dtype that the backend gave them."""
@@ -84,6 +102,8 @@ class Outcome:
     alternatives: list[tuple[list[Tensor], list[Tensor | None] | Refusal | None]] = field(
         default_factory=list
     )
+    #: For a `GrownCase`, all that it gave.
+    variants: Variants | None = None
 
 
 class Backend(ABC):
@@ -94,6 +114,8 @@ class Backend(ABC):
     is_yardstick: bool = False
     #: False on hardware that saturates where IEEE arithmetic gives infinities and NaN.
     has_non_finite: bool = True
+    #: Whether `run` makes the large call that a `GrownCase` stands for.
+    grows_cases: bool = False
     #: Set once results from this process can no longer be trusted. The worker is then replaced.
     spent: bool = False
 

@@ -19,6 +19,10 @@ _SLIPS = (
     *(OSError, EOFError, MemoryError, BufferError, SystemError, SystemExit),
 )
 _CLASS_NAME = re.compile(r"\b([A-Z]\w+)\)?(?::|$)")
+_NO_MEMORY = (
+    r"out.?of.?(\w+ )?memory|(can't|cannot|failed to|unable to) allocate|bad_alloc|_ALLOC_FAILED"
+    r"|not enough memory|resource.exhausted|(?-i:\bOOM\b|\bMemoryError\b)"
+)
 _FAULT = re.compile(
     "|".join(
         (
@@ -38,8 +42,8 @@ _FAULT = re.compile(
             # Of torch_npu's own codes, only 1 to 3 and 7 are about parameters, types, values and features.
             r"(?-i:\bERR0\d(00[45689]|01[0-2])\b)",
             # Memory
-            r"out.?of.?(\w+ )?(memory|resource)|(can't|cannot|failed to|unable to) allocate|bad_alloc",
-            r"not enough memory|resource.exhausted|(?-i:\bOOM\b)",
+            _NO_MEMORY,
+            r"out.?of.?(\w+ )?resource",
             # The library's own bugs
             r"internal (assert|error)|please report a bug",
             re.escape(LEFT_UNUSABLE),
@@ -60,6 +64,10 @@ def is_fault(reason: str) -> bool:
         return True
     classes = (getattr(builtins, name, None) for name in _CLASS_NAME.findall(reason))
     return any(isinstance(found, type) and issubclass(found, _SLIPS) for found in classes)
+
+
+def lacks_memory(reason: str) -> bool:
+    return re.search(_NO_MEMORY, reason, re.IGNORECASE) is not None
 
 
 def reason_of(error: BaseException) -> str:

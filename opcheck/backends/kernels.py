@@ -20,8 +20,10 @@ from opcheck.backends.devices.accelerator import UnknownDevice
 from opcheck.backends.devices.host import HOST
 from opcheck.backends.devices.lookup import device_options, open_device
 from opcheck.backends.eager import run_watched
+from opcheck.backends.large import run_large
 from opcheck.backends.options import Option
 from opcheck.cases.operators.resolve import is_own_reference
+from opcheck.core.growth import GrownCase
 from opcheck.core.tracebacks import place_of
 from opcheck.errors import FileError, describe, did_you_mean
 
@@ -30,6 +32,8 @@ _EXAMPLE = 'KERNELS = {"torch.exp": my_exp}'
 
 class KernelBackend(Backend):
     """Runs `kernels`, by operator name, on tensors that are on the torch device `device`."""
+
+    grows_cases = True
 
     def __init__(
         self,
@@ -49,7 +53,8 @@ class KernelBackend(Backend):
         if kernel is None:
             raise Refusal("unsupported", f"there is no kernel for {call.case.function}")
         try:
-            outcome = run_watched(call, kernel, self._device)
+            run = run_large if isinstance(call.case, GrownCase) else run_watched
+            outcome = run(call, kernel, self._device)
         finally:
             self.spent = self._device.spent
         outcome.is_own_reference = self._device is HOST and is_own_reference(call.case, kernel)

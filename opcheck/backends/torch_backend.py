@@ -9,8 +9,10 @@ from opcheck.backends.base import Backend, Call, Outcome, Refusal
 from opcheck.backends.devices.host import HOST
 from opcheck.backends.devices.lookup import device_options, open_device
 from opcheck.backends.eager import run_eager, run_watched
+from opcheck.backends.large import run_large
 from opcheck.backends.options import Option
 from opcheck.cases.operators.resolve import is_own_reference, resolve
+from opcheck.core.growth import GrownCase
 from opcheck.core.tracebacks import place_of
 from opcheck.errors import OperatorMissing
 from opcheck.spec.names import is_users_own
@@ -20,6 +22,7 @@ class TorchBackend(Backend):
     """`name` is a torch device: `cpu`, `cuda:1`, `npu`."""
 
     OPTIONS: ClassVar[Mapping[str, Option]] = device_options()
+    grows_cases = True
 
     def __init__(self, name: str, options: Mapping[str, str]) -> None:
         self._device = open_device(name, options)
@@ -31,9 +34,10 @@ class TorchBackend(Backend):
         case = call.case
         try:
             function = resolve(case.function)
-            if self._device is HOST and not is_users_own(case.function):
+            is_grown = isinstance(case, GrownCase)
+            if self._device is HOST and not is_users_own(case.function) and not is_grown:
                 return run_eager(call, function)
-            outcome = run_watched(call, function, self._device)
+            outcome = (run_large if is_grown else run_watched)(call, function, self._device)
             outcome.is_own_reference = self._device is HOST and is_own_reference(case, function)
             return outcome
         except OperatorMissing as error:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from opcheck.core import dtypes
-from opcheck.core.case import Arg, Case, Constant, Data, TensorSpec
+from opcheck.core.case import Arg, Case, Constant, Data, Large, TensorSpec
 from opcheck.core.cotangents import COTANGENT_LAYOUTS
 from opcheck.core.traits import Tolerance, Traits
 from opcheck.errors import UsageError, describe
@@ -30,6 +30,7 @@ def encode(case: Case) -> dict[str, Any]:
         "traits": msgspec.to_builtins(case.traits),
         "tolerance": msgspec.to_builtins(case.tolerance),
         "spec": case.spec,
+        "large": msgspec.to_builtins(case.large),
         "after": [encode(earlier) for earlier in case.after],
         **case.backward_options,
     }
@@ -57,6 +58,7 @@ def decode(data: dict[str, Any]) -> Case:
             traits=msgspec.convert(data.get("traits", {}), Traits),
             tolerance=msgspec.convert(data.get("tolerance"), Tolerance | None),
             spec=str(data.get("spec", "")),
+            large=msgspec.convert(data.get("large"), Large | None),
             after=tuple(decode({**earlier, "after": ()}) for earlier in data.get("after", ())),
             cotangent=_among(data.get("cotangent", "contiguous"), COTANGENT_LAYOUTS),
         )

@@ -26,6 +26,8 @@ def identified(case: Case) -> Case:
     )
     if case.after:
         content = (*content, "after", *(earlier.id for earlier in case.after))
+    if case.large:
+        content = (*content, str(case.large))
     digest = hashlib.blake2b(ascii(content).encode(), digest_size=5).hexdigest()
     parts = (*_head(case.op, case.dtype), _UNSAFE.sub("_", _sketch(case)[:MAX_SKETCH]), digest)
     return case.called("/".join(filter(None, parts)))
@@ -62,6 +64,7 @@ def _content(arg: Arg) -> Any:
 def _sketch(case: Case) -> str:
     tensors = [tensor for _, tensor in case.inputs]
     words = ["+".join(dict.fromkeys("x".join(map(str, t.shape)) or "scalar" for t in tensors[:3]))]
+    words += [str(case.large)] if case.large else []
     words += [tensor.data.kind for tensor in tensors if tensor.dtype == case.dtype][:1]
     words += dict.fromkeys(t.layout for t in tensors if t.layout != "contiguous")
     words += dict.fromkeys(f"format{t.npu_format}" for t in tensors if t.npu_format is not None)

@@ -6,7 +6,9 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
 
 from opcheck.core.traits import Tolerance, Traits
 
@@ -52,6 +54,18 @@ class Constant:
     """A dtype or memory format as an argument: `Constant("float32")` is `torch.float32`."""
 
     name: str
+
+
+@dataclass(frozen=True)
+class Large:
+    """Says that a case stands for calls that are made of it by growing something past `2**bits`."""
+
+    #: The elements of each tensor, the length of each axis, or the strides of each input, in turn.
+    what: Literal["elements", "length", "strides"]
+    bits: Annotated[int, msgspec.Meta(ge=8, le=34)] = 31
+
+    def __str__(self) -> str:
+        return f"{self.what}_past_2pow{self.bits}"
 
 
 #: None, bool, int, float, complex, str, TensorSpec, Constant, or a tuple of these.
@@ -103,6 +117,7 @@ class Case:
     after: tuple[Case, ...] = ()
     #: How the gradients that flow into the outputs lie in memory: one of `cotangents.COTANGENT_LAYOUTS`.
     cotangent: str = "contiguous"
+    large: Large | None = None
 
     def called(self, name: str) -> Case:
         """The same case under another id. `dataclasses.replace` would forget what was worked out about it."""
@@ -160,6 +175,11 @@ class Case:
     @cached_property
     def numel(self) -> int:
         return sum(tensor.numel for _, tensor in self.inputs)
+
+    @property
+    def weight(self) -> int:
+        """The input elements of an ordinary case that takes as much time and memory."""
+        return self.numel + (1 << self.large.bits >> 3 if self.large else 0)
 
 
 def _tensors(label: str, arg: Arg) -> Iterator[tuple[str, TensorSpec]]:

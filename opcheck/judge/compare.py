@@ -32,9 +32,19 @@ class Comparison:
     """Is given the acceptance part by part, so that memory stays flat at any size."""
 
     def __init__(
-        self, oracle: Oracle, name: str, got: Tensor, rules: Sequence[Rule], locates: bool = True
+        self,
+        oracle: Oracle,
+        name: str,
+        got: Tensor,
+        rules: Sequence[Rule],
+        locates: bool = True,
+        copies: Array | None = None,
     ) -> None:
-        """Without `locates` no regions are worked out, for a caller that wants only the errors."""
+        """Without `locates` no regions are worked out, for a caller that wants only the errors.
+
+        `copies` says for each element how many of a large tensor it stands for, and so how it is counted.
+        """
+        self._copies = copies
         self._oracle, self._name, self._got, self._rules = oracle, name, got.reshape(-1), rules
         bins = oracle.settings.sweep_bins
         self._sweep = SweepErrors(oracle.reference.tensors[0], bins) if bins else None
@@ -75,7 +85,8 @@ class Comparison:
             self._settle(acceptance, index, index + first)
 
     def verdict(self) -> Check:
-        check = Check(self._name, "pass", total=self._got.numel(), open=self._open or None)
+        total = self._got.numel() if self._copies is None else int(self._copies.sum())
+        check = Check(self._name, "pass", total=total, open=self._open or None)
         check.excused = dict(+self._excused)
         if check.open == check.total:
             check.status, check.reason = "skipped", f"every element is open ({', '.join(check.excused)})"
@@ -90,12 +101,17 @@ class Comparison:
             check.set_regions(self._regions)
         return check
 
+    def _count(self, chosen: Array, positions: Array | range) -> int:
+        return int(
+            np.count_nonzero(chosen) if self._copies is None else self._copies[positions][chosen].sum()
+        )
+
     def _opened(self, acceptance: Acceptance) -> Array | None:
         is_open, count = None, 0
         for rule in self._rules:
             for mask in rule.apply(acceptance) if rule.effect == "open" else ():
                 is_open = mask if is_open is None else is_open | mask
-                before, count = count, int(np.count_nonzero(is_open))
+                before, count = count, self._count(is_open, acceptance.positions)
                 self._excused[rule.name] += count - before
         self._open += count
         return is_open
@@ -119,14 +135,12 @@ class Comparison:
                     near = left & (error <= radius)
                     left &= ~near
                     # A radius that lets an element through with no digit right is an excuse, and is counted.
-                    self._excused[rule.name] += int(
-                        np.count_nonzero(2 * error[near] > np.abs(expected[near]))
-                    )
+                    self._excused[rule.name] += self._count(near & (2 * error > np.abs(expected)), positions)
                 else:
                     scale = _largest_other(change, part.expected)[within] if rule.gives_sums else 0.0
                     near = heard[left[heard] & acceptance.is_near(got[heard], change[within], scale)]
                     left[near], error[near] = False, 0.0
-                    self._excused[rule.name] += near.size
+                    self._excused[rule.name] += self._count(np.ones(near.size, dtype=bool), positions[near])
                 if not left[heard].any():
                     break
         if left.any() and not acceptance.is_exact:
@@ -164,7 +178,7 @@ class Comparison:
 
     def _record(self, acceptance: Acceptance, index: Array, *columns: Array) -> None:
         positions, got, expected, error, radius = columns
-        self._failed += positions.size
+        self._failed += self._count(np.ones(positions.size, dtype=bool), positions)
         if self._sweep:
             self._sweep.failed[positions] = True
         if acceptance.is_exact:
@@ -195,6 +209,7 @@ class Comparison:
             for region in np.unique(regions):
                 chosen, name = regions == region, REGIONS[int(region)]
                 extent = extent_of(relative[chosen], severe[chosen])
+                extent.failed = self._count(chosen, positions)
                 extent.worst = worst_among(chosen)[1]
                 self._regions[name] = self._regions[name].joined(extent) if name in self._regions else extent
 

@@ -15,6 +15,7 @@ from opcheck.judge.properties import ties
 from opcheck.judge.properties.bias import check_bias
 from opcheck.judge.results import not_compared, of_refusal
 from opcheck.oracle.acceptance import Rule
+from opcheck.oracle.arrays import Array
 from opcheck.oracle.evaluate import Slots, grad_name, is_grad, named_results
 from opcheck.oracle.oracle import Oracle
 from opcheck.oracle.precision import name_of
@@ -30,6 +31,8 @@ class TensorJudge:
     def __init__(self, oracle: Oracle, rules: Sequence[Rule], precedent: TorchCpu | None) -> None:
         self.oracle, self.precedent = oracle, precedent
         self._rules = [rule for rule in rules if precedent or not rule.is_precedent]
+        #: For a large call, by name: how many of its elements each of the small call's stands for.
+        self.copies: dict[str, Array] = {}
 
     def results_in(self, outcome: Outcome) -> Slots:
         return named_results(
@@ -105,7 +108,10 @@ class TensorJudge:
         oracle = self.oracle
         if oracle.case.traits.ties and all(name in got for name in oracle.outputs):
             got = ties.settle(oracle, got)
-        comparisons = {name: Comparison(oracle, name, tensor, rules, locates) for name, tensor in got.items()}
+        comparisons = {
+            name: Comparison(oracle, name, tensor, rules, locates, self.copies.get(name))
+            for name, tensor in got.items()
+        }
         for acceptance in oracle.acceptances(got):
             comparisons[acceptance.name].add(acceptance)
         return {name: check_bias(oracle, each.verdict(), got[name]) for name, each in comparisons.items()}

@@ -17,6 +17,7 @@ from opcheck.cases.unfit import Unfit
 from opcheck.core.case import Case
 from opcheck.core.settings import Settings
 from opcheck.errors import CannotJudge, OperatorMissing, describe
+from opcheck.judge.footprint import ran_out, require_room, unless_too_large
 from opcheck.judge.locate import locate
 from opcheck.judge.properties.aliasing import check_aliasing
 from opcheck.judge.properties.position import check_positions, constant_cotangents
@@ -56,13 +57,14 @@ class Trial:
             except (CannotJudge, OperatorMissing) as reason:
                 self._hopeless = str(reason), "reference" if isinstance(reason, ReferenceRaised) else None
             except MemoryError:
-                self._hopeless = "the reference ran out of memory", None
+                self._hopeless = ran_out(self.case) or "the reference ran out of memory", None
         result = unjudged(self.case, backend.info.name, "skipped", self._hopeless[0])
         result.checks[0].cause = self._hopeless[1]
         return result
 
     @cached_property
     def tensors(self) -> list[Tensor]:
+        require_room(self.case)
         return make_inputs(self.case, self.settings.seed)
 
     @cached_property
@@ -134,7 +136,7 @@ class Trial:
         try:
             return backend.run(Call(case, self.tensors, cotangents, out))
         except Refusal as refusal:
-            return refusal
+            return unless_too_large(case, refusal)
         except CannotJudge as reason:
             return Refusal("skipped", str(reason))
         except Exception as error:

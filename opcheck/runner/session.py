@@ -46,7 +46,7 @@ class Session:
 
     def judge(self, case: Case) -> list[Result]:
         """One result for each backend, in the order of their names."""
-        jobs = [Job(target, 0, target, case.numel) for target in range(len(self.backends.targets))]
+        jobs = [Job(target, 0, target, case.weight) for target in range(len(self.backends.targets))]
         return self._run(Task(pack([case]), jobs))
 
     def judge_all(self, cases: Iterable[Case], target: int) -> Iterator[Result]:

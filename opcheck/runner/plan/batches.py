@@ -145,10 +145,10 @@ class _Batcher:
             self.flush()
         for position, (case, targets) in enumerate(group):
             full = len(self._open) >= self._size and len(group) - position > self._size // 4
-            if (full and not self._is_light()) or self._elements + case.numel > _BATCH_ELEMENTS:
+            if (full and not self._is_light()) or self._elements + case.weight > _BATCH_ELEMENTS:
                 self.flush()
             self._open.append((case, targets))
-            self._elements += case.numel
+            self._elements += case.weight
 
     def _is_light(self) -> bool:
         enough = len(self._plan.batches) >= _ENOUGH_BATCHES
@@ -157,7 +157,7 @@ class _Batcher:
     def flush(self) -> None:
         if self._open:
             plan, (cases, targets) = self._plan, zip(*self._open, strict=True)
-            ops, sizes = [sys.intern(case.op) for case in cases], array("q", (case.numel for case in cases))
+            ops, sizes = [sys.intern(case.op) for case in cases], array("q", (case.weight for case in cases))
             plan.batches.append(Batch(pack(cases), plan.size, ops, sizes, targets))
             plan.size += sum(map(len, targets))
             self._open, self._elements = [], 0

@@ -51,7 +51,7 @@ class CallerSite(Crew):
 
         name = backend.info.name
         lane = LocalLane(self, Setup((Target(name, (name,)),), settings=settings))
-        task = Task(pack(cases), [Job(at, at, 0, case.numel) for at, case in enumerate(cases)])
+        task = Task(pack(cases), [Job(at, at, 0, case.weight) for at, case in enumerate(cases)])
         results: list[Result] = []
         failures: list[BaseException] = []
 

@@ -17,6 +17,7 @@ from itertools import groupby
 from typing import Protocol
 
 from opcheck.errors import BackendUnavailable
+from opcheck.judge.footprint import ran_out
 from opcheck.judge.results import unjudged
 from opcheck.report.io import encode
 from opcheck.report.model import Status
@@ -193,6 +194,8 @@ class LocalLane:
             if not died.step.baseline or died.kind == "killed":
                 status = "skipped"
         case, seed = task.cases()[job.position], self._setup.settings.seed
+        if died.kind in ("killed", "greed") and (too_large := ran_out(case)):
+            status, reason = "skipped", too_large
         result = unjudged(case, target.name, status, reason, died.log or None, seed)
         if len(target.devices) > 1:
             result.notes = [*result.notes, f"ran on {target.devices[self._device % len(target.devices)]}"]

@@ -23,7 +23,7 @@ from opcheck.runner.workers.protocol import unpack
 
 _CALL_FIELDS = [field.name for field in dataclasses.fields(Call) if field.name != "case"]
 _OUTCOME_FIELDS = [field.name for field in dataclasses.fields(Outcome)]
-_TRAITS = ("is_yardstick", "has_non_finite")
+_TRAITS = ("is_yardstick", "has_non_finite", "grows_cases")
 
 
 class _Open(msgspec.Struct, tag=True):
