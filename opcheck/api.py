@@ -15,7 +15,7 @@ from opcheck.cases.expand.keywords import check_keywords
 from opcheck.cases.expand.specs import expand
 from opcheck.core import dtypes as dtype_names
 from opcheck.core.case import Case
-from opcheck.core.settings import RULES, Settings
+from opcheck.core.settings import PROBES, RULES, Settings
 from opcheck.errors import OpcheckError, UsageError, did_you_mean
 from opcheck.report import text
 from opcheck.report.model import Environment, Result, Run
@@ -92,7 +92,7 @@ def check(
         cases = expand(spec, level, dtypes)
         return cases if grad else map(without_gradients, cases)
 
-    called, settings = may_call(specs, [name]), Settings(seed, tolerance)
+    called, settings = may_call(specs, [name]), Settings(seed, tolerance, probes=PROBES[level])
     groups = (cases_of(each, wanted) for each in called)
     cases = [case for group in assign(groups, [backend.info], Selector()) for case, _ in group]
     if not cases:

@@ -18,7 +18,7 @@ import pytest
 
 from opcheck.cases.expand.keywords import check_keywords
 from opcheck.cases.expand.specs import expand
-from opcheck.core.settings import Settings
+from opcheck.core.settings import PROBES, Settings
 from opcheck.errors import OpcheckError
 from opcheck.report import text
 from opcheck.report.known import KnownIssues
@@ -97,7 +97,7 @@ class SpecCollector:
         if self._session is None:
             run = self.run
             try:
-                settings = Settings(run.seed, run.tolerance)
+                settings = Settings(run.seed, run.tolerance, probes=PROBES[run.level])
                 session = Session(self.backends, run.backend_options, settings, run.modules, self._timeout)
                 with contextlib.ExitStack() as unless_sound:
                     unless_sound.enter_context(session)

@@ -104,6 +104,17 @@ class Outcome:
     )
     #: For a `GrownCase`, all that it gave.
     variants: Variants | None = None
+    #: Whether torch's autograd ran it, with the memory and the backward pass that the case describes. What
+    #: follows is only looked at then.
+    is_eager: bool = False
+    #: The strides of each output that is not contiguous, by its position.
+    strides: dict[int, Sequence[int]] = field(default_factory=dict)
+    #: The positions of the outputs that the backward pass changed, and of those whose cotangent it changed.
+    changed_outputs: list[int] = field(default_factory=list)
+    changed_cotangents: list[int] = field(default_factory=list)
+    #: For a case of the second order: the gradients of `grads`, under the labels of the inputs and
+    #: `cotangent.N`; or why there are none.
+    second_grads: dict[str, Tensor] | Refusal | None = None
 
 
 class Backend(ABC):

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from opcheck.core import dtypes
-from opcheck.core.case import Arg, Case, Constant, Data, Large, TensorSpec
+from opcheck.core.case import BACKWARD_PASSES, Arg, Case, Constant, Data, Large, TensorSpec
 from opcheck.core.cotangents import COTANGENT_LAYOUTS
 from opcheck.core.traits import Tolerance, Traits
 from opcheck.errors import UsageError, describe
@@ -32,7 +32,7 @@ def encode(case: Case) -> dict[str, Any]:
         "spec": case.spec,
         "large": msgspec.to_builtins(case.large),
         "after": [encode(earlier) for earlier in case.after],
-        **case.backward_options,
+        **{name: _encode(value) for name, value in case.backward_options.items()},
     }
     encoded = {"id": case.id, "op": case.op, "dtype": case.dtype, **{k: v for k, v in optional.items() if v}}
     if case.init is not None:
@@ -61,6 +61,8 @@ def decode(data: dict[str, Any]) -> Case:
             large=msgspec.convert(data.get("large"), Large | None),
             after=tuple(decode({**earlier, "after": ()}) for earlier in data.get("after", ())),
             cotangent=_among(data.get("cotangent", "contiguous"), COTANGENT_LAYOUTS),
+            cotangent_for=msgspec.convert(data.get("cotangent_for", ()), tuple[int, ...]),
+            backward=_among(data.get("backward", "once"), BACKWARD_PASSES),
         )
     except (KeyError, TypeError, ValueError, AttributeError, msgspec.ValidationError) as error:
         raise UsageError(f"the recorded case is damaged ({describe(error)})") from None

@@ -15,8 +15,10 @@ from opcheck.core.traits import Tolerance, Traits
 Layout = Literal["contiguous", "transposed", "sliced", "offset", "expanded", "channels_last", "strided"]
 #: "inplace" changes and returns its first argument; "out" is given `out=`.
 Form = Literal["plain", "inplace", "out"]
+#: "twice" judges a second pass over a retained graph; "second_order" also differentiates the gradients.
+BACKWARD_PASSES = ("once", "twice", "second_order")
 #: The fields of a case that say how its backward pass is run.
-BACKWARD_DEFAULTS: dict[str, Any] = {"cotangent": "contiguous"}
+BACKWARD_DEFAULTS: dict[str, Any] = {"cotangent": "contiguous", "cotangent_for": (), "backward": "once"}
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,10 @@ class Case:
     #: How the gradients that flow into the outputs lie in memory: one of `cotangents.COTANGENT_LAYOUTS`.
     cotangent: str = "contiguous"
     large: Large | None = None
+    #: The positions of the outputs that get a cotangent. Empty stands for all.
+    cotangent_for: tuple[int, ...] = ()
+    #: One of `BACKWARD_PASSES`.
+    backward: str = "once"
 
     def called(self, name: str) -> Case:
         """The same case under another id. `dataclasses.replace` would forget what was worked out about it."""

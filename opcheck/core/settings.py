@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 RULES = ("opcheck", "torch", "torch_npu", "ascend", "msprobe")
+#: `Settings.probes` at each level.
+PROBES = {"smoke": "none", "standard": "one", "full": "all"}
 
 
 @dataclass(frozen=True)
@@ -16,3 +18,5 @@ class Settings:
     atol: dict[str, float] = field(default_factory=dict)
     #: Above 0 in a sweep: each check then carries its statistics, with a curve of this many points.
     sweep_bins: int = 0
+    #: In how many of its variants a case that passes is tried: "none", "one" or "all".
+    probes: str = "none"

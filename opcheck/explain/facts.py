@@ -12,7 +12,7 @@ from opcheck.core.case import Case
 from opcheck.core.formats import Array
 from opcheck.core.settings import Settings
 from opcheck.errors import CannotJudge, OperatorMissing, UsageError
-from opcheck.report.model import Check
+from opcheck.report.model import SECOND_ORDER, Check
 from opcheck.runner.workers.own_references import Modules, import_references
 
 if TYPE_CHECKING:
@@ -70,7 +70,8 @@ def gather(case: Case, check: Check, settings: Settings, modules: Modules) -> Fa
 
     import_references(modules)
     try:
-        oracle = Trial(case, settings).oracle
+        trial = Trial(case, settings)
+        oracle = trial.second_oracle if check.name.startswith(SECOND_ORDER) else trial.oracle
     except (CannotJudge, OperatorMissing):
         return Facts()
     reference = oracle.reference

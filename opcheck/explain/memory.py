@@ -16,6 +16,14 @@ def memory_check(call: ScriptCall, script: ScriptPart, detail: Detail) -> list[s
         return [*script.run, *_from_outcome(call, detail)]
     if detail.kind == "reused":
         return _reused(script, detail)
+    output = script.output.format(detail.output)
+    if detail.kind == "strides":
+        return [*script.run, f"got, expected = {output}.stride(), torch.empty({output}.shape).stride()"]
+    if detail.kind in ("output", "cotangent"):
+        kept = output if detail.kind == "output" else script.cotangents[int(detail.output or 0)]
+        before = f"expected = str({kept}.tolist())  # the backward pass may not change it"
+        forward, backward = script.run[: -script.backward_lines], script.run[-script.backward_lines :]
+        return [*forward, before, *backward, f"got = str({kept}.tolist())"]
     if detail.kind == "target":
         return [*script.run, *_target(call, script)]
     if detail.input is None:
@@ -79,5 +87,8 @@ def _from_outcome(call: ScriptCall, detail: Detail) -> list[str]:
         "target": ("outcome.returned_target is False", "the call returned a copy of what it writes to"),
         "view": (f"{detail.output} in {shared}", "the output shares its memory"),
         "reused": ("bool(outcome.reused)", "a later call wrote over a result"),
+        "output": ("bool(outcome.changed_outputs)", "the backward pass changed an output"),
+        "cotangent": ("bool(outcome.changed_cotangents)", "the backward pass changed a cotangent"),
+        "strides": (f"{detail.output} in outcome.strides", "the output is not contiguous"),
     }[detail.kind]
     return [f"got, expected = {fault}, False  # whether {meaning}"]

@@ -14,6 +14,8 @@ from opcheck.explain.concrete import ConcreteCase
 from opcheck.explain.facts import Facts
 from opcheck.report.model import BackendInfo, Check
 
+_AFTER_BACKWARD = ("output", "cotangent")
+
 
 @dataclass(frozen=True)
 class ReducedFinding:
@@ -43,7 +45,9 @@ class ReducedFinding:
             cotangents = {at: (np.ones_like(array), dtype) for at, (array, dtype) in cotangents.items()}
         tracked = [label for label, spec in self.case.inputs if spec.grad]
         in_output = check.name.startswith(("output", "updated", "refusal")) or (
-            check.detail is not None and check.detail.output is not None
+            check.detail is not None
+            and check.detail.output is not None
+            and check.detail.kind not in _AFTER_BACKWARD
         )
         return ScriptCall(
             self.case,
@@ -54,6 +58,6 @@ class ReducedFinding:
             [slot for name, slot in facts.slots.items() if name.startswith("output")],
             cotangents,
             [label for label in tracked if label not in facts.without_derivative],
-            backward=not in_output or check.status in ("crash", "timeout"),
+            backward=(not in_output and check.cause != "missing") or check.status in ("crash", "timeout"),
             reads_result=check.status in ("mismatch", "imprecise"),
         )

@@ -14,7 +14,7 @@ from opcheck.explain.finding import number
 from opcheck.explain.memory import memory_check
 from opcheck.explain.reduced import ReducedFinding
 from opcheck.report.findings import symptom
-from opcheck.report.model import Result
+from opcheck.report.model import SECOND_ORDER, Result
 
 _SHOW = ['print("expected:", expected)', 'print("got:     ", got)']
 _EQUAL = [*_SHOW, "sys.exit(0 if got == expected else 1)"]
@@ -66,8 +66,19 @@ def _ending(finding: ReducedFinding, script: ScriptPart) -> list[str]:
             "sys.exit(1)",
         ]
     kind = check.detail and check.detail.kind
-    if check.detail and kind in ("input", "padding", "target", "view", "reused"):
+    if check.detail and kind in (
+        "input",
+        "padding",
+        "target",
+        "view",
+        "reused",
+        "output",
+        "cotangent",
+        "strides",
+    ):
         return [*memory_check(finding.call, script, check.detail), *_EQUAL]
+    if check.cause == "missing":
+        return [*script.run, *_has_gradient(finding, script), *_EQUAL]
     if check.name not in finding.facts.slots or kind == "count":
         count = f"len({script.output.partition('[')[0]})"
         if script.output == "output":
@@ -79,7 +90,9 @@ def _ending(finding: ReducedFinding, script: ScriptPart) -> list[str]:
             *_EQUAL,
         ]
     shape, dtype = finding.facts.slots[check.name]
-    if check.name.startswith("grad"):
+    if check.name.startswith(SECOND_ORDER):
+        tensor = script.second_grads[finding.subject]
+    elif check.name.startswith("grad"):
         tensor = script.grads[finding.subject]
     elif check.name.startswith("updated"):
         tensor = finding.call.names[finding.subject]
@@ -94,6 +107,16 @@ def _ending(finding: ReducedFinding, script: ScriptPart) -> list[str]:
     if check.cause == "bias":
         return _bias(finding, script, tensor)
     return [*script.run, *_element(finding, tensor, dtype)]
+
+
+def _has_gradient(finding: ReducedFinding, script: ScriptPart) -> list[str]:
+    outputs = ", ".join(script.output.format(at) for at in finding.facts.cotangents or ())
+    leaf = finding.call.leaves[finding.subject]
+    return [
+        f"total = sum(output.sum().real for output in [{outputs}])",
+        f"got = total.requires_grad and torch.autograd.grad(total, {leaf}, allow_unused=True)[0] is not None",
+        f"expected = True  # whether {leaf} gets a gradient",
+    ]
 
 
 def _element(finding: ReducedFinding, tensor: str, dtype: str) -> list[str]:

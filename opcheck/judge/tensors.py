@@ -57,7 +57,7 @@ class TensorJudge:
             elif got[name].dtype != dtype:
                 reason = f"expected {name_of(dtype)}, got {name_of(got[name].dtype)}"
                 checks[name] = Check(name, "mismatch", cause="dtype", reason=reason)
-        checks |= self._compare({name: got[name] for name in oracle.slots if name not in checks})
+        checks |= self.compare({name: got[name] for name in oracle.slots if name not in checks})
         listed = [checks[name] for name in oracle.slots]
         if oracle.no_gradient is not None:
             # The reference's backward is the CPU's own. To decline a derivative is no fault; to break is one.
@@ -93,7 +93,7 @@ class TensorJudge:
                 return not_compared(name, "skipped", f"torch CPU raises the same: {refusal.reason}")
         return of_refusal(name, refusal)
 
-    def _compare(self, got: Slots) -> dict[str, Check]:
+    def compare(self, got: Slots) -> dict[str, Check]:
         if self.oracle.settings.rule == "opcheck" or self.oracle.is_random:
             return self._within_bound(got, self._rules)
         opening = [rule for rule in self._rules if rule.effect == "open"]

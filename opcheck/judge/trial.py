@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -19,9 +19,12 @@ from opcheck.core.settings import Settings
 from opcheck.errors import CannotJudge, OperatorMissing, describe
 from opcheck.judge.footprint import ran_out, require_room, unless_too_large
 from opcheck.judge.locate import locate
+from opcheck.judge.probes import Run, find_missing, probe
 from opcheck.judge.properties.aliasing import check_aliasing
 from opcheck.judge.properties.position import check_positions, constant_cotangents
+from opcheck.judge.properties.strides import check_strides
 from opcheck.judge.results import assemble, not_compared, of_refusal, unjudged
+from opcheck.judge.second_order import check_second_order, second_oracle
 from opcheck.judge.tensors import TensorJudge
 from opcheck.oracle.acceptance import Rule
 from opcheck.oracle.arrays import same_bits
@@ -69,7 +72,12 @@ class Trial:
 
     @cached_property
     def oracle(self) -> Oracle:
-        return oracle_for(self.case, self.tensors, self.settings)
+        case = replace(self.case, backward="once") if self.case.backward == "second_order" else self.case
+        return oracle_for(case, self.tensors, self.settings)
+
+    @cached_property
+    def second_oracle(self) -> Oracle:
+        return second_oracle(self.oracle)
 
     @cached_property
     def _digest(self) -> str:
@@ -80,7 +88,8 @@ class Trial:
         if not backend.has_non_finite and _needs_non_finite(oracle):
             return unjudged(self.case, name, "skipped", "the device saturates: it has no infinity or NaN")
         judge = TensorJudge(oracle, self._rules, oracle.torch_cpu if has_precedent else None)
-        outcome = self._run_earlier(backend) or self._run(backend, cotangents)
+        run = partial(self._run, backend, cotangents)
+        outcome = self._run_earlier(backend) or run()
         if isinstance(outcome, Refusal):
             result = assemble(self.case, name, [judge.refused("output", outcome)])
         else:
@@ -89,14 +98,30 @@ class Trial:
                 if isinstance(outcome.grads, list) and not backend.spent:
                     checks = self._with_positions(judge, checks, backend)
                 checks = judge.without_faults_of_the_trace(outcome, checks)
+            checks = _merged(checks, [] if backend.spent else find_missing(oracle, outcome, run))
             checks += filter(None, [check_aliasing(oracle, outcome)])
+            if has_precedent and not backend.info.compiles:
+                checks += filter(None, [check_strides(oracle, outcome)])
             if cotangents is not None and not backend.info.compiles and not backend.spent:
                 checks = self._with_inference(judge, checks, backend, outcome, notes)
+            if self.case.backward == "second_order" and cotangents is not None and not backend.spent:
+                checks = self._with_second_order(judge, checks, outcome, run)
             notes += [f"{check.name} {SHARED}" for check in checks if "same-as-torch" in check.excused]
             result = assemble(self.case, name, _without_empty_passes(checks, outcome), notes)
+            if result.status in ("pass", "imprecise") and not self.case.after:
+                found = probe(judge, backend, outcome, run, partial(self._judge_variant, backend))
+                if found := next(
+                    (r for r in found if STATUSES.index(r.status) < STATUSES.index(result.status)), None
+                ):
+                    return found
         if result.status in FINDINGS and not backend.spent and not self.case.after:
-            result.varies = _fingerprint(outcome) != _fingerprint(self._run(backend, cotangents))
+            result.varies = _fingerprint(outcome) != _fingerprint(run())
         return result
+
+    def _judge_variant(self, backend: Backend, variant: Case) -> Result:
+        trial = Trial(variant, replace(self.settings, probes="none"), self._rules)
+        trial.tensors = self.tensors
+        return trial.judge(backend)
 
     def _judge_invalid(self, backend: Backend, has_precedent: bool) -> Result:
         name = backend.info.name
@@ -128,13 +153,15 @@ class Trial:
                 return Refusal("skipped", "after the earlier call, the backend asked for a new process")
         return None
 
-    def _run(self, backend: Backend, cotangents: Cotangents | None) -> Outcome | Refusal:
-        case, out = self.case if self.case.raises else self.oracle.case, []
+    def _run(
+        self, backend: Backend, cotangents: Cotangents | None, variant: Case | None = None
+    ) -> Outcome | Refusal:
+        case, out = variant or (self.case if self.case.raises else self.oracle.case), []
         if case.form == "out" and not case.raises:
             slots = (self.oracle.slots[name] for name in self.oracle.outputs)
             out = [torch.empty(shape, dtype=dtype, device="meta") for shape, dtype in slots]
         try:
-            return backend.run(Call(case, self.tensors, cotangents, out))
+            return _as_asked(case, backend.run(Call(case, self.tensors, cotangents, out)))
         except Refusal as refusal:
             return unless_too_large(case, refusal)
         except CannotJudge as reason:
@@ -166,7 +193,31 @@ class Trial:
         worse = _worse(checks, found)
         if worse:
             notes.append("fails only when no input requires a gradient")
-        return list(({check.name: check for check in checks} | worse).values())
+        return _merged(checks, worse.values())
+
+    def _with_second_order(
+        self, judge: TensorJudge, checks: list[Check], first: Outcome, run: Run
+    ) -> list[Check]:
+        """A wrong or absent gradient has no derivative worth judging."""
+        if any(check.status in FINDINGS[:-1] for check in checks) or not isinstance(first.grads, list):
+            return checks
+        outcome = run(self.second_oracle.case) if first.is_eager else first
+        if isinstance(outcome, Outcome) and isinstance(outcome.grads, list):
+            # A backward pass that is itself recorded may take another path.
+            differs = _fingerprint(outcome) != _fingerprint(first)
+            checks = _merged(checks, _worse(checks, judge.check(outcome)).values() if differs else ())
+        return checks + check_second_order(self.second_oracle, outcome, self._rules, bool(judge.precedent))
+
+
+def _as_asked(case: Case, outcome: Outcome) -> Outcome:
+    """A backend that knows nothing of what a case asks for must not seem to have done it."""
+    if not outcome.is_eager and case.backward == "twice" and isinstance(outcome.grads, list):
+        return replace(outcome, grads=Refusal("unsupported", "the backend does not retain a graph"))
+    return outcome
+
+
+def _merged(checks: list[Check], others: Iterable[Check]) -> list[Check]:
+    return list({check.name: check for check in (*checks, *others)}.values())
 
 
 def _worst_checks(judge: TensorJudge, outcome: Outcome) -> list[Check]:
@@ -175,7 +226,7 @@ def _worst_checks(judge: TensorJudge, outcome: Outcome) -> list[Check]:
     for outputs, grads in outcome.alternatives:
         if not any(check.status == "mismatch" for check in checks):
             worse = _worse(checks, judge.check(replace(outcome, outputs=outputs, grads=grads)))
-            checks = list(({check.name: check for check in checks} | worse).values())
+            checks = _merged(checks, worse.values())
     return checks
 
 

@@ -12,11 +12,12 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from opcheck.backends.base import Outcome
-from opcheck.cases.data.tensors import named
+from opcheck.cases.data.tensors import make_direction, named
 from opcheck.cases.operators.resolve import resolve
 from opcheck.core.call import flatten, invoke
 from opcheck.core.case import Arg, Case, Constant, map_leaves
 from opcheck.oracle.arrays import wide_dtype
+from opcheck.report.model import SECOND_ORDER
 
 #: Tensors by the name of their check: `output`, `output[1]`, `grad[0]`, `updated[running_mean]`.
 Slots = dict[str, Tensor]
@@ -34,6 +35,10 @@ def output_name(index: int, count: int) -> str:
 
 def grad_name(label: str) -> str:
     return f"grad[{label}]"
+
+
+def second_grad_name(label: str) -> str:
+    return f"{SECOND_ORDER}[{label}]"
 
 
 def is_grad(name: str) -> bool:
@@ -106,22 +111,41 @@ class Evaluation:
         return {output_name(index, count): output.detach() for index, output in enumerate(self.outputs)}
 
     def gradients(self, cotangents: Cotangents) -> Slots:
-        roots, seeds = [], []
-        for output, cotangent in zip(self.outputs, cotangents, strict=False):
+        """In a case of the second order, only the gradients of the gradients."""
+        roots, seeds = {}, []
+        for index, (output, cotangent) in enumerate(zip(self.outputs, cotangents, strict=False)):
             if cotangent is not None and output.requires_grad:
-                roots.append(output)
+                roots[index] = output
                 seeds.append(cotangent.to(dtype=output.dtype))
         if not roots:
             return {}
-        grads = torch.autograd.grad(roots, list(self._leaves.values()), seeds, allow_unused=True)
-        return {
-            name: torch.zeros_like(leaf) if grad is None or grad._is_zerotensor() else grad.to_dense()
-            for (name, leaf), grad in zip(self._leaves.items(), grads, strict=True)
-        }
+        if self.case.backward == "second_order":
+            return self._second_order(roots, seeds)
+        return _gradients(list(roots.values()), self._leaves, seeds)
+
+    def _second_order(self, roots: dict[int, Tensor], seeds: list[Tensor]) -> Slots:
+        seeds = [seed.clone().requires_grad_() for seed in seeds]
+        wrt = list(self._leaves.values())
+        first = torch.autograd.grad(list(roots.values()), wrt, seeds, allow_unused=True, create_graph=True)
+        inputs = [(at, label) for at, (label, spec) in enumerate(self.case.inputs) if spec.grad]
+        found = zip(inputs, first, strict=True)
+        grads = {at: grad for (at, _), grad in found if grad is not None and grad.requires_grad}
+        labels = [*(label for _, label in inputs), *(f"cotangent.{index}" for index in roots)]
+        leaves = dict(zip(map(second_grad_name, labels), (*wrt, *seeds), strict=True))
+        directions = [make_direction(at, grad.shape, grad.dtype) for at, grad in grads.items()]
+        return _gradients(list(grads.values()), leaves, directions) if grads else {}
 
     def updates(self, names: Sequence[str]) -> Slots:
         after = {f"updated[{label}]": t for (label, _), t in zip(self.case.inputs, self.tensors, strict=True)}
         return {name: after[name].detach() for name in names}
+
+
+def _gradients(roots: list[Tensor], leaves: Slots, seeds: list[Tensor]) -> Slots:
+    grads = torch.autograd.grad(roots, list(leaves.values()), seeds, allow_unused=True)
+    return {
+        name: torch.zeros_like(leaf) if grad is None or grad._is_zerotensor() else grad.to_dense()
+        for (name, leaf), grad in zip(leaves.items(), grads, strict=True)
+    }
 
 
 def evaluate(
@@ -155,6 +179,8 @@ def named_results(case: Case, outcome: Outcome, outputs: int, updated: Sequence[
     labels = [label for label, _ in case.inputs]
     if isinstance(outcome.grads, list):
         slots |= {grad_name(a): g for a, g in zip(labels, outcome.grads, strict=True) if g is not None}
+    if isinstance(outcome.second_grads, dict):
+        slots |= {second_grad_name(label): grad for label, grad in outcome.second_grads.items()}
     if updated and outcome.inputs is not None:
         after = {f"updated[{label}]": t for label, t in zip(labels, outcome.inputs, strict=True)}
         slots |= {name: after[name] for name in updated}

@@ -25,6 +25,7 @@ from opcheck.oracle.evaluate import (
     grad_name,
     in_float64,
     output_name,
+    second_grad_name,
     with_wide_dtypes,
 )
 from opcheck.oracle.precision import chosen
@@ -157,9 +158,13 @@ class Oracle:
             name, slot = output_name(index, len(dtypes)), Slot(shape or tuple(output.shape), dtype)
             self.outputs.append(name)
             self.slots[name] = slot
-            cotangents.append(self._cotangent(index, slot) if output.requires_grad else None)
-            if output.requires_grad:
+            seeded = output.requires_grad and index in (self.case.cotangent_for or (index,))
+            cotangents.append(self._cotangent(index, slot) if seeded else None)
+            if seeded:
                 self.reference.cotangents = cotangents
+        for index in self.case.cotangent_for if self.case.grad else ():
+            if index >= len(cotangents) or cotangents[index] is None:
+                raise CannotJudge(f"`cotangent_for` names output {index}, which has no gradient")
 
     def _cotangent(self, index: int, output: Slot) -> Tensor:
         # In a sweep the error must depend on the input alone.
@@ -168,9 +173,17 @@ class Oracle:
         return make_cotangent(self.case, self.settings.seed, index, *output)
 
     def _expect_gradients(self) -> None:
-        for (label, spec), tensor in zip(self.case.inputs, self.reference.tensors, strict=True):
-            if spec.grad and self.reference.cotangents is not None:
-                self.slots[grad_name(label)] = Slot(spec.shape, tensor.dtype)
+        cotangents = self.reference.cotangents or ()
+        inputs = zip(self.case.inputs, self.reference.tensors, strict=True)
+        sources = {label: tensor for (label, spec), tensor in inputs if spec.grad and cotangents}
+        if self.case.backward == "second_order":
+            sources |= {f"cotangent.{index}": c for index, c in enumerate(cotangents) if c is not None}
+            named = {
+                name: t for label, t in sources.items() if (name := second_grad_name(label)) in self.values
+            }
+        else:
+            named = {grad_name(label): tensor for label, tensor in sources.items()}
+        self.slots |= {name: Slot(tuple(tensor.shape), tensor.dtype) for name, tensor in named.items()}
 
     def _expect_updates(self, run: Evaluation) -> None:
         # A write may leave the values as they were, or the tensor's version. Only inputs after the first

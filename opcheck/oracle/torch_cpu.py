@@ -71,7 +71,8 @@ class TorchCpu:
 
     @cached_property
     def _contiguous(self) -> Slots:
-        differs = any(spec.layout != "contiguous" for _, spec in self._written.inputs)
+        layouts = (self._written.cotangent, *(spec.layout for _, spec in self._written.inputs))
+        differs = any(layout != "contiguous" for layout in layouts)
         return self._evaluate([tensor.clone() for tensor in self._reference.tensors]) if differs else {}
 
     @cached_property

@@ -22,6 +22,9 @@ Region = Literal["ordinary", "kink", "tiny", "huge", "non-finite"]
 #: Where among its inputs an operator fails, most serious first.
 REGIONS: tuple[Region, ...] = ("ordinary", "kink", "tiny", "huge", "non-finite")
 
+#: The name of a check of second-order gradients starts with this.
+SECOND_ORDER = "grad2"
+
 #: A tensor element. What JSON cannot hold is text: "nan", "inf", "-inf", "(1+2j)".
 Element = bool | int | float | str
 
@@ -66,7 +69,11 @@ class Detail(msgspec.Struct, omit_defaults=True, gc=False):
     #: target: an in-place or `out=` call did not return, or not write to, its target. view: an output shares
     #: an input's memory. reused: a later call wrote over an output, or over the gradient of an input.
     #: position: the same input gave another gradient at `index`.
-    kind: Literal["count", "input", "padding", "target", "view", "reused", "position"]
+    #: output, cotangent: the backward pass changed an output, or its cotangent. strides: an output is not
+    #: contiguous.
+    kind: Literal[
+        "count", "input", "padding", "target", "view", "reused", "position", "output", "cotangent", "strides"
+    ]
     #: The label of the input, and the position of the output, that it is about.
     input: str | None = None
     output: int | None = None
@@ -131,7 +138,7 @@ class Check(msgspec.Struct, omit_defaults=True, gc=False):
     max_abs: float | None = None
     max_ulp: float | None = None
     #: The kind of fault, one word, by which findings are grouped: value, non-finite, zero-sign, bias,
-    #: position, shape, dtype, overwritten, aliasing, view, reused, accepted, raised,
+    #: position, shape, dtype, overwritten, aliasing, view, reused, strides, missing, accepted, raised,
     #: signal, hang. On a skipped check, reference: torch or the spec's reference raised.
     cause: str | None = None
     reason: str | None = None

@@ -166,4 +166,4 @@ def fails_run(result: Result, strict: bool) -> bool:
 
 def has_gap(result: Result) -> bool:
     """Whether a result passes though the backend did not run one of its checks."""
-    return result.status == "pass" and any(c.status in ("fallback", "unsupported") for c in result.checks)
+    return result.status == "pass" and bool(problems(result))

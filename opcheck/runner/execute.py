@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from opcheck.cases.expand.specs import expand
-from opcheck.core.settings import Settings
+from opcheck.core.settings import PROBES, Settings
 from opcheck.errors import ExitCode, OpcheckError
 from opcheck.report import text
 from opcheck.report.io import check_writable, write_report
@@ -180,7 +180,7 @@ def _raising(run: Run, selection: Selection, journal: Journal, site: Site) -> li
 
 
 def _settings(run: Run) -> Settings:
-    return Settings(run.seed, run.tolerance, run.rtol, run.atol)
+    return Settings(run.seed, run.tolerance, run.rtol, run.atol, probes=PROBES[run.level])
 
 
 def _new_report(run: Run) -> Path:

@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from opcheck.core.case import BACKWARD_DEFAULTS
+from opcheck.core.case import BACKWARD_DEFAULTS, BACKWARD_PASSES
 from opcheck.core.cotangents import COTANGENT_LAYOUTS
 from opcheck.core.traits import Tolerance, Traits
 from opcheck.errors import NotAnOperator
@@ -236,9 +236,11 @@ def _earlier(
 
 def _backward_passes(keys: Mapping[str, Field]) -> list[dict[str, Any]]:
     """Every combination of what a written case says about its backward pass."""
-    choices = {
+    choices: dict[str, list[Any]] = {
         key: [item.one_of(names) for item in keys[key].items()] or [names[0]]
-        for key, names in (("cotangent", COTANGENT_LAYOUTS),)
+        for key, names in (("cotangent", COTANGENT_LAYOUTS), ("backward", BACKWARD_PASSES))
         if key in keys
     }
+    if "cotangent_for" in keys:
+        choices["cotangent_for"] = [tuple(sorted({item.whole(0) for item in keys["cotangent_for"].items()}))]
     return [dict(zip(choices, row, strict=True)) for row in itertools.product(*choices.values())]

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from opcheck.core import dtypes
+from opcheck.core.case import BACKWARD_PASSES
 from opcheck.core.cotangents import COTANGENT_LAYOUTS
 from opcheck.core.traits import Traits
 from opcheck.spec.fields import DTYPE_GROUPS
@@ -103,6 +104,11 @@ def _keys() -> dict[str, tuple[str, dict[str, Any]]]:
             _one_or_more({"enum": list(COTANGENT_LAYOUTS)}),
         ),
         "after": ("Calls that the backend makes just before this one.", _one_or_more(_ref("earlier"))),
+        "cotangent_for": (
+            "The positions of the outputs that get a cotangent.",
+            _one_or_more({"type": "integer"}),
+        ),
+        "backward": ("How the backward pass is run.", _one_or_more({"enum": list(BACKWARD_PASSES)})),
         "level": ("The lowest level that runs it.", {"enum": list(LEVELS)}),
         "raises": ("Why the call is invalid; a backend must refuse it.", {"type": ["string", "boolean"]}),
         "shape": ("The sizes.", sizes),

@@ -14,10 +14,10 @@ from torch import Tensor
 
 from opcheck.backends.base import Call, Outcome, Refusal
 from opcheck.backends.devices.host import HOST, Device
+from opcheck.backends.eager.backward import BackwardPass
 from opcheck.backends.eager.memory import Ownership, Slot, find_reused, find_shared, find_views
-from opcheck.cases.data.tensors import lay_out, named, read_back
+from opcheck.cases.data.tensors import digest, lay_out, named, read_back
 from opcheck.core.call import as_function, call_module, construct, flatten, invoke, makes_module
-from opcheck.core.cotangents import cotangent_spec
 from opcheck.errors import CannotJudge
 
 
@@ -157,7 +157,7 @@ class _Execution:
         device.check_origin(returned)
         results = flatten(returned)
 
-        outcome = Outcome([], notes=self.notes)
+        outcome = Outcome([], notes=self.notes, is_eager=True)
         if targets and results:
             outcome.returned_target = len(results) >= len(targets) and all(map(_same, results, targets))
         if case.form == "out" or not results:
@@ -174,13 +174,17 @@ class _Execution:
             self._take(at, result) if at in fresh and at not in outcome.views else device.download(result)
             for at, result in enumerate(results)
         ]
+        outcome.strides = {at: t.stride() for at, t in fresh.items() if _is_scattered(t)}
         if self.call.cotangents is not None:
             try:
-                outcome.grads = self._backward(results, self.call.cotangents, history)
-            except Refusal as refusal:
-                outcome.grads = refusal.detached()
+                self._backward(outcome, results, self.call.cotangents, history)
             except Exception as error:
-                outcome.grads = device.refusal(error).detached(error)
+                refusal = (
+                    error.detached() if isinstance(error, Refusal) else device.refusal(error).detached(error)
+                )
+                if outcome.grads is None:
+                    outcome.grads = refusal
+                outcome.second_grads = refusal if case.backward == "second_order" else None
         if not device.spent:
             self._read_inputs(outcome)
         return outcome
@@ -191,32 +195,27 @@ class _Execution:
         return host.clone() if self.copies and result.is_cpu else host
 
     def _backward(
-        self, results: list[Tensor], cotangents: Sequence[Tensor | None], history: list[Any]
-    ) -> list[Tensor | None]:
-        device = self.device
-        roots, seeds = [], []
-        for index, cotangent in enumerate(cotangents):
-            if cotangent is None:
-                continue
-            if index >= len(results) or results[index].shape != cotangent.shape:
-                raise Refusal("skipped", "an output is missing or has the wrong shape")
-            if (root := results[index]).requires_grad:
-                spec = cotangent_spec(self.case.cotangent, tuple(root.shape), "")
-                roots.append(root)
-                seeds.append(lay_out(cotangent.to(root.dtype), spec, device.upload)[0])
-        found: Sequence[Tensor | None] = [None] * len(self.leaves)
-        if roots and self.leaves:
-            with device.running(self.case, "backward"):
-                found = torch.autograd.grad(roots, list(self.leaves.values()), seeds, allow_unused=True)
-        if self.leaves and device.may_lack_derivative(self.case):
+        self, outcome: Outcome, results: list[Tensor], cotangents: Sequence[Tensor | None], history: list[Any]
+    ) -> None:
+        case, device = self.case, self.device
+        backward = BackwardPass(case, device, self.leaves, results, cotangents)
+        found = backward.gradients()
+        if self.leaves and device.may_lack_derivative(case):
             # An in-place operator that autograd knows nothing of leaves its input's history as it was.
-            untracked = all(any(root.grad_fn is node for node in history) for root in roots)
-            if untracked or all(grad is None for grad in found):
-                raise Refusal("unsupported", f"{self.case.function} has no derivative on this device")
-        grads: list[Tensor | None] = [None] * len(self.tensors)
-        for position, grad in zip(self.leaves, found, strict=True):
-            grads[position] = None if grad is None else self._take(self.case.inputs[position][0], grad)
-        return grads
+            untracked = all(any(root.grad_fn is node for node in history) for root in backward.roots.values())
+            if untracked or all(grad is None for grad in found.values()):
+                raise Refusal("unsupported", f"{case.function} has no derivative on this device")
+        outcome.grads = [
+            None if (grad := found.get(position)) is None else self._take(label, grad)
+            for position, (label, _) in enumerate(case.inputs)
+        ]
+        outcome.changed_cotangents = backward.changed_cotangents()
+        # Without copies, the outcome holds the outputs themselves, and is judged as this pass left them.
+        for at, before in enumerate(outcome.outputs) if self.copies else ():
+            if at in self.results and digest([device.download(results[at])]) != digest([before]):
+                outcome.changed_outputs.append(at)
+        if case.backward == "second_order":
+            outcome.second_grads = {k: device.download(g) for k, g in backward.second_order(found).items()}
 
     def _read_inputs(self, outcome: Outcome) -> None:
         outcome.inputs = []
@@ -238,3 +237,7 @@ def _same(result: Tensor, target: Tensor) -> bool:
     if (result.shape, result.dtype, result.stride()) != (target.shape, target.dtype, target.stride()):
         return False
     return not target.numel() or result.data_ptr() == target.data_ptr() != 0
+
+
+def _is_scattered(output: Tensor) -> bool:
+    return output.layout is torch.strided and not output.is_nested and not output.is_contiguous()

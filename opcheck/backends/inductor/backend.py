@@ -52,6 +52,8 @@ class _Host(Device):
         compiler = re.search(r"\berror: .*", text) if "CppCompileError" in kinds else None
         brief = compiler[0] if compiler else re.split(r"\n\s*(?:\n|Hint:|Developer debug)", text.strip())[0]
         reason = re.sub(r"0x[0-9a-f]{6,}", "0x_", f"{type(inner).__name__}: {' '.join(brief.split())}")[:600]
+        if "donated buffers" in reason:
+            return Refusal("unsupported", "a compiled backward pass frees what it saved, and runs only once")
         if kinds & _LEAVES_THE_GRAPH:
             return Refusal("fallback", f"torch.compile would run this in eager code: {reason}")
         return Refusal(super().refusal(inner).status, reason)

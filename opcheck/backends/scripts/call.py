@@ -22,7 +22,8 @@ _TAKEN = re.compile(
     r"x[\d_]*|(cotangent|tensor)\d*|\w+_(memory|leaf)|torch\w*|ort|sys|inf|nan|zlib|base64|runpy|faulthandler"
     r"|call|out|outputs?|grads|got|expected|bound|before|device|kernels?|module|inputs|gradients|table|primitives"
     r"|model|program|options|session|feed|names|values|exact|step|errors?|lean|counted|outcome|case|ok|found"
-    r"|make_fx|tree_leaves|decode|open_backend|sdpa_kernel|decomposition_table|opcheck|held|result|turn|[A-Z]\w*"
+    r"|make_fx|tree_leaves|decode|open_backend|sdpa_kernel|decomposition_table|opcheck|held|result|turn|total|"
+    r"pairs|directions|grads2|[A-Z]\w*"
 )
 
 
@@ -60,6 +61,11 @@ class ScriptCall:
         return names
 
     @property
+    def leaves(self) -> dict[str, str]:
+        """The variables to differentiate by. A leaf may not be overwritten, so a target has another."""
+        return {label: f"{name}_leaf" if name in self.targets else name for label, name in self.names.items()}
+
+    @property
     def differentiated(self) -> Sequence[str]:
         return self.tracked if self.backward else ()
 
@@ -87,5 +93,9 @@ class ScriptPart:
     #: Expressions for the results, once `run` is done. The first takes a position.
     output: str = "outputs[{}]"
     grads: dict[str, str] = field(default_factory=dict)
+    second_grads: dict[str, str] = field(default_factory=dict)
+    #: How many of the last lines of `run` are the backward pass, and what holds its cotangents, by position.
+    backward_lines: int = 0
+    cotangents: dict[int, str] = field(default_factory=dict)
     #: Whether the results are in an `Outcome` called `outcome`.
     through_opcheck: bool = False

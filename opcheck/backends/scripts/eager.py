@@ -42,40 +42,61 @@ def run_eagerly(call: ScriptCall, script: ScriptPart, expression: str, on_device
             "torch.set_num_threads(1)  # as opcheck ran it; threads change the order of a sum"
         )
     to = ".to(device)" if on_device else ""
-    leaves = _make_inputs(call, script, to)
+    _make_inputs(call, script, to)
     if on_device:
         poison = "torch.full((1_000_000,), 255, dtype=torch.uint8).to(device)"
         script.inputs.append(f"{poison}  # freed at once, so that what a kernel does not write is NaN")
     script.run += take_outputs(call, script, expression)
     if call.differentiated:
-        if call.cotangents is None:
-            results = "[output]" if call.returns == "tensor" else "outputs"
-            script.run.append(f"outputs = [output for output in {results} if output.requires_grad]")
-            roots, seeds = "outputs", "[torch.ones_like(output) for output in outputs]"
-        else:
-            given = seed_backward(call, script)
-            roots = literal([Code(script.output.format(at)) for at in given])
-            seeds = literal(list(given.values()))
-            for at, name in given.items():
-                spec = cotangent_spec(call.case.cotangent, *call.output_slots[at])
-                script.inputs += _placed(name, spec, to, call.case.cotangent)
-        wrt = ", ".join(leaves[label] for label in call.differentiated)
-        script.run.append(f"grads = torch.autograd.grad({roots}, [{wrt}], {seeds}, materialize_grads=True)")
-        script.grads = {label: f"grads[{at}]" for at, label in enumerate(call.differentiated)}
+        lines = _backward(call, script, to)
+        script.run, script.backward_lines = script.run + lines, len(lines)
     if on_device and not call.reads_result:
         script.run.append("torch.ones(1).to(device).cpu()  # waits for the device")
     return script
 
 
-def _make_inputs(call: ScriptCall, script: ScriptPart, to: str) -> dict[str, str]:
-    """Gives the variables to differentiate by, under their labels."""
-    case, leaves = call.case, dict(call.names)
+def _backward(call: ScriptCall, script: ScriptPart, to: str) -> list[str]:
+    case, lines = call.case, []
+    if call.cotangents is None:
+        results = "[output]" if call.returns == "tensor" else "outputs"
+        lines.append(f"outputs = [output for output in {results} if output.requires_grad]")
+        roots, seeds = "outputs", "[torch.ones_like(output) for output in outputs]"
+    else:
+        script.cotangents = dict(seed_backward(call, script))
+        roots = literal([Code(script.output.format(at)) for at in script.cotangents])
+        seeds = literal(list(script.cotangents.values()))
+        for at, name in script.cotangents.items():
+            spec = cotangent_spec(case.cotangent, *call.output_slots[at])
+            script.inputs += _placed(name, spec, to, case.cotangent)
+            script.inputs += [f"{name}.requires_grad_()"] if case.backward == "second_order" else []
+    wrt = [Code(call.leaves[label]) for label in call.differentiated]
+    head = f"torch.autograd.grad({roots}, {literal(wrt)}, "
+    script.grads = {label: f"grads[{at}]" for at, label in enumerate(call.differentiated)}
+    if case.backward == "twice":
+        lines.append(f"{head}[-seed for seed in {seeds}], retain_graph=True, allow_unused=True)")
+    if case.backward != "second_order":
+        return [*lines, f"grads = {head}{seeds}, materialize_grads=True)"]
+    labels = [*call.differentiated, *(f"cotangent.{at}" for at in script.cotangents)]
+    script.second_grads = {label: f"grads2[{at}]" for at, label in enumerate(labels)}
+    sources = ", ".join([*wrt, *script.cotangents.values()])
+    positions = [at for at, label in enumerate(call.names) if label in call.differentiated]
+    return [
+        *lines,
+        f"grads = {head}{seeds}, materialize_grads=True, create_graph=True)",
+        f"pairs = [(at, grad) for at, grad in zip({positions}, grads) if grad.requires_grad]",
+        "directions = [((torch.arange(grad.numel()) + at) * 5 % 13 - 6.5) / 4 for at, grad in pairs]",
+        "total = sum((g.flatten() * way.to(g)).sum().real for (_, g), way in zip(pairs, directions))",
+        f"grads2 = torch.autograd.grad(total, [{sources}], materialize_grads=True)",
+    ]
+
+
+def _make_inputs(call: ScriptCall, script: ScriptPart, to: str) -> None:
+    case = call.case
     for position, (label, spec) in enumerate(case.inputs):
         variable = call.names[label]
         script.inputs += literals.tensor(variable, call.arrays[label], spec.dtype)
         script.inputs += _placed(variable, spec, to)
         if label in call.tracked and position in case.targets:
-            leaves[label] = f"{variable}_leaf"
             script.inputs += [f"{variable}_leaf = {variable}.clone().requires_grad_()"]
             script.inputs += [f"{variable}.copy_({variable}_leaf)  # a leaf may not be overwritten"]
         elif label in call.tracked:
@@ -83,7 +104,6 @@ def _make_inputs(call: ScriptCall, script: ScriptPart, to: str) -> dict[str, str
     if case.form == "out":
         blanks = [Code(f"torch.full({s}, {PADDING}, dtype=torch.{d}){to}") for s, d in call.output_slots]
         script.inputs.append(f"out = {literal(blanks[0] if len(blanks) == 1 else tuple(blanks))}")
-    return leaves
 
 
 def _settings(call: ScriptCall, imports: list[str]) -> list[str]:

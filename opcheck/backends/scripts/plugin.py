@@ -37,4 +37,6 @@ def plugin_script(call: ScriptCall) -> ScriptPart:
     if seeds:
         script.run += ["if isinstance(outcome.grads, Exception):", "    raise outcome.grads"]
     script.grads = {label: f"outcome.grads[{at}]" for at, (label, _) in enumerate(inputs)}
+    labels = [*call.names, *(f"cotangent.{at}" for at in call.cotangents or ())]
+    script.second_grads = {label: f"outcome.second_grads[{literal(label)}]" for label in labels}
     return script

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
@@ -49,6 +50,12 @@ def make_cotangent(
     array = generate(spec.data, spec.shape, name, key)
     place = placement(spec)
     return _to_tensor(array if place is None else _as_memory_allows(array, spec, place), name)
+
+
+def make_direction(position: int, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    """The cotangent of the gradient of input `position`, for the second order. It is exact in any dtype."""
+    steps = (torch.arange(math.prod(shape)) + position) * 5 % 13
+    return ((steps - 6.5) / 4).to(dtype).view(tuple(shape))
 
 
 def digest(tensors: Iterable[Tensor]) -> str:

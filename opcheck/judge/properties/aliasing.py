@@ -28,6 +28,12 @@ def check_aliasing(oracle: Oracle, outcome: Outcome) -> Check | None:
                 return _fault("aliasing", reason, Detail("target"))
         elif not same_bits(before, after) and f"updated[{label}]" not in oracle.slots:
             return _fault("overwritten", f"the call changed input {label}", Detail("input", label))
+    for output in outcome.changed_outputs:
+        reason = f"the backward pass changed output {output}"
+        return _fault("overwritten", reason, Detail("output", output=output))
+    for output in outcome.changed_cotangents:
+        reason = f"the backward pass changed the cotangent of output {output}"
+        return _fault("overwritten", reason, Detail("cotangent", output=output))
     for output, label in outcome.views.items():
         own = oracle.torch_cpu.outcome
         if isinstance(own, Outcome) and output < len(own.outputs) and own.views.get(output) != label:

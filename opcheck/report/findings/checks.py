@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from opcheck.core.case import MAX_SKETCH
-from opcheck.report.model import FINDINGS, REGIONS, STATUSES, Check, Region, Result, Status
+from opcheck.report.model import FINDINGS, REGIONS, SECOND_ORDER, STATUSES, Check, Region, Result, Status
 
 #: Statuses that fail any run, and those that fail only a strict one.
 FAILING: tuple[Status, ...] = ("crash", "timeout", "error", "mismatch")
@@ -23,8 +23,13 @@ def checks_of(result: Result) -> list[Check]:
 
 
 def problems(result: Result) -> list[Check]:
-    """The checks that fail a run; if there are none, those that fail a strict run. Most serious first."""
-    checks = checks_of(result)
+    """The checks that fail a run; if there are none, those that fail a strict run. Most serious first.
+
+    No run asks for second-order gradients of a kernel that has none.
+    """
+    checks = [
+        c for c in checks_of(result) if c.status != "unsupported" or not c.name.startswith(SECOND_ORDER)
+    ]
     for tier in _TIERS:
         if found := [check for check in checks if check.status in tier]:
             return sorted(found, key=lambda check: (region_rank(check.region), RANK[check.status]))

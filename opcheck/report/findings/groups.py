@@ -10,7 +10,17 @@ from opcheck.report import text
 from opcheck.report.findings.checks import RANK, error_of, problems, region_rank, whole_words
 from opcheck.report.findings.rerun import rerun_command
 from opcheck.report.findings.words import facts, symptom
-from opcheck.report.model import FINDINGS, REGIONS, Check, Environment, Region, Result, Run, Status
+from opcheck.report.model import (
+    FINDINGS,
+    REGIONS,
+    SECOND_ORDER,
+    Check,
+    Environment,
+    Region,
+    Result,
+    Run,
+    Status,
+)
 
 #: One wrong kernel shows as several of these, depending on the input that it meets.
 _WRONG_NUMBERS = frozenset({None, "value", "non-finite", "zero-sign", "bias", "position"})
@@ -148,7 +158,11 @@ def _kind(check: Check) -> str:
     if verb := {"crash": "kills its process", "timeout": "hangs", "error": "raises"}.get(check.status):
         return f"{verb} in the backward pass" if backward else verb
     if check.cause in _WRONG_NUMBERS:
+        if check.name.startswith(SECOND_ORDER):
+            return "second-order gradient values"
         return "gradient values" if backward else f"{check.name.partition('[')[0]} values"
+    if check.detail and check.detail.kind in ("output", "cotangent"):
+        return f"its {check.detail.kind} overwritten in the backward pass"
     phrases = {
         "overwritten": "an input overwritten",
         "aliasing": "not written in place",

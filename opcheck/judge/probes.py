@@ -1,0 +1,99 @@
+"""Tries a case that has passed in its variants, which mostly owe the very same gradients.
+
+Invariant: a finding is that of a variant judged as a case of its own, so its recorded call reproduces it.
+What comes before that only spares the cost of another oracle.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from opcheck.backends.base import Backend, Outcome, Refusal
+from opcheck.cases.variants import condition, variants, varied
+from opcheck.core.case import Case
+from opcheck.judge.properties.aliasing import check_aliasing
+from opcheck.judge.tensors import TensorJudge
+from opcheck.oracle.arrays import same_bits
+from opcheck.oracle.evaluate import grad_name
+from opcheck.oracle.oracle import Oracle
+from opcheck.report.model import FINDINGS, Check, Result
+
+#: Runs a case on the trial's own inputs and cotangents.
+Run = Callable[[Case], Outcome | Refusal]
+
+#: Kinds of data that are there for their values. The case's twin on plain numbers is probed.
+_HARD_DATA = frozenset(("special", "ladder", "moderate", "points", "halves", "sparse"))
+#: The most input elements of a case that gets one variant, and of one that gets them all.
+_MOST_FOR_ONE, _MOST_FOR_ALL = 1 << 17, 1 << 22
+
+
+def probe(
+    judge: TensorJudge, backend: Backend, first: Outcome, run: Run, trial: Callable[[Case], Result]
+) -> Iterator[Result]:
+    """The results of the variants that fail. `first` is the outcome of the case itself."""
+    case = judge.oracle.case
+    for change in _chosen(judge.oracle, backend) if first.is_eager and isinstance(first.grads, list) else ():
+        if backend.spent:
+            break
+        variant = varied(case, change)
+        if "cotangent_for" in change or _is_suspect(judge, variant, run(variant), first):
+            result = trial(variant)
+            if result.status in FINDINGS:
+                result.notes.append(f"fails only {condition(case, change)}")
+                yield result
+
+
+def find_missing(oracle: Oracle, outcome: Outcome, run: Run) -> list[Check]:
+    """No gradient at all is a kernel's stated limit, unless it gives some once another input needs one."""
+    case = oracle.case
+    if not outcome.is_eager or not _is_empty(outcome.grads) or oracle.reference.cotangents is None:
+        return []
+    tracked = tuple(at for at, (_, spec) in enumerate(case.inputs) if spec.grad)
+    names = (grad_name(case.inputs[at][0]) for at in tracked)
+    owed = [name for name in names if name in oracle.values and oracle.values[name].nan_to_num().any()]
+    for at, tensor in enumerate(oracle.reference.tensors) if owed else ():
+        if at not in tracked and (tensor.is_floating_point() or tensor.is_complex()):
+            other = run(varied(case, {"tracked": (*tracked, at)}))
+            if isinstance(other, Outcome) and isinstance(other.grads, list) and not _is_empty(other.grads):
+                reason = f"there is no gradient, unless input {case.inputs[at][0]} requires one too"
+                return [Check(name, "mismatch", cause="missing", reason=reason) for name in owed]
+    return []
+
+
+def _chosen(oracle: Oracle, backend: Backend) -> Sequence[dict[str, object]]:
+    case, extent, cotangents = oracle.case, oracle.settings.probes, oracle.reference.cotangents
+    if extent == "none" or cotangents is None or backend.info.compiles or oracle.is_random:
+        return ()
+    if any(spec.data.kind in _HARD_DATA for _, spec in case.inputs):
+        return ()
+    # A user's own kernels are few, so there is time for all.
+    everything = extent == "all" or backend.info.operators is not None
+    if case.numel > (_MOST_FOR_ALL if everything else _MOST_FOR_ONE):
+        return ()
+    changes = list(variants(case, {at: tuple(c.shape) for at, c in enumerate(cotangents) if c is not None}))
+    if everything or not changes:
+        return changes
+    return [changes[zlib.crc32(f"{oracle.settings.seed} {case.id}".encode()) % len(changes)]]
+
+
+def _is_suspect(judge: TensorJudge, variant: Case, outcome: Outcome | Refusal, first: Outcome) -> bool:
+    if isinstance(outcome, Refusal):
+        return outcome.status == "error"
+    if not isinstance(outcome.grads, list):
+        return outcome.grads is not None and outcome.grads.status == "error"
+    memory = check_aliasing(judge.oracle, outcome)
+    if outcome.alternatives or _is_empty(outcome.grads) or (memory and memory.status != "pass"):
+        return True
+    assert isinstance(first.grads, list)
+    pairs = zip(variant.inputs, outcome.grads, first.grads, strict=True)
+    grads = [now if spec.grad else before for (_, spec), now, before in pairs]
+    got, passed = judge.results_in(outcome := replace(outcome, grads=grads)), judge.results_in(first)
+    if got.keys() == passed.keys() and all(a is passed[n] or same_bits(a, passed[n]) for n, a in got.items()):
+        return False
+    return any(check.status in FINDINGS for check in judge.check(outcome))
+
+
+def _is_empty(grads: object) -> bool:
+    return isinstance(grads, list) and all(grad is None for grad in grads)

@@ -1,0 +1,49 @@
+"""Judges the gradients of a case's gradients, by each input and each cotangent."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from msgspec import structs
+
+from opcheck.backends.base import Outcome, Refusal
+from opcheck.judge.results import not_compared
+from opcheck.judge.tensors import TensorJudge
+from opcheck.oracle.acceptance import Rule
+from opcheck.oracle.oracle import Oracle
+from opcheck.report.model import SECOND_ORDER, Check
+
+
+def second_oracle(first: Oracle) -> Oracle:
+    """For the same call. Its gradient slots are those of the second order."""
+    # What is known about single elements and about ties holds for the first derivative alone.
+    traits = structs.replace(first.case.traits, elementwise=False, ties=None)
+    case = replace(first.case, backward="second_order", traits=traits)
+    return Oracle(case, first.reference.tensors, first.settings)
+
+
+def check_second_order(
+    oracle: Oracle, outcome: Outcome | Refusal, rules: Sequence[Rule], has_precedent: bool
+) -> list[Check]:
+    """To have no second derivative is no fault, however a kernel says so."""
+    names = [name for name in oracle.slots if name.startswith(SECOND_ORDER)]
+    if not names or not oracle.reference.is_finite:
+        reason = oracle.no_gradient or "there is no second derivative to compare with"
+        return [not_compared(SECOND_ORDER, "skipped", reason)]
+    given = outcome if isinstance(outcome, Refusal) else outcome.second_grads
+    if isinstance(given, Refusal):
+        status = "unsupported" if given.blames_arguments else given.status
+        return [not_compared(SECOND_ORDER, status, given.reason)]
+    if not given:
+        return [not_compared(SECOND_ORDER, "unsupported", "the backend gives no second-order gradients")]
+    assert isinstance(outcome, Outcome)
+    judge = TensorJudge(oracle, rules, oracle.torch_cpu if has_precedent else None)
+    got = judge.results_in(outcome)
+    compared = judge.compare({name: got[name] for name in names if name in got})
+    # Autograd leaves out what is zero, and also what lies behind a step that it cannot see into.
+    return [
+        compared.get(name) or not_compared(name, "unsupported", "the gradient is not differentiable by this")
+        for name in names
+        if name in compared or oracle.values[name].any()
+    ]
