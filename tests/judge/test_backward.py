@@ -1,4 +1,4 @@
-"""Backward passes as training makes them: other cotangents, fewer gradients, twice, and to the second order."""
+"""Backward passes with other cotangents, fewer gradients, twice, and to the second order."""
 
 from dataclasses import replace
 
@@ -144,7 +144,8 @@ def test_the_backward_pass_may_not_write_to_what_it_is_lent(kernel, kind):
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 def test_second_order_gradients_are_compared(dtype):
-    case = replace(case_of("torch.exp", uniform([300], -1, 1), dtype=dtype, grad=True), backward="second_order")
+    case = case_of("torch.exp", uniform([300], -1, 1), dtype=dtype, grad=True)
+    case = replace(case, backward="second_order")
     right, wrong = judge(case, kernels.right), judge(case, kernels.halves_second_order)
     assert [check(right, name).status for name in ("grad2[0]", "grad2[cotangent.0]")] == ["pass", "pass"]
     assert [check(wrong, name).status for name in ("grad[0]", "grad2[0]")] == ["pass", "mismatch"]
@@ -183,3 +184,9 @@ def test_an_output_must_be_contiguous_only_where_that_of_torch_is():
     transposed = case_of("torch.exp", {"shape": [3, 4], "layout": "transposed"})
     assert judge(transposed, kernels.column_major_exp).status == "pass"
     assert judge(transposed, lambda x: x.exp().contiguous()).status == "pass"
+
+
+def test_an_output_may_follow_the_layout_of_its_input():
+    case = case_of("torch.softmax", {"shape": [3, 4], "layout": "transposed"}, 1)
+    assert torch.softmax(torch.ones(4, 3).T, 1).is_contiguous()
+    assert judge(case, lambda x, dim: x.exp() / x.exp().sum(dim, keepdim=True)).status == "pass"

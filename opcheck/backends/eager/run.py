@@ -16,7 +16,7 @@ from opcheck.backends.base import Call, Outcome, Refusal
 from opcheck.backends.devices.host import HOST, Device
 from opcheck.backends.eager.backward import BackwardPass
 from opcheck.backends.eager.memory import Ownership, Slot, find_reused, find_shared, find_views
-from opcheck.cases.data.tensors import digest, lay_out, named, read_back
+from opcheck.cases.data.tensors import lay_out, named, read_back
 from opcheck.core.call import as_function, call_module, construct, flatten, invoke, makes_module
 from opcheck.errors import CannotJudge
 
@@ -212,7 +212,7 @@ class _Execution:
         outcome.changed_cotangents = backward.changed_cotangents()
         # Without copies, the outcome holds the outputs themselves, and is judged as this pass left them.
         for at, before in enumerate(outcome.outputs) if self.copies else ():
-            if at in self.results and digest([device.download(results[at])]) != digest([before]):
+            if at in self.results and not _equal(device.download(results[at]), before):
                 outcome.changed_outputs.append(at)
         if case.backward == "second_order":
             outcome.second_grads = {k: device.download(g) for k, g in backward.second_order(found).items()}
@@ -237,6 +237,11 @@ def _same(result: Tensor, target: Tensor) -> bool:
     if (result.shape, result.dtype, result.stride()) != (target.shape, target.dtype, target.stride()):
         return False
     return not target.numel() or result.data_ptr() == target.data_ptr() != 0
+
+
+def _equal(a: Tensor, b: Tensor) -> bool:
+    """Not by digest: a tensor that NumPy has seen counts as another library's memory."""
+    return torch.equal(a, b) or (a.shape == b.shape and bool(((a == b) | ((a != a) & (b != b))).all()))
 
 
 def _is_scattered(output: Tensor) -> bool:
