@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from enum import IntEnum
 
@@ -20,6 +20,8 @@ class OpcheckError(Exception):
     """A problem that the user can mend; the message says how."""
 
     exit_code = ExitCode.USAGE
+    #: More lines for the command line to print, from whoever knows more than the code that raised it.
+    notes: Sequence[str] = ()
 
 
 class UsageError(OpcheckError):

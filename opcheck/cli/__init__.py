@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import importlib
-import os
 import sys
 import traceback
+from functools import partial
 
 import click
 
 from opcheck import __version__
+from opcheck.cli import streams
 from opcheck.errors import ExitCode, OpcheckError, did_you_mean
 
 #: Name -> (module with a `command`, summary). The summaries are here so that --help imports nothing.
@@ -31,6 +32,10 @@ _COMMANDS = {
 }
 
 
+def _load(name: str) -> click.Command:
+    return importlib.import_module(f"opcheck.cli.{_COMMANDS[name][0]}").command
+
+
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -38,7 +43,9 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in _COMMANDS:
             ctx.fail(f"no command {cmd_name!r}{did_you_mean(cmd_name, _COMMANDS)}")
-        return importlib.import_module(f"opcheck.cli.{_COMMANDS[cmd_name][0]}").command
+        from opcheck.cli.defaults.command import WithDefaults
+
+        return WithDefaults(cmd_name, {name: partial(_load, name) for name in _COMMANDS})
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -52,7 +59,13 @@ def cli() -> None:
 
 
 def main() -> None:
-    sys.exit(_exit_code())
+    with streams.guarded() as output:
+        code = _exit_code()
+        output.flush()
+        if output.lost:
+            click.echo(f"opcheck: cannot write to standard output: {output.lost}", err=True)
+            code = code if code in (ExitCode.INTERNAL, ExitCode.INTERRUPTED) else ExitCode.USAGE
+    sys.exit(code)
 
 
 def _exit_code() -> int:
@@ -63,14 +76,11 @@ def _exit_code() -> int:
         error.show()
         return ExitCode.USAGE
     except OpcheckError as error:
-        click.echo(f"opcheck: {error}", err=True)
+        for line in (error, *error.notes):
+            click.echo(f"opcheck: {line}", err=True)
         return error.exit_code
     except (click.Abort, KeyboardInterrupt):
         return ExitCode.INTERRUPTED
-    except BrokenPipeError:
-        # The reader left, as `head` does. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return ExitCode.CLEAN
     except Exception:
         traceback.print_exc()
         click.echo("opcheck: this is a fault in opcheck itself, not in what it checks", err=True)

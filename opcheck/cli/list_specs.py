@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from opcheck.cases.expand.specs import expand
+from opcheck.cli.streams import is_unread
 from opcheck.errors import UsageError, did_you_mean
 from opcheck.report import text
 from opcheck.report.selector import Selector
@@ -51,6 +52,8 @@ def command(
     if cases:
         seen: set[str] = set()
         for spec in specs:
+            if is_unread():
+                break
             for case in expand(spec, level, dtypes):
                 if case.id not in seen:
                     seen.add(case.id)

@@ -22,9 +22,13 @@ _SUFFIXES = {
 }
 
 
+def implied_format(output: str | None) -> str | None:
+    return _SUFFIXES.get(os.path.splitext(output or "")[1].lower())
+
+
 def chosen_format(given: str | None, output: str | None, formats: Sequence[str]) -> str:
     """`--format`; failing that, what the file's suffix says; failing that, the table."""
-    implied = _SUFFIXES.get(os.path.splitext(output or "")[1].lower())
+    implied = implied_format(output)
     return given or (implied if implied is not None and implied in formats else "table")
 
 
@@ -41,11 +45,8 @@ def write(content: str, output: str | None) -> None:
     """Always UTF-8, as the HTML and the XML say of themselves, whatever the locale."""
     data = content.encode(errors="backslashreplace")
     if output is None or output == "-":
-        try:
-            sys.stdout.buffer.write(data)
-            sys.stdout.buffer.flush()
-        except BrokenPipeError:
-            _drop_output()
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
     else:
         with replacing(output) as file:
             file.write(data)
@@ -54,15 +55,8 @@ def write(content: str, output: str | None) -> None:
 def write_table(show: Callable[[Console], None], output: str | None) -> None:
     """To a file, with no colour and at 80 columns."""
     if output is None or output == "-":
-        console = Console()
-        console.on_broken_pipe = _drop_output  # type: ignore[method-assign]
-        show(console)
+        show(Console())
     else:
         buffer = io.StringIO()
         show(Console(file=buffer, width=80, color_system=None))
         write(buffer.getvalue(), output)
-
-
-def _drop_output() -> None:
-    """The reader left, as `head` does. The exit code must still tell a regression from none."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import click
 from rich.console import Console
 
+from opcheck.cli.defaults.command import applied_defaults
 from opcheck.core import dtypes
 from opcheck.core.settings import RULES
 from opcheck.errors import ExitCode, UsageError
@@ -124,6 +125,7 @@ def command(
         atol=_tolerances("--atol", atol),
         backend_options=parse_options(options),
         shard=None if shard is None else _shard(shard),
+        defaults=applied_defaults(),
     )
     _check_report(report, [*specs, *backends, *([str(known)] if known else [])])
     issues = _known_issues(known) if known else None
@@ -135,9 +137,7 @@ def command(
             ending = execute(request, site, progress)
     finally:
         signal.signal(signal.SIGTERM, previous)
-    # A reader that left, as `head` does, must not turn findings into a clean exit.
-    with contextlib.suppress(BrokenPipeError):
-        _show(ending, known, issues, progress)
+    _show(ending, known, issues, progress)
     return ending.exit_code(exit_zero)
 
 
@@ -160,7 +160,6 @@ def _show(ending: Ending, known: Path | None, issues: KnownIssues | None, progre
     # With the report itself on standard output, the table must keep out of it.
     piped = str(ending.report) in ("/dev/stdout", "/dev/fd/1")
     console = Console(stderr=piped)
-    console.on_broken_pipe = lambda: None  # type: ignore[method-assign]
     terminal.show(ending.summary, console, issues.leftovers() if issues and run.finished else ())
     console.out(text.plain(f"Report: {ending.report}"), highlight=False)
     if any(group.known is None for group in ending.summary.groups.worst_first()):

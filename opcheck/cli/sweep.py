@@ -12,6 +12,7 @@ import click
 import yaml
 from rich.console import Console
 
+from opcheck.cli.defaults.command import applied_defaults
 from opcheck.core import dtypes
 from opcheck.core.settings import Settings
 from opcheck.errors import ExitCode, UsageError
@@ -77,6 +78,7 @@ def command(
         backend_options=parse_options(options),
         command="sweep",
         arguments=list(arguments),
+        defaults=applied_defaults(),
     )
     progress, results = Progress(Console(stderr=True)), []
     settings = Settings(seed, sweep_bins=bins_of_block(exhaustive))

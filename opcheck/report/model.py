@@ -270,6 +270,14 @@ class Environment(msgspec.Struct, omit_defaults=True):
     backends: list[BackendInfo] = []
 
 
+class Defaults(msgspec.Struct):
+    """The flags that were not typed, but taken from a file."""
+
+    file: str
+    #: By a flag's name without its dashes: what would have been typed after it.
+    flags: dict[str, bool | str | list[str]]
+
+
 class Run(msgspec.Struct):
     """What was asked for. Enough to write the command that reruns a case."""
 
@@ -300,6 +308,7 @@ class Run(msgspec.Struct):
     command: str = "run"
     #: A sweep's `--arg` words, each KEY=VALUE.
     arguments: list[str] = []
+    defaults: Defaults | None = None
     #: The regions in which a finding fails the run. Empty stands for all.
     fail_on: list[Region] = []
 

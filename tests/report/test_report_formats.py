@@ -74,7 +74,7 @@ def test_a_finding_says_what_where_and_how_to_see_it_again():
         "  got      1.75",
         "  error    2.1e+06 ULP, 0.25 absolute, bound 2e-06",
         "  rerun    opcheck run 'my specs' --suite s --module m --op torch.exp --case exp/float32/8,normal/aa"
-        " --backend cpu --level full --seed 3 --rtol float16=0.5 --backend-option tf32=true",
+        " --backend cpu --level full --seed 3 --rtol float16=0.5 --backend-option tf32=true --no-config",
     ]
 
 
@@ -83,10 +83,14 @@ def test_the_rerun_command_holds_only_what_its_case_needs():
     environment = Environment(backends=[BackendInfo("cpu"), BackendInfo("ort", options={"opset": 18})])
     on_cpu = rerun_command(result(source="b.yaml"), run, environment)
     assert on_cpu.startswith("opcheck run b.yaml --op") and "opset" not in on_cpu
-    assert rerun_command(result(backend="ort"), run, environment).endswith("--backend-option opset=18")
+    assert rerun_command(result(backend="ort"), run, environment).endswith(
+        "--backend-option opset=18 --no-config"
+    )
     assert "a.yaml b.yaml --suite s" in rerun_command(result(source="b.yaml", backend="k.py"), run)
     sweep = Run(command="sweep", level="full", seed=2, arguments=["beta=2"])
-    assert rerun_command(result(), sweep).endswith("--backend cpu --arg beta=2 --exhaustive --seed 2")
+    assert rerun_command(result(), sweep).endswith(
+        "--backend cpu --arg beta=2 --exhaustive --seed 2 --no-config"
+    )
 
 
 def test_a_shell_reads_the_rerun_command_back_as_it_was():
@@ -151,7 +155,7 @@ def test_a_sweep_shows_its_accuracy_and_its_own_command(render, form):
     sweep = Sweep(65536, 0.99999, 812.0, -9.5, [*[(-20.0, -20.0)] * 9, (-11.0, -8.0)], [(1.0, 0.5)])
     out = render(report(result(check("output", "mismatch", sweep=sweep)), command="sweep"), form)
     assert "65,536 inputs, 99.99% correctly rounded, worst 812 ULP at -9.5" in out and "-11.0 to -8.0" in out
-    assert "opcheck sweep torch.exp --dtype float32 --backend cpu\n" in out
+    assert "opcheck sweep torch.exp --dtype float32 --backend cpu --no-config\n" in out
 
 
 @pytest.mark.parametrize("form", ["table", "markdown"])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from opcheck.report import text
 from opcheck.report.model import Environment, Result, Run
 
@@ -31,7 +33,14 @@ def rerun_command(result: Result, run: Run, environment: Environment | None = No
         takers = [info.name for info in environment.backends if key in info.options] if environment else []
         if result.backend in takers or not takers:
             words += ["--backend-option", f"{key}={setting}"]
-    return " ".join(["opcheck", *map(text.shell_word, words)])
+    # It names all that matters, so no file of defaults may add to it.
+    return " ".join([*_module_path(run), "opcheck", *map(text.shell_word, words), "--no-config"])
+
+
+def _module_path(run: Run) -> list[str]:
+    """A module that a file of defaults names may lie beside that file."""
+    folder = os.path.dirname(run.defaults.file) if run.defaults and "module" in run.defaults.flags else ""
+    return [f'PYTHONPATH={text.shell_word(folder)}"${{PYTHONPATH:+:$PYTHONPATH}}"'] if folder else []
 
 
 def _repeated(flag: str, values: list[str]) -> list[str]:
