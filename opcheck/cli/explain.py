@@ -46,6 +46,7 @@ def command(
 
     CASE is a case's id, the digest at its end, an operator, or a glob. Of several, the worst is taken.
     """
+    from opcheck.explain.past import results_before
     from opcheck.explain.reproduce import reproduce
 
     def say(line: str) -> None:
@@ -56,7 +57,14 @@ def command(
     result, matches = choose(report, case, backend)
     say(f"{result.case} on {result.backend}" + (f", the worst of {matches} findings" if matches > 1 else ""))
     found = reproduce(
-        result, report.run, backend=backend, modules=modules, budget=budget, timeout=timeout, say=say
+        result,
+        report.run,
+        before=results_before(result, report.results),
+        backend=backend,
+        modules=modules,
+        budget=budget,
+        timeout=timeout,
+        say=say,
     )
     write(found.script, output)
     name = output if output not in (None, "-") else "the script"

@@ -37,7 +37,7 @@ def plainer_calls(sample: ConcreteCase, check: str) -> Iterator[Edit]:
                 yield partial(_changed, label, {name: None})
     for group in ("kwargs", "init"):
         for name in getattr(case, group) or ():
-            yield partial(_without, group, name)
+            yield partial(without_argument, group, name)
     for length in range(len(case.args) - 1, 0, -1):
         yield lambda s, n=length: s.with_case(args=s.case.args[:n])  # type: ignore[misc]
     if any(isinstance(arg, float) and arg != 1 for arg in (*case.args, *case.kwargs.values())):
@@ -182,7 +182,9 @@ def _changed(label: str, changes: dict[str, Any], sample: ConcreteCase) -> Concr
     return sample.with_specs({label: replace(specs[label], **changes)}) if label in specs else sample
 
 
-def _without(group: str, name: str, sample: ConcreteCase) -> ConcreteCase:
+def without_argument(group: str, name: str, sample: ConcreteCase) -> ConcreteCase:
+    if name not in (getattr(sample.case, group) or ()):
+        return sample
     rest = {key: arg for key, arg in getattr(sample.case, group).items() if key != name}
     form = "plain" if name == "inplace" else sample.case.form
     return sample.with_case(**{group: rest}, form=form)

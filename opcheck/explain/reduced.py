@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +28,8 @@ class ReducedFinding:
     versions: Mapping[str, str]
     modules: Sequence[str] = ()
     timeout: float = 60.0
+    #: The calls that have to come first.
+    earlier: Sequence[tuple[ConcreteCase, Facts]] = ()
 
     @property
     def case(self) -> Case:
@@ -43,21 +45,33 @@ class ReducedFinding:
         check, facts, cotangents = self.check, self.facts, self.facts.cotangents
         if cotangents and check.cause == "position":
             cotangents = {at: (np.ones_like(array), dtype) for at, (array, dtype) in cotangents.items()}
-        tracked = [label for label, spec in self.case.inputs if spec.grad]
         in_output = check.name.startswith(("output", "updated", "refusal")) or (
             check.detail is not None
             and check.detail.output is not None
             and check.detail.kind not in _AFTER_BACKWARD
         )
+        return replace(
+            self._whole_call(self.sample, facts),
+            cotangents=cotangents,
+            backward=(not in_output and check.cause != "missing") or check.status in ("crash", "timeout"),
+            reads_result=check.status in ("mismatch", "imprecise"),
+        )
+
+    @property
+    def earlier_calls(self) -> list[ScriptCall]:
+        return [self._whole_call(sample, facts) for sample, facts in self.earlier]
+
+    def _whole_call(self, sample: ConcreteCase, facts: Facts) -> ScriptCall:
+        tracked = [label for label, spec in sample.case.inputs if spec.grad]
         return ScriptCall(
-            self.case,
-            self.sample.arrays,
+            sample.case,
+            sample.arrays,
             self.backend,
             self.modules,
             facts.returns,
             [slot for name, slot in facts.slots.items() if name.startswith("output")],
-            cotangents,
+            facts.cotangents,
             [label for label in tracked if label not in facts.without_derivative],
-            backward=(not in_output and check.cause != "missing") or check.status in ("crash", "timeout"),
-            reads_result=check.status in ("mismatch", "imprecise"),
+            backward=True,
+            reads_result=False,
         )

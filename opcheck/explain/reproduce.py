@@ -5,21 +5,29 @@ from __future__ import annotations
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
+from opcheck.cases.codec import decode
 from opcheck.core.case import Case
+from opcheck.core.formats import Array
 from opcheck.core.settings import Settings
 from opcheck.errors import ExitCode, OpcheckError
 from opcheck.explain import facts
+from opcheck.explain.concrete import ConcreteCase
 from opcheck.explain.finding import Failure, trusted
+from opcheck.explain.past import calls_before
 from opcheck.explain.reduced import ReducedFinding
 from opcheck.explain.script import write_script
+from opcheck.explain.sequence import SequenceShrinker
 from opcheck.explain.shrink import Shrinker
 from opcheck.report import text
 from opcheck.report.findings import symptom
-from opcheck.report.model import FINDINGS, Check, Result, Run
+from opcheck.report.model import FINDINGS, RAN, Check, Result, Run
+from opcheck.runner.history.search import FURTHER_CALLS, HistorySearch, PastCall
 from opcheck.runner.session import Session
 from opcheck.runner.workers.process import Died
 
@@ -44,58 +52,128 @@ def reproduce(
     result: Result,
     run: Run,
     *,
+    before: Sequence[Result] = (),
     backend: str | None = None,
     modules: Sequence[str] = (),
     budget: float = 120.0,
     timeout: float | None = None,
     say: Callable[[str], None] = lambda line: None,
 ) -> Reproducer:
+    """`before` are the results that precede it on its backend, among which it may need one."""
     case, backend = trusted(result, backend, modules)
     settings = Settings(run.seed, run.tolerance, run.rtol, run.atol)
     with Session([backend], run.backend_options, settings, modules, timeout) as session:
         session.ask(facts.check_operators, case, modules)
-
-        def judge(case: Case) -> Result:
-            return session.judge(case)[0]
-
-        check = _fails_again(case, result, judge, say)
-        shrinker = Shrinker(case, check, judge, budget)
-        shrinker.shrink(lambda case: session.ask(facts.input_values, case, run.seed))
-        sample, check = shrinker.sample, shrinker.check
-        ending = "" if shrinker.finished else ", when --budget ran out"
-        say(f"from {case.numel:,} input elements to {sample.case.numel:,} in {shrinker.tries} runs{ending}")
-        try:
-            found = session.ask(
-                facts.gather, sample.runnable(), check, settings, session.reference_modules(case)
-            )
-        except Died:
-            found = facts.Facts()
+        reduction = _Reduction(session, settings, say)
+        case, check = reduction.fail_again(case, result, lambda: calls_before(before, run, session, modules))
+        calls, check = reduction.shrink(case, check, budget, _RERUNS if result.varies else 1)
+        gather = cache(partial(reduction.gather, check=check))
+        *earlier, last = ((call, gather(call)) for call in calls)
         info, environment = session.backends.infos[0], session.backends.environment
     versions = {"torch": environment.versions["torch"], **info.versions}
-    finding = ReducedFinding(sample, check, found, info, result.case, versions, modules, timeout or 60.0)
-    return _tried(write_script(finding), check, finding.timeout)
+    sample, found = last
+    finding = ReducedFinding(
+        sample, check, found, info, result.case, versions, modules, timeout or 60.0, earlier
+    )
+    reproducer = _tried(write_script(finding), check, finding.timeout)
+    if earlier and not reproducer.confirmed:
+        # A script makes each call once, where a backend and the judge may have made it several times.
+        longer = replace(finding, earlier=[*earlier, *[last] * FURTHER_CALLS])
+        if (second := _tried(write_script(longer), check, finding.timeout)).confirmed:
+            return second
+    return reproducer
 
 
-def _fails_again(
-    case: Case, recorded: Result, judge: Callable[[Case], Result], say: Callable[[str], None]
-) -> Check:
-    for _ in range(_RERUNS if recorded.varies else 1):
-        result = judge(case)
-        if result.status in FINDINGS:
-            break
-    else:
-        why = f" ({result.reason})" if result.reason else ""
-        raise NotReproduced(
-            text.plain(f"the case was {recorded.status} in the report, but is {result.status} here{why}")
-        )
-    if recorded.digest and result.digest and recorded.digest != result.digest:
-        say("the inputs differ from the report's: it was written by another version of opcheck")
-    check = Failure.of(recorded).among(result)
-    if check is None:
-        check = Failure.of(result).check
-        say("it fails here in another way than in the report")
-    say(f"fails again, in {check.name}: {symptom(check, result)}")
-    return check
+class _Reduction:
+    """The steps that need a backend."""
+
+    def __init__(self, session: Session, settings: Settings, say: Callable[[str], None]) -> None:
+        self._session, self._settings, self._say = session, settings, say
+
+    def fail_again(
+        self, case: Case, recorded: Result, past: Callable[[], Sequence[PastCall]]
+    ) -> tuple[Case, Check]:
+        """The case with the earlier calls that it needs and no others, and how it fails in a new process."""
+        for _ in range(_RERUNS if recorded.varies else 1):
+            result = self._afresh(case)
+            if result.status in FINDINGS:
+                break
+        search = HistorySearch(case, recorded, self._afresh)
+        was_traced = recorded.history is not None and recorded.history.search == "found"
+        if result.status in FINDINGS and case.after and search.is_like(alone := self._afresh(case.alone())):
+            case, result = case.alone(), alone
+        elif result.status in RAN and not search.is_like(result) and not was_traced:
+            traced = search.run(partial(self._past, past))
+            if traced.result and traced.result.call:
+                case, result = decode(traced.result.call), traced.result
+        if result.status not in FINDINGS:
+            why = f" ({result.reason})" if result.reason else ""
+            raise NotReproduced(
+                text.plain(f"the case was {recorded.status} in the report, but is {result.status} here{why}")
+            )
+        if recorded.digest and result.digest and recorded.digest != result.digest:
+            self._say("the inputs differ from the report's: it was written by another version of opcheck")
+        check = Failure.of(recorded).among(result)
+        if check is None:
+            check = Failure.of(result).check
+            self._say("it fails here in another way than in the report")
+        self._say(f"fails again, in {check.name}: {symptom(check, result)}")
+        if case.after:
+            others = f" and {text.counted(len(case.after) - 1, 'later call')}" if case.after[1:] else ""
+            self._say(f"only after {case.after[0].id}{others}")
+        return case, check
+
+    def shrink(
+        self, case: Case, check: Check, budget: float, reruns: int
+    ) -> tuple[list[ConcreteCase], Check]:
+        """The calls of the script, of which the last fails."""
+        deadline, size = time.monotonic() + budget, sum(call.numel for call in (*case.after, case))
+        if not case.after:
+            # The tries share a process, which is far quicker, and right unless the kernel keeps state.
+            quick = Shrinker(case, check, lambda smaller: self._session.judge(smaller)[0], budget)
+            quick.shrink(self._freeze)
+            small = quick.sample.runnable()
+            if not quick.tries or any(quick.failure.among(self._afresh(small)) for _ in range(reruns)):
+                self._tell(size, [quick.sample], quick.tries, quick.finished)
+                return [quick.sample], quick.check
+            self._say("the smaller case needs the tries before it; starting again, with a process for each")
+            # The judge calls a kernel several times for one case, so a case can be its own earlier call.
+            if again := quick.failure.among(self._afresh(twice := replace(small, after=(small,)))):
+                case, check = twice, again
+        shrinker = SequenceShrinker(case, check, self._afresh, deadline - time.monotonic())
+        shrinker.shrink(self._freeze)
+        self._tell(size, shrinker.calls, shrinker.tries, shrinker.finished)
+        return shrinker.calls, shrinker.check
+
+    def gather(self, call: ConcreteCase, check: Check) -> facts.Facts:
+        session = self._session
+        try:
+            modules = session.reference_modules(call.case)
+            return session.ask(facts.gather, call.runnable(), check, self._settings, modules)
+        except Died:
+            return facts.Facts()
+
+    def _past(self, past: Callable[[], Sequence[PastCall]]) -> Sequence[PastCall]:
+        try:
+            calls = past()
+        except OpcheckError as error:
+            self._say(f"it does not fail so alone, and the cases before it cannot be made here: {error}")
+            return []
+        if calls:
+            self._say(
+                f"it does not fail so alone; trying it after the {text.counted(len(calls), 'call')} before it"
+            )
+        return calls
+
+    def _afresh(self, case: Case) -> Result:
+        return self._session.judge(case, afresh=True)[0]
+
+    def _freeze(self, case: Case) -> dict[str, Array]:
+        return self._session.ask(facts.input_values, case, self._settings.seed)
+
+    def _tell(self, size: int, calls: Sequence[ConcreteCase], tries: int, finished: bool) -> None:
+        left, ending = sum(call.case.numel for call in calls), "" if finished else ", when --budget ran out"
+        self._say(f"from {size:,} input elements to {left:,} in {tries} runs{ending}")
 
 
 def _tried(script: str, check: Check, timeout: float) -> Reproducer:

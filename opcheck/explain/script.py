@@ -10,6 +10,7 @@ from opcheck.backends.registry import script_part
 from opcheck.backends.scripts import literals
 from opcheck.backends.scripts.call import ScriptPart
 from opcheck.backends.scripts.literals import comment, indented, literal
+from opcheck.explain.earlier import earlier_calls
 from opcheck.explain.finding import number
 from opcheck.explain.memory import memory_check
 from opcheck.explain.reduced import ReducedFinding
@@ -22,8 +23,13 @@ _EQUAL = [*_SHOW, "sys.exit(0 if got == expected else 1)"]
 
 def write_script(finding: ReducedFinding) -> str:
     script = script_part(finding.call)
+    functions, first = earlier_calls(finding.earlier_calls, script)
+    # A death may come in any of the calls. Otherwise the inputs should get the addresses that those free.
+    if finding.check.status in ("crash", "timeout", "error"):
+        script.run, first = first + script.run, []
     ending = _ending(finding, script)
-    blocks = [script.setup + script.inputs, *script.definitions, ending]
+    start = [script.setup, *functions, first + script.inputs] if functions else [script.setup + script.inputs]
+    blocks = [*start, *script.definitions, ending]
     return "\n\n".join("\n".join(b) for b in (_head(finding), _imports(script, blocks), *blocks) if b) + "\n"
 
 

@@ -30,7 +30,7 @@ _LENGTHS = (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 67)
 _EDITED_SINGLY = 32
 
 
-class _OutOfTime(Exception):
+class OutOfTime(Exception):
     pass
 
 
@@ -64,13 +64,13 @@ class Shrinker:
     def _in_time(self, phase: Callable[[], None]) -> None:
         try:
             phase()
-        except _OutOfTime:
+        except OutOfTime:
             self.finished = False
 
     def _accepts(self, candidate: ConcreteCase, renumbered: bool = False) -> bool:
         """`renumbered` says that the failing tensor may have another place in the candidate."""
         if time.monotonic() >= self._deadline:
-            raise _OutOfTime
+            raise OutOfTime
         self.tries += 1
         result = self._judge(candidate.runnable())
         self._was_valid = result.status != "skipped"

@@ -34,7 +34,7 @@ from opcheck.runner.raising import Raising, find_raising, raised_in, try_in_work
 from opcheck.runner.sites.local import Site
 from opcheck.runner.workers.imports import changed_files
 from opcheck.runner.workers.journal import Journal, journal_of, unfinished_report
-from opcheck.runner.workers.protocol import OWN_FAULT, STRAY_CRASH, Setup
+from opcheck.runner.workers.protocol import OWN_FAULT, Setup
 
 if TYPE_CHECKING:
     from opcheck.report.known import KnownIssues
@@ -63,7 +63,7 @@ class Ending:
     #: Why, for each backend that was given up.
     abandoned: dict[str, str] = field(default_factory=dict)
     own_faults: int = 0
-    #: Crashes that no single case reproduces, and that so are no case's verdict.
+    #: Crashes that neither their case nor the calls before it bring back, and that so are no case's verdict.
     stray_crashes: int = 0
     #: The user's specs in which the reference raised.
     raising: list[Raising] = field(default_factory=list)
@@ -161,7 +161,7 @@ def _summed(
             result = known.mark(result, ending.summary.environment)
         ending.summary.add(result)
         ending.own_faults += result.reason is not None and result.reason.startswith(OWN_FAULT)
-        ending.stray_crashes += any(note.startswith(STRAY_CRASH) for note in result.notes)
+        ending.stray_crashes += result.history is not None and result.history.crash is not None
         yield result
 
 

@@ -8,9 +8,11 @@ from opcheck.core.case import Case
 from opcheck.core.settings import Settings
 from opcheck.report.model import Result
 from opcheck.report.selector import Selector
+from opcheck.runner.history.tracing import TracingLane
 from opcheck.runner.plan.batches import make_plan
 from opcheck.runner.plan.targets import find_backends
 from opcheck.runner.sites.local import LocalSite
+from opcheck.runner.workers.lane import Lane
 from opcheck.runner.workers.own_references import Modules, ReferenceModules
 from opcheck.runner.workers.protocol import Job, Setup, Task, decode_result, pack
 
@@ -35,7 +37,8 @@ class Session:
             self._site.close()
             raise
         setup = Setup(self.backends.targets, dict(options), settings, tuple(modules), timeout)
-        self._lane = self._site.lane(setup)
+        self._lane = self._site.plain_lane(setup)
+        self._tracing = TracingLane(self._lane, self._site.plain_lane(setup), setup)
         self._references = ReferenceModules(modules, self.ask)
 
     def __enter__(self) -> Session:
@@ -44,25 +47,27 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def judge(self, case: Case) -> list[Result]:
-        """One result for each backend, in the order of their names."""
+    def judge(self, case: Case, afresh: bool = False) -> list[Result]:
+        """One result for each backend, in the order of their names. `afresh` gives each a new process."""
+        for target in range(len(self.backends.targets)) if afresh else ():
+            self._lane.dismiss(target)
         jobs = [Job(target, 0, target, case.weight) for target in range(len(self.backends.targets))]
-        return self._run(Task(pack([case]), jobs))
+        return _run(self._lane, Task(pack([case]), jobs))
 
     def judge_all(self, cases: Iterable[Case], target: int) -> Iterator[Result]:
-        """Many cases on the backend at this position, selected and batched as a run would."""
+        """Many cases on the backend at this position, selected, batched and traced as a run would."""
         for batch in make_plan([cases], [self.backends.infos[target]], Selector()).batches:
-            yield from self._run(
-                Task(batch.packed, [job._replace(target=target) for job in batch.task().jobs])
-            )
+            jobs = [job._replace(target=target) for job in batch.task().jobs]
+            yield from _run(self._tracing, Task(batch.packed, jobs))
 
     def reference_modules(self, case: Case) -> Modules:
         """The only modules of the user's that a process may import if it computes this case's reference."""
         return self._references.of([case])[0]
 
-    def _run(self, task: Task) -> list[Result]:
-        return [decode_result(verdict.line) for verdicts in self._lane.run(task) for verdict in verdicts]
-
     def close(self) -> None:
-        self._lane.close()
+        self._tracing.close()
         self._site.close()
+
+
+def _run(lane: Lane, task: Task) -> list[Result]:
+    return [decode_result(verdict.line) for verdicts in lane.run(task) for verdict in verdicts]

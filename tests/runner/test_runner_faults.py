@@ -65,18 +65,19 @@ def test_a_large_case_gets_more_time(run, tmp_path, monkeypatch):
     assert done.statuses() == {1: "timeout", 5000: "pass"}
 
 
-def test_damage_left_by_one_case_does_not_cost_a_later_one_its_verdict(run, tmp_path):
+def test_a_crash_that_nothing_brings_back_costs_no_verdict_and_is_told_of(run, tmp_path):
     kernels = write_kernels(
         tmp_path,
         """
-        if n == 1: STATE["damaged"] = True
-        if n == 3 and STATE: os.abort()
+        if n == 3 and not (HERE / "once").exists(): (HERE / "once").touch(); os.abort()
         """,
     )
     done = run(write_spec(tmp_path, range(1, 5)), "--backend", kernels)
     assert done.statuses()[3] == done.statuses()[2] == done.statuses()[4] == "pass"
     assert "SIGABRT" in done.by_size()[3]["notes"][-1]
+    assert done.by_size()[3]["history"]["search"] == "not-found"
     assert "damaged memory" in done.err and done.code == 0
+    (tmp_path / "once").unlink()
     assert run(tmp_path / "spec.yaml", "--backend", kernels, "--strict").code == 1
 
 

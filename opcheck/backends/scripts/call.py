@@ -23,7 +23,7 @@ _TAKEN = re.compile(
     r"|call|out|outputs?|grads|got|expected|bound|before|device|kernels?|module|inputs|gradients|table|primitives"
     r"|model|program|options|session|feed|names|values|exact|step|errors?|lean|counted|outcome|case|ok|found"
     r"|make_fx|tree_leaves|decode|open_backend|sdpa_kernel|decomposition_table|opcheck|held|result|turn|total|"
-    r"pairs|directions|grads2|[A-Z]\w*"
+    r"pairs|directions|grads2|backend|earlier_call\d*|_|[A-Z]\w*"
 )
 
 

@@ -32,8 +32,8 @@ def plugin_script(call: ScriptCall) -> ScriptPart:
     parts = [Code("case"), list(map(Code, call.names.values())), seeds, out if bare.form == "out" else []]
     options = {key: str(value) for key, value in call.backend.options.items()}
     script.setup.append(f"case = decode({literal(encode(bare))})")
-    backend = f"open_backend({arguments([call.backend.name, options], {})})"
-    script.run.append(f"outcome = {backend}.run(Call({arguments(parts, {})}))")
+    script.setup.append(f"backend = open_backend({arguments([call.backend.name, options], {})})")
+    script.run.append(f"outcome = backend.run(Call({arguments(parts, {})}))")
     if seeds:
         script.run += ["if isinstance(outcome.grads, Exception):", "    raise outcome.grads"]
     script.grads = {label: f"outcome.grads[{at}]" for at, (label, _) in enumerate(inputs)}

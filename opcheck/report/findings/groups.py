@@ -113,7 +113,9 @@ class Group:
 def example_order(result: Result) -> tuple[object, ...]:
     """Sorts findings of one group so that the best example comes first, whatever order they came in."""
     check = problems(result)[0]
-    return region_rank(check.region), RANK[check.status], check.total or 0, -error_of(check), result.case
+    is_untraced = result.history is not None and result.history.search != "found"
+    size = check.total or 0
+    return region_rank(check.region), is_untraced, RANK[check.status], size, -error_of(check), result.case
 
 
 class Groups:
@@ -126,7 +128,7 @@ class Groups:
         if result.status in FINDINGS:
             # Outputs come before gradients: a wrong forward pass explains a wrong backward pass.
             check = problems(result)[0]
-            key = (result.backend, result.op, _kind(check), result.known)
+            key = (result.backend, result.op, _kind(check) + _condition(result), result.known)
             if key not in self._groups:
                 self._groups[key] = Group(*key)
             self._groups[key].add(result, check)
@@ -135,7 +137,8 @@ class Groups:
         """The group that an added result went into."""
         if result.status not in FINDINGS:
             return None
-        return self._groups[result.backend, result.op, _kind(problems(result)[0]), result.known]
+        kind = _kind(problems(result)[0]) + _condition(result)
+        return self._groups[result.backend, result.op, kind, result.known]
 
     def worst_first(self) -> list[Group]:
         return sorted(
@@ -151,6 +154,12 @@ class Groups:
             for region in (None, *REGIONS)
             if (found := [group for group in new if group.region == region])
         ]
+
+
+def _condition(result: Result) -> str:
+    history = result.history
+    is_needed = history is not None and not history.crash and history.search in ("found", "not-searched")
+    return ", after an earlier call" if is_needed else ""
 
 
 def _kind(check: Check) -> str:

@@ -7,6 +7,9 @@ import os
 from opcheck.report import text
 from opcheck.report.model import Environment, Result, Run
 
+#: With more earlier cases than this, the command runs all cases of their operators.
+_MOST_EARLIER = 32
+
 
 def rerun_command(result: Result, run: Run, environment: Environment | None = None) -> str:
     modules = _repeated("--module", run.modules)
@@ -17,11 +20,15 @@ def rerun_command(result: Result, run: Run, environment: Environment | None = No
         words += ["--seed", str(run.seed)] if run.seed else []
     else:
         # A file of kernels is refused unless each of its kernels has a spec.
-        alone = result.source is not None and not result.backend.endswith(".py")
+        others = [call for call in result.history.earlier if not call.own] if result.history else []
+        alone = result.source is not None and not result.backend.endswith(".py") and not others
         specs, suites = ([str(result.source)], []) if alone else (run.specs, run.suites)
         words = ["run", *(f"./{spec}" if spec.startswith("-") else spec for spec in specs)]
         words += [*_repeated("--suite", suites), *modules]
-        words += ["--op", result.op, "--case", result.case, "--backend", result.backend]
+        words += _repeated("--op", list(dict.fromkeys([*(call.op for call in others), result.op])))
+        if len(others) <= _MOST_EARLIER:
+            words += _repeated("--case", [*(call.case for call in others), result.case])
+        words += ["--backend", result.backend, *(["--jobs", "1"] if others else [])]
         words += ["--level", run.level, "--seed", str(run.seed)]
     if run.tolerance != "opcheck":
         words += ["--tolerance", run.tolerance]

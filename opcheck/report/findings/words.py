@@ -37,6 +37,7 @@ def facts(result: Result) -> list[tuple[str, str]]:
     rows += _check_facts(first, result)
     rows += [("and", f"{check.name}: {symptom(check, result)}") for check in others[:3]]
     rows += waived_facts(result)
+    rows += history_facts(result)
     if result.varies:
         rows.append(("varies", "a second run gave other numbers: suspect a race or uninitialised memory"))
     rows += [("note", note) for note in result.notes]
@@ -49,6 +50,23 @@ def facts(result: Result) -> list[tuple[str, str]]:
     if result.outgrew is not None:
         rows.append(("outgrew", result.outgrew))
     return [(label, text.plain(value)) for label, value in rows]
+
+
+def history_facts(result: Result) -> list[tuple[str, str]]:
+    """A line on the earlier calls that a finding needs, or may need. Not yet safe to print."""
+    history = result.history
+    if history is None or history.crash:
+        return []
+    names = ["repeats of itself" if call.case == result.case else call.case for call in history.earlier]
+    calls = "".join(names[:1]) + (f" and {text.counted(len(names) - 1, 'later case')}" if names[1:] else "")
+    came_after = f"it came after {calls}; " if calls else ""
+    line = {
+        "found": f"only after {calls}; alone in a new process it does not fail so",
+        "not-found": "not so alone in a new process, nor after the same calls: suspect a race",
+        "not-searched": f"{came_after}not so in another process; `opcheck explain` looks for the cause",
+        "untested": f"{came_after}it was not tried alone",
+    }[history.search]
+    return [("history", line)]
 
 
 def waived_facts(result: Result) -> list[tuple[str, str]]:

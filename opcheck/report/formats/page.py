@@ -113,7 +113,7 @@ def _facts(result: Result, report: Report) -> list[tuple[str, str]]:
         for check in findings.checks_of(result)
         if check.status != "pass"
     ]
-    rows += findings.waived_facts(result)
+    rows += findings.waived_facts(result) + findings.history_facts(result)
     rows += [("note", note) for note in result.notes]
     return [(text.plain(label), text.plain(value)) for label, value in rows]
 

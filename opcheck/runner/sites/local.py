@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
+from opcheck.runner.history.tracing import TracingLane
 from opcheck.runner.workers import machine
 from opcheck.runner.workers.crew import Crew
 from opcheck.runner.workers.forkserver import ForkServer
@@ -51,6 +52,11 @@ class LocalSite:
         return self._server.is_starting() and machine.cores() > 1
 
     def lane(self, setup: Setup, number: int = 0, cancel: threading.Event | None = None) -> Lane:
+        lane, witness = (self.plain_lane(setup, number, cancel) for _ in range(2))
+        return TracingLane(lane, witness, setup)
+
+    def plain_lane(self, setup: Setup, number: int = 0, cancel: threading.Event | None = None) -> LocalLane:
+        """It takes each verdict as it comes, whatever ran before."""
         return LocalLane(Crew(self._server, cancel), setup, number)
 
     def default_lanes(self, setup: Setup) -> int:

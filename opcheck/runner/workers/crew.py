@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Generator
 
 from opcheck.runner.workers.forkserver import ForkServer
@@ -19,6 +20,8 @@ class Crew:
         self._judges: dict[Modules, Process] = {}
         self._backends: dict[int, Process] = {}
         self._code: set[CodeFile] = set()
+        #: How many processes each target has had.
+        self.starts = Counter[int]()
 
     def judge(
         self, request: Judge, device: int, limit: Callable[[Step], Limits]
@@ -80,6 +83,7 @@ class Crew:
         setup, targets = request.setup, request.task.targets()
         for target in targets:
             if target not in self._backends:
+                self.starts[target] += 1
                 devices = setup.targets[target].devices
                 process = self._backends[target] = Process(self.server, self.cancel, self._code)
                 process.send(Serve(devices[device % len(devices)], setup.options, setup.modules))

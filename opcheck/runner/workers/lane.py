@@ -16,17 +16,18 @@ from functools import partial
 from itertools import groupby
 from typing import Protocol
 
+from opcheck.core.case import Case
 from opcheck.errors import BackendUnavailable
 from opcheck.judge.footprint import ran_out
 from opcheck.judge.results import unjudged
 from opcheck.report.io import encode
-from opcheck.report.model import Status
+from opcheck.report.model import History, Result, Status
 from opcheck.runner.workers.crew import Crew
 from opcheck.runner.workers.own_references import Modules, ReferenceModules
 from opcheck.runner.workers.process import Died, Limits, ask
 from opcheck.runner.workers.protocol import (
     OWN_FAULT,
-    STRAY_CRASH,
+    Death,
     Job,
     Judge,
     Phase,
@@ -35,6 +36,7 @@ from opcheck.runner.workers.protocol import (
     Task,
     Verdict,
     decode_result,
+    pack,
 )
 
 DEFAULT_TIMEOUT = 60.0
@@ -48,6 +50,7 @@ _OPEN = 600.0
 _GROWTH, _GROWTH_EACH = 4 << 30, 200
 #: Preparing is done again after a death, so it starts with this many jobs and doubles.
 _FEW = 16
+_STRAY_CRASH = "crashed after other cases, but not alone in a new process: "
 
 
 class Lane(Protocol):
@@ -114,6 +117,17 @@ class LocalLane:
                 # Jobs are left if the backend asked for a new process.
                 attempts.extendleft(reversed(self._in_parts(attempt, done)))
 
+    def judge(self, case: Case, target: int, afresh: bool = False) -> Result:
+        """One case on one backend; with `afresh`, as the first thing that a new process of it runs."""
+        if afresh:
+            self.dismiss(target)
+        job = Job(0, 0, target, max(call.weight for call in (case, *case.after)))
+        (verdict,) = (verdict for verdicts in self.run(Task(pack([case]), [job])) for verdict in verdicts)
+        return decode_result(verdict.line)
+
+    def dismiss(self, target: int) -> None:
+        self._crew.dismiss(target)
+
     def close(self) -> None:
         self._crew.close()
 
@@ -132,7 +146,10 @@ class LocalLane:
         stream = self._crew.judge(request, self._device, partial(self._limit, attempt.jobs))
         with contextlib.closing(stream):
             for lines in stream:
-                first, *others = (_verdict(next(waiting), line, attempt.after) for line in lines)
+                first, *others = (
+                    _verdict(job, line, self._crew.starts[job.target], attempt.after)
+                    for line, job in zip(lines, waiting, strict=False)
+                )
                 yield [first._replace(code=self._crew.code()), *others]
 
     def _prepares(self, attempt: _Attempt) -> bool:
@@ -199,7 +216,9 @@ class LocalLane:
         result = unjudged(case, target.name, status, reason, died.log or None, seed)
         if len(target.devices) > 1:
             result.notes = [*result.notes, f"ran on {target.devices[self._device % len(target.devices)]}"]
-        return Verdict(job, status, encode(result), code=self._crew.code())
+        return Verdict(
+            job, status, encode(result), code=self._crew.code(), process=self._crew.starts[job.target]
+        )
 
 
 def _after_prepare(attempt: _Attempt, died: Died) -> list[_Attempt]:
@@ -211,13 +230,18 @@ def _after_prepare(attempt: _Attempt, died: Died) -> list[_Attempt]:
     return [replace(attempt, jobs=jobs[:half]), replace(attempt, jobs=jobs[half:])]
 
 
-def _verdict(job: Job, line: bytes, after: Died | None) -> Verdict:
+def _verdict(job: Job, line: bytes, process: int, after: Died | None) -> Verdict:
     result, warning = decode_result(line), None
     if result.reason is not None and result.reason.startswith(OWN_FAULT):
         warning = f"{result.case} on {result.backend}: {result.reason}"
     elif after is not None and after.kind == "crash":
-        result.notes, result.log = [*result.notes, STRAY_CRASH + after.reason], after.log or None
-        line, warning = encode(result), f"{result.case} on {result.backend} {STRAY_CRASH}{after}"
+        result.notes, result.log = [*result.notes, _STRAY_CRASH + after.reason], after.log or None
+        result.history = result.history or History("not-searched")
+        result.history.crash = after.reason
+        line, warning = encode(result), f"{result.case} on {result.backend} {_STRAY_CRASH}{after}"
     elif after is not None:
         warning = f"{result.case} on {result.backend} needed a second try, in a new process: {after}"
-    return Verdict(job, result.status, line, warning)
+    death = None
+    if after is not None and after.in_backend and (after.kind == "crash" or after.kind == "timeout"):
+        death = Death(after.kind, after.reason)
+    return Verdict(job, result.status, line, warning, process=process, death=death)

@@ -78,6 +78,11 @@ def unpack(packed: bytes) -> list[Case]:
     return pickle.loads(zlib.decompress(packed))
 
 
+class Death(NamedTuple):
+    status: Status
+    reason: str
+
+
 class Verdict(NamedTuple):
     job: Job
     status: Status
@@ -87,6 +92,10 @@ class Verdict(NamedTuple):
     warning: str | None = None
     #: The user's files that it rests on. Of verdicts that come together, only the first has them.
     code: tuple[CodeFile, ...] = ()
+    #: Which of its lane's processes for that backend ran it, counted from 1.
+    process: int = 0
+    #: How the process before that one ended on this job, if the backend died or hung there.
+    death: Death | None = None
 
 
 @dataclass(frozen=True)
@@ -140,8 +149,6 @@ class Raised:
 
 #: Starts the reason of a case that was skipped because opcheck itself raised.
 OWN_FAULT = "opcheck's own fault: "
-#: Starts the note on a case whose crash did not happen again in a new process.
-STRAY_CRASH = "crashed after other cases, but not alone in a new process: "
 
 decode_result = msgspec.json.Decoder(Result).decode
 

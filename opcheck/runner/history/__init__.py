@@ -1,0 +1,1 @@
+"""Whether a finding needs the calls that came before it, and which."""
