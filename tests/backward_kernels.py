@@ -34,6 +34,7 @@ def _into_output(ctx, x, y, grad):
 
 right = exp_with(lambda ctx, x, y, grad: grad * y)
 reads_storage = exp_with(lambda ctx, x, y, grad: as_stored(grad) * y)
+misreads_scalar = exp_with(lambda ctx, x, y, grad: grad * y if any(grad.stride()) else y.clone())
 views_its_cotangent = exp_with(lambda ctx, x, y, grad: (grad.view(-1) * y.reshape(-1)).view(y.shape))
 overwrites_cotangent = exp_with(lambda ctx, x, y, grad: grad.mul_(y))
 overwrites_output = exp_with(_into_output)

@@ -26,7 +26,8 @@ def signature(case: Case, *, layouts: bool, grad: bool) -> str:
     def leaf(arg: Arg) -> Any:
         if not isinstance(arg, TensorSpec):
             return arg
-        return [arg.dtype, arg.shape, placement(arg) if layouts else None, grad and arg.grad]
+        shared = [arg.memory, arg.mirrored] if arg.memory and layouts else []
+        return [arg.dtype, arg.shape, placement(arg) if layouts else None, grad and arg.grad, *shared]
 
     named = [
         None if group is None else [(name, map_leaves(arg, leaf)) for name, arg in group.items()]

@@ -14,7 +14,15 @@ from opcheck.core.traits import Tolerance, Traits
 from opcheck.errors import UsageError, describe
 from opcheck.spec.model import FORMS, LAYOUTS, TORCH_NAMES
 
-_PLAIN = {"layout": "contiguous", "strides": None, "npu_format": None, "names": None, "grad": False}
+_PLAIN = {
+    "layout": "contiguous",
+    "strides": None,
+    "npu_format": None,
+    "names": None,
+    "grad": False,
+    "memory": None,
+    "mirrored": False,
+}
 
 
 def encode(case: Case) -> dict[str, Any]:
@@ -109,6 +117,8 @@ def _decode(data: Any) -> Arg:
         msgspec.convert(data.get("npu_format"), int | None),
         msgspec.convert(data.get("names"), tuple[str, ...] | None),
         bool(data.get("grad")),
+        msgspec.convert(data.get("memory"), str | None),
+        bool(data.get("mirrored")),
     )
 
 

@@ -55,7 +55,8 @@ def _content(arg: Arg) -> Any:
         params = [int(p) if isinstance(p, float) and p and p.is_integer() else p for p in arg.data.params]
         params = [0 if repr(p) == "0.0" else p for p in params]
         place = (arg.layout, arg.strides, arg.npu_format, arg.names)
-        return ("tensor", arg.shape, arg.dtype, arg.data.kind, params, place, arg.grad)
+        shared = (arg.memory, arg.mirrored) if arg.memory else ()
+        return ("tensor", arg.shape, arg.dtype, arg.data.kind, params, place, arg.grad, *shared)
     if isinstance(arg, Constant):
         return ("torch", arg.name)
     return [_content(item) for item in arg] if isinstance(arg, tuple) else arg
@@ -68,6 +69,8 @@ def _sketch(case: Case) -> str:
     words += [tensor.data.kind for tensor in tensors if tensor.dtype == case.dtype][:1]
     words += dict.fromkeys(t.layout for t in tensors if t.layout != "contiguous")
     words += dict.fromkeys(f"format{t.npu_format}" for t in tensors if t.npu_format is not None)
+    words += dict.fromkeys("mirrored" if tensors[at].mirrored else "same_memory" for at in case.aliases)
+    words += ["into_input"] if case.out_input is not None else []
     words += ["invalid"] if case.raises else []
     words += ["after"] if case.after else []
     words += [case.form] if case.form != "plain" else []

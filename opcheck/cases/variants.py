@@ -1,4 +1,4 @@
-"""Other ways to differentiate one call. A variant keeps its case's id, and so its inputs and cotangents."""
+"""Other ways to differentiate one call. A variant keeps its case's id, and so its inputs."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from opcheck.core.case import Case
-from opcheck.core.cotangents import COTANGENT_VIEWS, cotangent_spec
+from opcheck.core.cotangents import COTANGENT_LAYOUTS, REPEATING_COTANGENTS, cotangent_spec
 from opcheck.core.layouts import placement
 
 #: Of up to this many inputs or outputs, every subset is tried. Of more, each alone and each left out.
@@ -20,8 +20,8 @@ def variants(case: Case, outputs: Mapping[int, tuple[int, ...]]) -> Iterator[dic
     """Changes for `varied`. `outputs` are the shapes of those that get a cotangent, by position."""
     if case.backward == "once":
         yield {"backward": "twice"}
-    seen = {_memory("contiguous", outputs)}
-    for layout in COTANGENT_VIEWS if case.cotangent == "contiguous" else ():
+    seen = {_memory("contiguous", outputs), _memory(case.cotangent, outputs)}
+    for layout in () if case.cotangent in REPEATING_COTANGENTS else COTANGENT_LAYOUTS:
         if (memory := _memory(layout, outputs)) not in seen:
             seen.add(memory)
             yield {"cotangent": layout}

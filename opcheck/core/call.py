@@ -30,6 +30,12 @@ def invoke_functionally(case: Case, function: Callable[..., Any], tensors: Seque
     return flatten(invoke(case, function, tensors)) or [tensors[at] for at in case.targets]
 
 
+def alias_of(case: Case, position: int, tensors: Sequence[Tensor]) -> Tensor:
+    """The input at `position`, which is among `case.aliases`, from the inputs before it."""
+    first = tensors[case.aliases[position]]
+    return first.mT if case.inputs[position][1].mirrored else first
+
+
 def makes_module(case: Case, function: Callable[..., Any]) -> bool:
     """If not, a function that stands in for a module takes the constructor's arguments and the state too."""
     return case.init is not None and isinstance(function, type)

@@ -15,6 +15,8 @@ from opcheck.core.traits import Tolerance, Traits
 Layout = Literal["contiguous", "transposed", "sliced", "offset", "expanded", "channels_last", "strided"]
 #: "inplace" changes and returns its first argument; "out" is given `out=`.
 Form = Literal["plain", "inplace", "out"]
+#: The input with this `memory` is also what a call of the "out" form is given as `out=`.
+OUT = "out"
 #: "twice" judges a second pass over a retained graph; "second_order" also differentiates the gradients.
 BACKWARD_PASSES = ("once", "twice", "second_order")
 #: The fields of a case that say how its backward pass is run.
@@ -45,6 +47,10 @@ class TensorSpec:
     names: tuple[str, ...] | None = None
     #: Whether this input's gradient is checked.
     grad: bool = False
+    #: Inputs with one name here are one tensor. The first says what it is, and gets the whole gradient.
+    memory: str | None = None
+    #: For a later one of those: whether it is a view with the last two axes swapped.
+    mirrored: bool = False
 
     @property
     def numel(self) -> int:
@@ -167,6 +173,22 @@ class Case:
             return range(0)
         arguments = [label.partition(".")[0] for label, _ in self.inputs]
         return range(arguments.count(arguments[0]))
+
+    @cached_property
+    def aliases(self) -> dict[int, int]:
+        """For the position of each input that is an earlier one given again, the position of that one."""
+        names = [tensor.memory for _, tensor in self.inputs]
+        return {at: names.index(name) for at, name in enumerate(names) if name and names.index(name) < at}
+
+    @cached_property
+    def out_input(self) -> int | None:
+        """The position of the input that is given as `out=` too."""
+        found = (at for at, (_, tensor) in enumerate(self.inputs) if tensor.memory == OUT)
+        return next(found, None) if self.form == "out" else None
+
+    @property
+    def shares_memory(self) -> bool:
+        return bool(self.aliases) or self.out_input is not None
 
     @cached_property
     def grad(self) -> bool:

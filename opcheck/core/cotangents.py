@@ -8,8 +8,6 @@ from typing import Any
 from opcheck.core.case import Data, TensorSpec
 from opcheck.core.layouts import dense_strides
 
-#: These hold any values.
-COTANGENT_VIEWS = ("transposed", "sliced", "offset", "channels_last", "permuted", "narrowed")
 #: The axes along which these repeat one value. `expanded_all` is the gradient of `y.sum()`.
 _REPEATED = {
     "expanded": slice(0, 1),
@@ -17,7 +15,11 @@ _REPEATED = {
     "expanded_columns": slice(-1, None),
     "expanded_all": slice(None),
 }
-COTANGENT_LAYOUTS = ("contiguous", *COTANGENT_VIEWS, *_REPEATED)
+REPEATING_COTANGENTS = tuple(_REPEATED)
+COTANGENT_LAYOUTS = (
+    *("contiguous", "transposed", "sliced", "offset", "channels_last", "permuted", "narrowed"),
+    *REPEATING_COTANGENTS,
+)
 
 
 def cotangent_spec(layout: Any, shape: tuple[int, ...], dtype: str) -> TensorSpec:

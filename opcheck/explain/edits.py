@@ -32,7 +32,7 @@ def plainer_calls(sample: ConcreteCase, check: str) -> Iterator[Edit]:
             yield partial(_changed, label, {"grad": False})
         if spec.layout != "contiguous":
             yield partial(_changed, label, {"layout": "contiguous", "strides": None})
-        for name in ("npu_format", "names"):
+        for name in ("npu_format", "names", "memory"):
             if getattr(spec, name) is not None:
                 yield partial(_changed, label, {name: None})
     for group in ("kwargs", "init"):

@@ -11,17 +11,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from opcheck.backends.base import Backend, Outcome, Refusal
+from opcheck.cases.data.tensors import make_cotangent
 from opcheck.cases.variants import condition, variants, varied
 from opcheck.core.case import Case
+from opcheck.core.cotangents import REPEATING_COTANGENTS
 from opcheck.judge.properties.aliasing import check_aliasing
 from opcheck.judge.tensors import TensorJudge
 from opcheck.oracle.arrays import same_bits
-from opcheck.oracle.evaluate import grad_name
+from opcheck.oracle.evaluate import Cotangents, grad_name
 from opcheck.oracle.oracle import Oracle
 from opcheck.report.model import FINDINGS, Check, Result
 
-#: Runs a case on the trial's own inputs and cotangents.
-Run = Callable[[Case], Outcome | Refusal]
+#: Runs a case on the trial's own inputs.
+Run = Callable[[Cotangents | None, Case], Outcome | Refusal]
 
 #: Kinds of data that are there for their values. The case's twin on plain numbers is probed.
 _HARD_DATA = frozenset(("special", "ladder", "moderate", "points", "halves", "sparse"))
@@ -38,7 +40,14 @@ def probe(
         if backend.spent:
             break
         variant = varied(case, change)
-        if "cotangent_for" in change or _is_suspect(judge, variant, run(variant), first):
+        if change.get("cotangent") in REPEATING_COTANGENTS:
+            suspect = _depends_on_layout(judge.oracle, variant, run)
+        else:
+            cotangents = judge.oracle.reference.cotangents
+            suspect = "cotangent_for" in change or _is_suspect(
+                judge, variant, run(cotangents, variant), first
+            )
+        if suspect:
             result = trial(variant)
             if result.status in FINDINGS:
                 result.notes.append(f"fails only {condition(case, change)}")
@@ -54,8 +63,8 @@ def find_missing(oracle: Oracle, outcome: Outcome, run: Run) -> list[Check]:
     names = (grad_name(case.inputs[at][0]) for at in tracked)
     owed = [name for name in names if name in oracle.values and oracle.values[name].nan_to_num().any()]
     for at, tensor in enumerate(oracle.reference.tensors) if owed else ():
-        if at not in tracked and (tensor.is_floating_point() or tensor.is_complex()):
-            other = run(varied(case, {"tracked": (*tracked, at)}))
+        if at not in (*tracked, *case.aliases) and (tensor.is_floating_point() or tensor.is_complex()):
+            other = run(oracle.reference.cotangents, varied(case, {"tracked": (*tracked, at)}))
             if isinstance(other, Outcome) and isinstance(other.grads, list) and not _is_empty(other.grads):
                 reason = f"there is no gradient, unless input {case.inputs[at][0]} requires one too"
                 return [Check(name, "mismatch", cause="missing", reason=reason) for name in owed]
@@ -93,6 +102,21 @@ def _is_suspect(judge: TensorJudge, variant: Case, outcome: Outcome | Refusal, f
     if got.keys() == passed.keys() and all(a is passed[n] or same_bits(a, passed[n]) for n, a in got.items()):
         return False
     return any(check.status in FINDINGS for check in judge.check(outcome))
+
+
+def _depends_on_layout(oracle: Oracle, variant: Case, run: Run) -> bool:
+    """A cotangent that repeats has other values than the oracle's. So it is held against a copy of itself."""
+    given = enumerate(oracle.reference.cotangents or ())
+    seed = oracle.settings.seed
+    cotangents = [c if c is None else make_cotangent(variant, seed, at, c.shape, c.dtype) for at, c in given]
+    expanded, copied = run(cotangents, variant), run(cotangents, oracle.case)
+    if not isinstance(expanded, Outcome) or not isinstance(copied, Outcome):
+        return True
+    if not isinstance(expanded.grads, list) or not isinstance(copied.grads, list):
+        return True
+    pairs = zip(expanded.grads, copied.grads, strict=True)
+    same = all(a is b or (a is not None and b is not None and same_bits(a, b)) for a, b in pairs)
+    return not same or bool(expanded.alternatives or expanded.changed_cotangents)
 
 
 def _is_empty(grads: object) -> bool:

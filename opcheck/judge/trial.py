@@ -88,8 +88,8 @@ class Trial:
         if not backend.has_non_finite and _needs_non_finite(oracle):
             return unjudged(self.case, name, "skipped", "the device saturates: it has no infinity or NaN")
         judge = TensorJudge(oracle, self._rules, oracle.torch_cpu if has_precedent else None)
-        run = partial(self._run, backend, cotangents)
-        outcome = self._run_earlier(backend) or run()
+        run = partial(self._run, backend)
+        outcome = self._run_earlier(backend) or run(cotangents)
         if isinstance(outcome, Refusal):
             result = assemble(self.case, name, [judge.refused("output", outcome)])
         else:
@@ -115,7 +115,7 @@ class Trial:
                 ):
                     return found
         if result.status in FINDINGS and not backend.spent and not self.case.after:
-            result.varies = _fingerprint(outcome) != _fingerprint(run())
+            result.varies = _fingerprint(outcome) != _fingerprint(run(cotangents))
         return result
 
     def _judge_variant(self, backend: Backend, variant: Case) -> Result:
@@ -201,7 +201,8 @@ class Trial:
         """A wrong or absent gradient has no derivative worth judging."""
         if any(check.status in FINDINGS[:-1] for check in checks) or not isinstance(first.grads, list):
             return checks
-        outcome = run(self.second_oracle.case) if first.is_eager else first
+        cotangents = self.oracle.reference.cotangents
+        outcome = run(cotangents, self.second_oracle.case) if first.is_eager else first
         if isinstance(outcome, Outcome) and isinstance(outcome.grads, list):
             # A backward pass that is itself recorded may take another path.
             differs = _fingerprint(outcome) != _fingerprint(first)
@@ -209,8 +210,10 @@ class Trial:
         return checks + check_second_order(self.second_oracle, outcome, self._rules, bool(judge.precedent))
 
 
-def _as_asked(case: Case, outcome: Outcome) -> Outcome:
+def _as_asked(case: Case, outcome: Outcome) -> Outcome | Refusal:
     """A backend that knows nothing of what a case asks for must not seem to have done it."""
+    if not outcome.is_eager and case.shares_memory:
+        return Refusal("skipped", "the backend is given separate inputs, which share no memory")
     if not outcome.is_eager and case.backward == "twice" and isinstance(outcome.grads, list):
         return replace(outcome, grads=Refusal("unsupported", "the backend does not retain a graph"))
     return outcome

@@ -14,7 +14,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from opcheck.backends.base import Outcome
 from opcheck.cases.data.tensors import make_direction, named
 from opcheck.cases.operators.resolve import resolve
-from opcheck.core.call import flatten, invoke
+from opcheck.core.call import alias_of, flatten, invoke
 from opcheck.core.case import Arg, Case, Constant, map_leaves
 from opcheck.oracle.arrays import wide_dtype
 from opcheck.report.model import SECOND_ORDER
@@ -98,6 +98,8 @@ class Evaluation:
         for position in case.targets:
             if self.tensors[position].requires_grad:
                 self.tensors[position] = self.tensors[position].clone()
+        for position in case.aliases:
+            self.tensors[position] = alias_of(case, position, self.tensors)
         returned = invoke(
             case, resolve(case.reference or case.function), list(map(named, self.tensors, specs))
         )

@@ -93,6 +93,9 @@ class Pointwise(Reference):
     def of(whole: Reference, output: tuple[int, ...]) -> Pointwise | None:
         """None if the inputs do not line up with the output in the ordinary way."""
         case, cotangents, reduction = whole.case, whole.cotangents, None
+        # A definition has a derivative for each operand, and not for one that stands in two places.
+        if any(case.grad or case.inputs[position][1].mirrored for position in case.aliases):
+            return None
         try:
             shape = np.broadcast_shapes(*(tensor.shape for tensor in whole.tensors))
         except ValueError:

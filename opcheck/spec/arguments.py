@@ -11,6 +11,7 @@ from opcheck.core import dtypes
 from opcheck.errors import did_you_mean
 from opcheck.spec.fields import Field
 from opcheck.spec.model import TORCH_NAMES, Arguments, Bindings, Tensor, TorchName
+from opcheck.spec.sharing import check_sharing
 from opcheck.spec.tensors import read_tensor
 from opcheck.userfiles import MAX_DEPTH, MAX_VALUES, DottedThousands, YamlList, YamlMap, line_of, separator_in
 
@@ -50,7 +51,7 @@ def read_arguments(
     init = named(given["init"]) if "init" in given else None
     if init and any(isinstance(leaf, Tensor) for leaf in leaves(tuple(init.values()))):
         raise call["init"].error("'init' takes no tensors; give parameters and buffers under 'state'")
-    return Arguments(
+    arguments = Arguments(
         tuple(_argument(item) for item in args if item.value != DEFAULT),
         named({**(keywords or {}), **given.get("kwargs", {})}),
         init,
@@ -58,6 +59,10 @@ def read_arguments(
         "dtype" in substitution.used,
         origins,
     )
+    tensors = tensors_of(arguments)
+    if any(tensor.memory or tensor.mirrored for tensor in tensors):
+        check_sharing(tensors, next(call[key] for key in CALL_KEYS if key in call))
+    return arguments
 
 
 def leaves(argument: Any) -> list[Any]:

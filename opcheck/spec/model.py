@@ -66,6 +66,8 @@ class Tensor:
     within: Bounds | None = None
     #: Generated integers are never zero.
     divisor: bool = False
+    memory: str | None = None
+    mirrored: bool = False
 
 
 @dataclass(frozen=True)

@@ -121,6 +121,8 @@ def _keys() -> dict[str, tuple[str, dict[str, Any]]]:
             {"type": ["integer", "string", "null"]},
         ),
         "names": ("Dimension names.", _one_or_more(_TEXT)),
+        "memory": ("Tensors with the same name here are one tensor. 'out' is also given as out=.", _TEXT),
+        "mirrored": ("A view of that memory with the last two dimensions swapped.", _FLAG),
         "divisor": ("Generated integers are never zero.", _FLAG),
     }
 

@@ -36,7 +36,7 @@ DATA_KINDS = {
 }
 TENSOR_KEYS = (
     *("shape", "values", "dtype", "layout", "strides", "npu_format", "names", "grad"),
-    *("domain", "within", "divisor", *DATA_KINDS),
+    *("domain", "within", "divisor", "memory", "mirrored", *DATA_KINDS),
 )
 NPU_FORMATS = {
     "nchw": 0,
@@ -86,6 +86,8 @@ def read_tensor(field: Field) -> Tensor:
         read_bounds(keys["domain"]) if "domain" in keys else None,
         read_bounds(keys["within"]) if "within" in keys else None,
         "divisor" in keys and keys["divisor"].flag(),
+        keys["memory"].text() if "memory" in keys else None,
+        "mirrored" in keys and keys["mirrored"].flag(),
     )
 
 

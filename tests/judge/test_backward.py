@@ -87,6 +87,7 @@ def test_a_key_that_would_check_nothing_is_refused(keys, message):
     [
         (EXP, kernels.reads_storage, "mismatch", "when the cotangent's layout is transposed"),
         (EXP, kernels.views_its_cotangent, "error", "when the cotangent's layout is transposed"),
+        (EXP, kernels.misreads_scalar, "mismatch", "when the cotangent's layout is expanded_all"),
         (EXP, kernels.accumulates, "mismatch", "in a second backward pass over the same graph"),
         (LINEAR, kernels.linear_needs_weight, "mismatch", "when no input but 2 requires a gradient"),
         (LINEAR, kernels.linear_needs_input, "mismatch", "when no input but 1 requires a gradient"),
@@ -122,8 +123,9 @@ def test_a_device_gets_one_variant_of_each_case_below_the_full_level():
     for probes in ("none", "one", "all"):
         Trial(LINEAR, Settings(probes=probes)).judge(device := Device())
         counts[probes] = device.calls
-    # Twice, four layouts that differ at rank 2, and six subsets.
-    assert counts == {"none": 2, "one": 3, "all": 2 + 1 + 4 + 6}
+    # Twice; six subsets; four layouts at rank 2, and three that repeat and take two calls.
+    assert (counts["none"], counts["all"]) == (2, 2 + 1 + 6 + 4 + 2 * 3)
+    assert counts["one"] in (3, 4)
 
 
 def test_a_kernel_without_any_gradient_is_still_unsupported():

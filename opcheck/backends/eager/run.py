@@ -17,7 +17,7 @@ from opcheck.backends.devices.host import HOST, Device
 from opcheck.backends.eager.backward import BackwardPass
 from opcheck.backends.eager.memory import Ownership, Slot, find_reused, find_shared, find_views
 from opcheck.cases.data.tensors import lay_out, named, read_back
-from opcheck.core.call import as_function, call_module, construct, flatten, invoke, makes_module
+from opcheck.core.call import alias_of, as_function, call_module, construct, flatten, invoke, makes_module
 from opcheck.errors import CannotJudge
 
 
@@ -132,6 +132,10 @@ class _Execution:
 
     def _place(self, position: int, host: Tensor) -> None:
         _, spec = self.case.inputs[position]
+        if position in self.case.aliases:
+            self.tensors.append(alias_of(self.case, position, self.tensors))
+            self.storages.append(None)
+            return
         placed, storage = lay_out(host, spec, self.device.upload)
         tensor = self.device.reformat(placed, spec, self.notes)
         self.storages.append(storage if tensor is placed else None)
@@ -150,7 +154,7 @@ class _Execution:
         targets = self.tensors[: len(case.targets)]
         history = [target.grad_fn for target in targets] if targets else []
         if case.form == "out":
-            targets = list(map(device.blank, self.call.out))
+            targets = self._out()
             extra["out"] = targets[0] if len(targets) == 1 else tuple(targets)
         with device.running(case, "forward"):
             returned = invoke(case, function, self.tensors, **extra)
@@ -188,6 +192,15 @@ class _Execution:
         if not device.spent:
             self._read_inputs(outcome)
         return outcome
+
+    def _out(self) -> list[Tensor]:
+        targets = list(map(self.device.blank, self.call.out))
+        if self.case.out_input is not None and targets:
+            given = self.tensors[self.case.out_input]
+            if (given.shape, given.dtype) != (targets[0].shape, targets[0].dtype):
+                raise CannotJudge("the input that is given as out= has not the result's shape and dtype")
+            targets[0] = given
+        return targets
 
     def _take(self, slot: Slot, result: Tensor) -> Tensor:
         self.results[slot] = result

@@ -194,6 +194,8 @@ def _request(case: Case) -> GraphRequest:
     traceable(case)
     if case.form == "out":
         raise Refusal("skipped", "a graph has no out= argument; the plain form covers the operator")
+    if case.shares_memory:
+        raise Refusal("skipped", "a graph's inputs share no memory")
     return GraphRequest(case)
 
 

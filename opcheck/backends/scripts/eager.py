@@ -94,6 +94,10 @@ def _make_inputs(call: ScriptCall, script: ScriptPart, to: str) -> None:
     case = call.case
     for position, (label, spec) in enumerate(case.inputs):
         variable = call.names[label]
+        if position in case.aliases:
+            first = call.names[case.inputs[case.aliases[position]][0]]
+            script.inputs.append(f"{variable} = {first}{'.mT' * spec.mirrored}")
+            continue
         script.inputs += literals.tensor(variable, call.arrays[label], spec.dtype)
         script.inputs += _placed(variable, spec, to)
         if label in call.tracked and position in case.targets:
@@ -103,6 +107,8 @@ def _make_inputs(call: ScriptCall, script: ScriptPart, to: str) -> None:
             script.inputs.append(f"{variable}.requires_grad_()")
     if case.form == "out":
         blanks = [Code(f"torch.full({s}, {PADDING}, dtype=torch.{d}){to}") for s, d in call.output_slots]
+        if case.out_input is not None and blanks:
+            blanks[0] = Code(call.names[case.inputs[case.out_input][0]])
         script.inputs.append(f"out = {literal(blanks[0] if len(blanks) == 1 else tuple(blanks))}")
 
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from opcheck.cases.data.kinds import generate, generate_input
+from opcheck.core.call import alias_of
 from opcheck.core.case import Case, TensorSpec
 from opcheck.core.cotangents import cotangent_spec
 from opcheck.core.formats import FORMATS, PARTS, Array
@@ -26,6 +27,9 @@ def make_inputs(case: Case, seed: int) -> list[Tensor]:
     tensors = []
     for position, (_, spec) in enumerate(case.inputs):
         _check_names(spec)
+        if position in case.aliases:
+            tensors.append(_again(case, position, tensors))
+            continue
         place = placement(spec)
         shape = spec.shape if place is None or spec.data.kind == "values" else stored_shape(spec)
         array = generate_input(case, position, shape, seed)
@@ -33,6 +37,15 @@ def make_inputs(case: Case, seed: int) -> list[Tensor]:
             array = _as_memory_allows(array, spec, place)
         tensors.append(_to_tensor(array, spec.dtype))
     return tensors
+
+
+def _again(case: Case, position: int, earlier: Sequence[Tensor]) -> Tensor:
+    (label, spec), (other, first) = case.inputs[position], case.inputs[case.aliases[position]]
+    if spec.dtype == first.dtype and not spec.grad and (len(first.shape) > 1 or not spec.mirrored):
+        tensor = alias_of(case, position, earlier)
+        if tensor.shape == spec.shape:
+            return tensor.clone(memory_format=torch.contiguous_format)
+    raise CannotJudge(f"input {label} cannot be a view of input {other}")
 
 
 def make_cotangent(

@@ -32,6 +32,7 @@ def build(spec: Spec, call: WrittenCase, settle: Settle = _as_written) -> Case:
     given, positions = call.arguments, itertools.count()
     # Autograd refuses `out=`, and an invalid call never gets as far as a gradient.
     differentiate = call.form != "out" and call.raises is None
+    memories: dict[str | None, TensorSpec] = {}
 
     def leaf(value: Any) -> Any:
         if isinstance(value, TorchName):
@@ -45,9 +46,16 @@ def build(spec: Spec, call: WrittenCase, settle: Settle = _as_written) -> Case:
             and differentiate
             and dtypes.differentiable(dtype)
         )
-        return TensorSpec(
-            value.shape, dtype, data, layout, value.strides, value.npu_format, value.names, grad
+        if first := memories.get(value.memory):
+            return TensorSpec(
+                value.shape, first.dtype, first.data, memory=value.memory, mirrored=value.mirrored
+            )
+        tensor = TensorSpec(
+            value.shape, dtype, data, layout, value.strides, value.npu_format, value.names, grad, value.memory
         )
+        if value.memory:
+            memories[value.memory] = tensor
+        return tensor
 
     def named(mapping: dict[str, Any]) -> dict[str, Any]:
         built = {name: map_leaves(value, leaf) for name, value in mapping.items()}

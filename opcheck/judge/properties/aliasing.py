@@ -22,6 +22,8 @@ def check_aliasing(oracle: Oracle, outcome: Outcome) -> Check | None:
         return None
     for position, (before, after) in enumerate(zip(oracle.reference.tensors, outcome.inputs, strict=True)):
         label = case.inputs[position][0]
+        if position in case.aliases or position == case.out_input:
+            continue
         if position in case.targets:
             if position < len(outcome.outputs) and not same_bits(after, outcome.outputs[position]):
                 reason = "the in-place call did not leave its result in its input"
