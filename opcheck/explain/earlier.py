@@ -26,7 +26,7 @@ def earlier_calls(calls: Sequence[ScriptCall], script: ScriptPart) -> tuple[list
 
 def _body(call: ScriptCall, script: ScriptPart) -> tuple[str, ...]:
     own = script_part(call)
-    script.imports += own.imports
+    script.imports += [line for line in own.imports if line not in script.imports]
     run = own.run
     if call.case.raises:
         run = ["try:", *indented(run), "except Exception:", "    pass  # the call is invalid"]

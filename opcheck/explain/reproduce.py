@@ -128,11 +128,12 @@ class _Reduction:
     ) -> tuple[list[ConcreteCase], Check]:
         """The calls of the script, of which the last fails."""
         deadline, size = time.monotonic() + budget, sum(call.numel for call in (*case.after, case))
+        tries = 0
         if not case.after:
             # The tries share a process, which is far quicker, and right unless the kernel keeps state.
             quick = Shrinker(case, check, lambda smaller: self._session.judge(smaller)[0], budget)
             quick.shrink(self._freeze)
-            small = quick.sample.runnable()
+            small, tries = quick.sample.runnable(), quick.tries
             if not quick.tries or any(quick.failure.among(self._afresh(small)) for _ in range(reruns)):
                 self._tell(size, [quick.sample], quick.tries, quick.finished)
                 return [quick.sample], quick.check
@@ -142,7 +143,7 @@ class _Reduction:
                 case, check = twice, again
         shrinker = SequenceShrinker(case, check, self._afresh, deadline - time.monotonic())
         shrinker.shrink(self._freeze)
-        self._tell(size, shrinker.calls, shrinker.tries, shrinker.finished)
+        self._tell(size, shrinker.calls, tries + shrinker.tries, shrinker.finished)
         return shrinker.calls, shrinker.check
 
     def gather(self, call: ConcreteCase, check: Check) -> facts.Facts:
