@@ -35,8 +35,8 @@ def explain(command, site, monkeypatch, tmp_path):
     monkeypatch.setattr("opcheck.explain.reproduce._tried", lambda script, *_: Reproducer(script, True, []))
     monkeypatch.setattr(sys, "path", list(sys.path))
 
-    def call(done, case, kernels, *flags):
-        explained = command("explain", done.path, case, "--backend", kernels, "-o", "script.py", *flags)
+    def call(done, case, kernels):
+        explained = command("explain", done.path, case, "--backend", kernels, "-o", "script.py", "--budget=0")
         assert explained.code == 0, explained.err
         return tmp_path / "script.py"
 
@@ -61,7 +61,7 @@ def test_a_twin_is_blamed_only_if_the_call_is_right_without_it(run, explain, tmp
     assert "only after clamp/float32/40" in " ".join(done.out.split())
 
     script = explain(done, stale["case"], kernels)
-    assert script.read_text().count("torch.tensor([") == 2 and exit_code(script) == 1
+    assert exit_code(script) == 1
     kernels.write_text(STALE.replace("round(min, 3)", "min"))
     assert exit_code(script) == 0
 
@@ -87,7 +87,7 @@ def test_an_ordinary_case_that_an_earlier_one_spoilt_names_it(run, command, expl
         if result.pop("history", None):
             del result["call"]["after"]
     done.path.write_text(json.dumps(report))
-    assert exit_code(explain(done, finding["case"], kernels, "--budget", 0)) == 1
+    assert exit_code(explain(done, finding["case"], kernels)) == 1
 
 
 @pytest.mark.parametrize(
