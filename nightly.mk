@@ -15,7 +15,7 @@ NIGHTS ?= 30
 nightly: $(READY)
 	@dir="$(NIGHTLY)"; out="$$dir/latest"; report="$$out/report.json.gz"; good="$$dir/last-good.json.gz"; \
 	rm -rf "$$out" && mkdir -p "$$out" "$$dir/history" || exit; \
-	bad=; \
+	bad=; changed=; \
 	$(OPCHECK) run --level $(LEVEL) $(addprefix --backend ,$(BACKENDS)) $(if $(KNOWN),--known "$(KNOWN)") \
 		$(RUN_FLAGS) --json "$$report" || bad="the run exited $$?"; \
 	test -f "$$report" || { echo "nightly: no report was written; $$bad" >&2; exit 1; }; \
@@ -26,14 +26,17 @@ nightly: $(READY)
 	$(OPCHECK) report "$$dir"/history/*.json.gz $(if $(KNOWN),--known "$(KNOWN)") -o "$$out/report.html" || \
 		bad="$${bad:-rendering failed}"; \
 	if test -f "$$good"; then \
-		for page in diff.html diff.md diff.json; do \
+		for page in diff.html diff.md diff.json diff.xml; do \
 			$(OPCHECK) diff "$$good" "$$report" $(addprefix --fail-on ,$(FAIL_ON)) -o "$$out/$$page"; \
 		done; \
-		$(OPCHECK) diff "$$good" "$$report" $(addprefix --fail-on ,$(FAIL_ON)) || bad="$${bad:-the diff exited $$?}"; \
+		$(OPCHECK) diff "$$good" "$$report" $(addprefix --fail-on ,$(FAIL_ON)) || changed=$$?; \
 	else \
 		echo "nightly: there is no good report to compare with yet"; \
 	fi; \
-	if test -n "$$bad"; then \
+	if test -n "$$changed"; then \
+		echo "nightly: the diff above exited $$changed$${bad:+ and $$bad}, so the last good report stays." \
+			"Read $$out/diff.html for what changed, then $$out/report.html" >&2; exit 1; \
+	elif test -n "$$bad"; then \
 		echo "nightly: $$bad, so the last good report stays. Read $$out/report.html" >&2; exit 1; \
 	fi; \
 	cp "$$report" "$$good.new" && mv "$$good.new" "$$good" && \

@@ -21,6 +21,7 @@ from opcheck.cases.expand.specs import expand
 from opcheck.core.settings import PROBES, Settings
 from opcheck.errors import OpcheckError
 from opcheck.report import text
+from opcheck.report.gate import parse_regions
 from opcheck.report.known import KnownIssues
 from opcheck.report.model import Result, Run
 from opcheck.report.summary import Summary
@@ -46,6 +47,7 @@ class SpecCollector:
         try:
             self._known = KnownIssues.load(self._known_path) if self._known_path else None
             options = parse_options(option.opcheck_backend_option)
+            fail_on = parse_regions(option.opcheck_fail_on, "--opcheck-fail-on")
         except OpcheckError as error:
             raise pytest.UsageError(str(error)) from None
         self.run = Run(
@@ -53,6 +55,7 @@ class SpecCollector:
             level=option.opcheck_level,
             seed=option.opcheck_seed,
             strict=option.opcheck_strict,
+            fail_on=fail_on,
             tolerance=option.opcheck_tolerance,
             backend_options=options,
         )
@@ -152,6 +155,8 @@ class SpecItem(pytest.Item):
             if (result.reason or "").startswith(OWN_FAULT):
                 raise OpcheckError(f"{result.case}: {result.reason}\n{result.log}")
         self._collector.check_reference(self._job[0], results)
+        if summary.outside_gate:
+            pytest.xfail(f"{summary.regions()} None is in --opcheck-fail-on.")
         if known := dict.fromkeys(group.known for group in summary.groups.worst_first() if group.known):
             pytest.xfail(text.plain("; ".join(known)))
         if not summary.compared:

@@ -18,6 +18,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default="opcheck",
     )
     add("--opcheck-strict", action="store_true", help="Also fail on imprecise, unsupported and fallback.")
+    add("--opcheck-fail-on", action="append", default=[], metavar="REGION,...", help="Default: all regions.")
     add("--opcheck-known", metavar="FILE", help="Known issues, which become expected failures.")
     add("--opcheck-module", action="append", default=[], metavar="NAME", help="Let specs call into it.")
     add("--opcheck-timeout", type=float, metavar="SECONDS", help="For one call.")

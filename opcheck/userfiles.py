@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from os import PathLike
@@ -76,17 +76,20 @@ def line_of(node: object, key: str | int | None = None) -> int | None:
     return lines.get(key) or getattr(node, "line", None)
 
 
-def load_yaml(path: str | PathLike[str], most: tuple[int, str] | None = None) -> Any:
+def load_yaml(
+    path: str | PathLike[str], most: tuple[int, str] | None = None, verbatim: Collection[str] = ()
+) -> Any:
     """The file's value, or None if it is empty. Keys are always text; several documents give one list.
 
-    `most` limits the length of that list, and says what its items are.
+    `most` limits the length of that list, and says what its items are. Under the keys in `verbatim`, what
+    looks like a number or a truth value stays as it was typed.
     """
     text = read_text(Path(path), "YAML")
     _check_marks(path, text)
     if most:
         _check_entries(path, text, *most)
     try:
-        documents = list(_Builder(path).documents(_brackets_for_tuples(text)))
+        documents = list(_Builder(path, verbatim).documents(_brackets_for_tuples(text)))
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(path, text, error) from None
     except yaml.YAMLError:
@@ -239,8 +242,8 @@ def _continues_number(previous: Any, event: Any) -> bool:
 
 
 class _Builder:
-    def __init__(self, path: object) -> None:
-        self.path = path
+    def __init__(self, path: object, verbatim: Collection[str]) -> None:
+        self.path, self.verbatim = path, verbatim
         self.count = 0
         self.deepest = 0
         #: Anchor -> its value, how many values that holds, and how deep it nests.
@@ -312,6 +315,10 @@ class _Builder:
             if start.flow_style and value is None and key[:1].isdigit() and _DIGITS.fullmatch(previous):
                 raise self.fail(event, separator_in(f"{previous},{key}"))
             previous = _plain_text(opening)
+            if key in self.verbatim and previous and value is not None:
+                value = previous
+                if anchor := getattr(opening, "anchor", None):
+                    self.anchors[anchor] = value, 1, 0
             if key == "<<":
                 merged += value if isinstance(value, list) else [value]
                 if not all(isinstance(other, YamlMap) for other in merged):

@@ -14,8 +14,8 @@ on:
         options: [smoke, standard, full]
         default: standard
       fail-on:
-        description: What fails the diff ("regressed" accepts coverage that was dropped on purpose)
-        default: regressed,lost,vanished,incomparable
+        description: What fails the diff ("regressed,grew" accepts coverage that was dropped on purpose)
+        default: regressed,grew,lost,vanished,incomparable
 
 permissions:
   contents: read

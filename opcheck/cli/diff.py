@@ -12,9 +12,10 @@ from opcheck.report.diff.model import CATEGORIES, DEFAULT_FAIL_ON
 from opcheck.report.diff.standard import Grading, grade
 from opcheck.report.formats import standard as graded
 from opcheck.report.formats.diff import show, to_json, to_markdown
+from opcheck.report.formats.junit import diff_to_junit, grading_to_junit
 from opcheck.report.io import read_report
 
-_FORMATS = ("table", "json", "markdown", "html")
+_FORMATS = ("table", "json", "markdown", "html", "junit")
 
 
 @click.command("diff")
@@ -53,7 +54,8 @@ def command(
 ) -> int:
     """Show what changed from the report OLD to the report NEW.
 
-    Exits 1 on regressions and on lost or vanished coverage, and 2 if the reports cannot be compared.
+    Exits 1 on regressions, on failures that grew and on lost or vanished coverage, and 2 if the reports
+    cannot be compared.
     To compare two backends of one report, leave NEW out and name them both.
     With --standard, exits 1 unless every operator meets the level in every dtype.
     """
@@ -82,6 +84,8 @@ def command(
         from opcheck.report.formats.page import diff_page
 
         out.write(diff_page(diff), output)
+    elif form == "junit":
+        out.write(diff_to_junit(diff), output)
     else:
         out.write(to_json(diff) if form == "json" else to_markdown(diff), output)
     return diff.exit_code
@@ -94,6 +98,8 @@ def _write_grading(grading: Grading, form: str, output: str | None, everything: 
         from opcheck.report.formats.page import standard_page
 
         out.write(standard_page(grading), output)
+    elif form == "junit":
+        out.write(grading_to_junit(grading), output)
     else:
         out.write(graded.to_json(grading) if form == "json" else graded.to_markdown(grading), output)
     return grading.exit_code

@@ -31,12 +31,14 @@ def command(report: str, output: str | None, strict: bool, broad: bool) -> None:
         append = f"opcheck known {text.shell_word(report)} >> {text.shell_word(output)}"
         raise UsageError(f"{output} exists, and its reasons would be lost; to add to it, run: {append}")
     out.check_output(output, [report])
+    # The file that this is appended to may lack its final newline.
+    lead = "\n" if output in (None, "-") else ""
     if shipped.is_meant_by(report):
-        out.write(shipped.PATH.read_text(encoding="utf-8"), output)
+        out.write(lead + shipped.PATH.read_text(encoding="utf-8"), output)
         return
     loaded = read_report(report)
     drafted = draft(loaded, strict or loaded.run.strict, broad)
-    out.write(drafted.text, output)
+    out.write(lead + drafted.text, output)
     entries = f"{drafted.entries:,} {'entry' if drafted.entries == 1 else 'entries'}"
     note = f"Drafted {entries} for {text.counted(drafted.covered, 'failing result')}."
     if drafted.already_known:

@@ -14,12 +14,13 @@ import click
 from rich.console import Console
 
 from opcheck.cli.defaults.command import applied_defaults
+from opcheck.cli.gate import fail_on_option
 from opcheck.core import dtypes
 from opcheck.core.settings import RULES
 from opcheck.errors import ExitCode, UsageError
 from opcheck.report import text
 from opcheck.report.formats import terminal
-from opcheck.report.model import Run
+from opcheck.report.model import Region, Run
 from opcheck.runner.execute import Ending, Request, execute
 from opcheck.runner.plan.targets import parse_options
 from opcheck.runner.progress import Progress
@@ -55,6 +56,7 @@ _FILE = click.Path(path_type=Path)
     "--json", "report", type=_FILE, help="Where the report goes.  [default: a new file in reports/]"
 )
 @click.option("--strict", is_flag=True, help="Also fail on imprecise, unsupported and fallback.")
+@fail_on_option
 @click.option("--exit-zero", is_flag=True, help="Exit 0 even if there are findings.")
 @click.option(
     "--tolerance", type=click.Choice(RULES), default=RULES[0], help="Whose rule gives the verdicts."
@@ -87,6 +89,7 @@ def command(
     seed: int,
     report: Path | None,
     strict: bool,
+    fail_on: list[Region],
     exit_zero: bool,
     tolerance: str,
     rtol: tuple[str, ...],
@@ -120,6 +123,7 @@ def command(
         level=level,
         seed=seed,
         strict=strict,
+        fail_on=fail_on,
         tolerance=tolerance,
         rtol=_tolerances("--rtol", rtol),
         atol=_tolerances("--atol", atol),

@@ -13,13 +13,14 @@ import yaml
 from rich.console import Console
 
 from opcheck.cli.defaults.command import applied_defaults
+from opcheck.cli.gate import fail_on_option
 from opcheck.core import dtypes
 from opcheck.core.settings import Settings
 from opcheck.errors import ExitCode, UsageError
 from opcheck.report import text
 from opcheck.report.formats import terminal
 from opcheck.report.io import check_writable, write_report
-from opcheck.report.model import Run
+from opcheck.report.model import Region, Run
 from opcheck.report.summary import Summary
 from opcheck.runner.execute import REPORTS, Ending
 from opcheck.runner.plan.targets import parse_options
@@ -38,6 +39,7 @@ from opcheck.sweep.total import Total
 @click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="Chooses the float32 sample.")
 @click.option("--json", "report", type=click.Path(path_type=Path), help="Where the report goes.")
 @click.option("--strict", is_flag=True, help="Also fail on imprecise, unsupported and fallback.")
+@fail_on_option
 @click.option("--exit-zero", is_flag=True, help="Exit 0 even if there are findings.")
 @click.option("--backend-option", "options", multiple=True, metavar="KEY=VALUE", help="As for `opcheck run`.")
 @click.option("--module", "modules", multiple=True, metavar="NAME", help="Let OP be in this module.")
@@ -50,6 +52,7 @@ def command(
     seed: int,
     report: Path | None,
     strict: bool,
+    fail_on: list[Region],
     exit_zero: bool,
     options: tuple[str, ...],
     modules: tuple[str, ...],
@@ -74,6 +77,7 @@ def command(
         dtypes=names,
         seed=seed,
         strict=strict,
+        fail_on=fail_on,
         level="full" if exhaustive else "standard",
         backend_options=parse_options(options),
         command="sweep",

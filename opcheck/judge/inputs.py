@@ -29,7 +29,7 @@ def note_inputs(result: Result, case: Case, inputs: Iterable[Iterable[Array]], s
         scale, own = _measured(parts, spec.dtype)
         region = max(region, own)
         if scaled and spec.numel and len(result.scale) < _MOST_INPUTS:
-            result.scale[label] = scale
+            result.scale[label], scale.elements = scale, spec.numel
     for check in result.checks:
         if check.status in FINDINGS and check.region is None:
             check.region = REGIONS[region]

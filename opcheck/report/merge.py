@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 
 from opcheck.errors import FileError, UsageError
-from opcheck.report.model import Environment, Report, Result, Run
+from opcheck.report.gate import parse_regions
+from opcheck.report.model import REGIONS, Environment, Report, Result, Run
 
 #: Fields of a `Run` that change results, by the flag that sets them.
 _FLAGS = {
@@ -59,6 +60,7 @@ def merge(shards: Sequence[tuple[str, Report]]) -> Report:
         seconds=max(report.run.seconds for report in reports),
         planned=sum(report.run.planned for report in reports),
         strict=any(report.run.strict for report in reports),
+        fail_on=parse_regions(region for report in reports for region in report.run.fail_on or REGIONS),
     )
     environment = first.environment
     if "host" in environment.platform:

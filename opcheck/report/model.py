@@ -127,6 +127,7 @@ class Scale(msgspec.Struct, omit_defaults=True, gc=False):
     #: The median magnitude of the finite values that are not zero.
     typical: float | None = None
     non_finite: int = 0
+    elements: int = 0
 
 
 class Check(msgspec.Struct, omit_defaults=True, gc=False):

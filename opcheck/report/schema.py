@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from opcheck.report.known.file import EXPECTABLE, KEYS, SELECTORS
-from opcheck.report.model import SCHEMA_VERSION, Report
+from opcheck.report.model import REGIONS, SCHEMA_VERSION, Report
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
@@ -24,8 +24,11 @@ def known_schema() -> dict[str, Any]:
     word = {"type": "string", "pattern": r"\S"}
     shapes = {
         "status": _one_or_more({"enum": list(EXPECTABLE)}),
+        "regions": _one_or_more({"enum": list(REGIONS)}),
+        "max_error": _by_region({"type": "number", "minimum": 0}),
+        "max_share": _by_region({"type": "number", "minimum": 0, "maximum": 1}),
         "reason": word,
-        "ticket": {"type": ["string", "integer"]},
+        "ticket": {"type": ["string", "number", "boolean"]},
         "versions": {"type": "object", "additionalProperties": word},
     }
     return {
@@ -43,6 +46,12 @@ def known_schema() -> dict[str, Any]:
             "additionalProperties": False,
         },
     }
+
+
+def _by_region(number: dict[str, Any]) -> dict[str, Any]:
+    cap = {"anyOf": [number, {"type": "string", "pattern": r"^[0-9.eE+-]+ ?%?$"}]}
+    each = {"type": "object", "propertyNames": {"enum": list(REGIONS)}, "additionalProperties": cap}
+    return {"anyOf": [cap, each]}
 
 
 def _one_or_more(item: dict[str, Any]) -> dict[str, Any]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from opcheck.report import text
 from opcheck.report.elements import Elements
-from opcheck.report.findings import FAILING, RANK, Groups, problems
+from opcheck.report.findings import RANK, Groups, region_of, region_rank
+from opcheck.report.gate import fails_run
 from opcheck.report.model import FINDINGS, NOT_RUN, RAN, Check, Environment, Report, Result, Run, Status
 
 _MOST_REASONS = 200
@@ -72,6 +74,8 @@ class Summary:
         self.compared = 0
         #: Results that fail the run.
         self.failing = 0
+        #: Those that would but for `--fail-on`, and those that are past the size of their known issue.
+        self.outside_gate = self.outgrown = 0
 
     @classmethod
     def of(cls, report: Report) -> Summary:
@@ -105,7 +109,10 @@ class Summary:
         if result.status == "pass" and gap is None:
             return
         self.groups.add(result)
-        self.failing += fails_run(result, self.run.strict)
+        fails = fails_run(result, self.run.strict, self.run.fail_on)
+        self.failing += fails
+        self.outside_gate += not fails and fails_run(result, self.run.strict)
+        self.outgrown += result.outgrew is not None
         if result.status in NOT_RUN:
             self._add_gap(result.backend, result.status, result.reason or (gap and gap.reason) or "")
         elif gap:
@@ -140,11 +147,27 @@ class Summary:
             outcome = "no new findings" if groups else "no findings"
         if known := sum(tally.known for tally in self.by_backend.values()):
             outcome += f", besides {text.counted(known, 'known case')}"
-        if new and not self.failed:
+        if self.outgrown:
+            outcome += f". {text.counted(self.outgrown, 'case')} outgrew a known issue"
+        if self.outside_gate:
+            gate = f"--fail-on {','.join(self.run.fail_on)}"
+            outcome += (
+                f". {gate} fails {text.counted(self.failing, 'case')} and lets {self.outside_gate:,} pass"
+            )
+        elif new and not self.failed:
             outcome += ". Nothing is worse than imprecise, which fails only with --strict"
         elif self.failed and not new:
             outcome += f". --strict fails {text.counted(self.failing, 'result')} that a backend did not run"
         return f"{scope}: {outcome}."
+
+    def regions(self) -> str:
+        """The new findings by region, in a sentence. Empty if there are none, or they have no regions."""
+        parts = [
+            f"{region} {findings:,} ({text.counted(cases, 'case')})"
+            for region, findings, cases in self.groups.by_region()
+            if region
+        ]
+        return f"Findings by region: {', '.join(parts)}." if parts else ""
 
     def caveats(self) -> list[str]:
         """Why the counts may not be the whole story."""
@@ -157,11 +180,16 @@ class Summary:
         return notes
 
 
-def fails_run(result: Result, strict: bool) -> bool:
-    """A strict run also fails on a gradient that was not run, though the result's own status is `pass`."""
-    if result.known is not None:
-        return False
-    return result.status in FAILING or (strict and bool(problems(result)))
+def in_order(results: Sequence[Result]) -> list[Result]:
+    """By region, then as the groups are listed. What has no region follows in the order of the run."""
+    groups = Groups()
+    for result in results:
+        groups.add(result)
+    orders = {id(group): group.order for group in groups.worst_first()}
+    found = [result for result in results if region_of(result)]
+    # A group holds cases of several regions.
+    found.sort(key=lambda r: (r.known is not None, region_rank(region_of(r)), orders[id(groups.of(r))]))
+    return found + [result for result in results if not region_of(result)]
 
 
 def has_gap(result: Result) -> bool:

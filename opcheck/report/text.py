@@ -67,6 +67,11 @@ def share(value: float) -> str:
     return "100%" if value >= 1 else f"{min(value, 0.9999):.2%}"
 
 
+def percent(value: float) -> str:
+    """To two digits, and 100% only of all."""
+    return "100%" if value >= 1 else f"{min(100 * value, 99):.2g}%"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

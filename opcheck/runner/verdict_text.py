@@ -11,7 +11,7 @@ _MOST_GAPS = 3
 
 def failure_text(summary: Summary, rerun: bool) -> str:
     """`rerun` adds the command that runs a finding's case, where there is one that can."""
-    lines = [summary.verdict()]
+    lines = [summary.verdict(), *filter(None, [summary.regions()])]
     groups = [group for group in summary.groups.worst_first() if group.known is None]
     for number, group in enumerate(groups[:_MOST_FINDINGS], 1):
         lines += ["", f"{number}. [{group.status}] {group.title}"]

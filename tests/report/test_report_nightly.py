@@ -26,21 +26,33 @@ def test_only_a_good_night_replaces_the_last_good_report(tmp_path):
     (tmp_path / "known-issues.yaml").touch()
     nightly = tmp_path / "reports" / "nightly"
 
+    printed = []
+
     def night(made, run_exit, *settings):
         if made:
             save(tmp_path / "tonight.json.gz", made)
         words = ["-f", ROOT / "nightly.mk", "OPCHECK=sh opcheck.sh", f"RUN_EXIT={run_exit}", *settings]
-        done = subprocess.run(["make", *words, "nightly"], cwd=tmp_path, capture_output=True)
+        done = subprocess.run(
+            ["make", *words, "nightly"],
+            cwd=tmp_path,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        printed.append(done.stdout)
         pages = {path.name for path in (nightly / "latest").iterdir()}
         return done.returncode == 0, read_report(nightly / "last-good.json.gz"), pages
 
     rendered = {"report.json.gz", "report.html", "report.md", "junit.xml"}
-    compared = rendered | {"diff.html", "diff.md", "diff.json"}
+    compared = rendered | {"diff.html", "diff.md", "diff.json", "diff.xml"}
     first, lost = report(result("pass", "pass")), report(result("pass", "unsupported"))
     assert night(first, 0, "BACKENDS=cpu npu:0,1", "LEVEL=smoke") == (True, first, rendered)
     asked = "run --level smoke --backend cpu --backend npu:0,1 --known known-issues.yaml --json"
     assert (tmp_path / "arguments").read_text().startswith(asked)
     assert night(lost, 0) == (False, first, compared)
+    changes, _, last_words = printed[-1].partition("nightly: ")
+    assert "grad[0]: pass -> unsupported" in changes and last_words.startswith("the diff above exited 1, so")
+    assert last_words.index("diff.html") < last_words.index("report.html")
     assert night(report(result("mismatch", "pass")), 1, "FAIL_ON=none") == (False, first, compared)
     assert night(None, 3) == (False, first, set())
     assert night(lost, 0, "FAIL_ON=regressed", "NIGHTS=1") == (True, lost, compared)

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from opcheck.errors import FileError, did_you_mean
 from opcheck.report import text
 from opcheck.report.diff import settings
+from opcheck.report.diff.growth import growth
 from opcheck.report.diff.model import CATEGORIES, DEFAULT_FAIL_ON, Change, Diff, Side
-from opcheck.report.findings import RANK, checks_of, problems
-from opcheck.report.model import NOT_RUN, RAN, Check, Report, Result
+from opcheck.report.findings import RANK, checks_of, problems, region_of, region_rank
+from opcheck.report.model import FINDINGS, NOT_RUN, RAN, Check, Report, Result
 
 #: An error has drifted when it grew or shrank by this factor and by at least one ULP.
 DRIFT_FACTOR = 2.0
@@ -135,7 +136,7 @@ def why_incomparable(old: Source, new: Source, shared: int, other_inputs: int) -
 
 
 def _unpaired(category: str, result: Result, other_finished: bool) -> Change:
-    whole = Check("", result.status)
+    whole = Check("", result.status, region=region_of(result))
     old, new = (None, whole) if category == "new" else (whole, None)
     if other_finished:
         return Change(category, result, [], old, new)
@@ -150,19 +151,41 @@ def _changes(old: Result, new: Result, context: _Context) -> list[Change]:
     widened = settings.spec_loosened(old, new) if new.tolerance else ""
     found: dict[str, Change] = {}
     for before, after in paired_checks(old, new):
-        category = _category(before, after)
+        grown = _growth(before, after, old, new, context)
+        category = "grew" if grown else _category(before, after)
         if category is None:
             continue
         if before and after and before.status != after.status:
             category = _credit(category, before, after, context, old, new, bool(widened))
         if category in ("regressed", "lost") and new.known is not None and _is_excused(after, new):
             category = "known"
-        change = found.setdefault(category, Change(category, new, [], before, after))
+        # Only an entry with a size of its own, which the old run did not have, accepts growth.
+        if category == "grew" and new.known_size not in (None, old.known_size):
+            category = "known"
+        change = found.setdefault(category, Change(category, new, [], before, after, grown or ""))
+        if (
+            change.new
+            and after
+            and region_rank(after.region) < region_rank(change.new.region)
+            and after.region
+        ):
+            change.old, change.new, change.note = before, after, grown or ""
         change.checks.append((after or before or new.checks[0]).name)
     if widened:
         whole = Change("loosened", new, [], Check("", old.status), Check("", new.status))
         found.setdefault("loosened", whole).note = widened
     return list(found.values())
+
+
+def _growth(
+    before: Check | None, after: Check | None, old: Result, new: Result, context: _Context
+) -> str | None:
+    if before is None or after is None or before.status != after.status or after.status not in FINDINGS:
+        return None
+    # A narrower tolerance fails more elements of the same answer.
+    is_narrowed = new.dtype in context.tightened_dtypes or settings.spec_loosened(new, old)
+    is_same = (before.max_abs, before.max_ulp) == (after.max_abs, after.max_ulp)
+    return None if is_narrowed and is_same else growth(before, after, bool(old.varies or new.varies))
 
 
 def paired_checks(old: Result, new: Result) -> list[tuple[Check | None, Check | None]]:

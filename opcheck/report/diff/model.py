@@ -13,10 +13,11 @@ from opcheck.report.model import Check, Environment, Result, Run
 #: Category -> heading, in the order of reading. The names are those of `--fail-on` and of the JSON.
 CATEGORIES = {
     "regressed": "Regressed",
+    "grew": "Still failing, and grew",
     "lost": "Lost coverage",
     "vanished": "Vanished cases",
     "incomparable": "Not comparable",
-    "known": "Regressed, but known",
+    "known": "Regressed or grew, but known",
     "changed": "Still failing, in another way",
     "worse": "Less accurate, still passing",
     "fixed": "Fixed",
@@ -26,7 +27,7 @@ CATEGORIES = {
     "loosened": "Tolerance loosened",
     "bound": "Same numbers, but the bound moved",
 }
-DEFAULT_FAIL_ON = ("regressed", "lost", "vanished", "incomparable")
+DEFAULT_FAIL_ON = ("regressed", "grew", "lost", "vanished", "incomparable")
 
 
 class Change(msgspec.Struct, gc=False):

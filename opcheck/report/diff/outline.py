@@ -6,13 +6,14 @@ All its strings are safe to print; each format adds its own escaping.
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from opcheck.report import text
 from opcheck.report.diff.model import CATEGORIES, Change, Diff, Setting, Side
-from opcheck.report.findings import RANK, known_note, rerun_command, symptom
-from opcheck.report.model import FINDINGS, NOT_RUN, Check
+from opcheck.report.findings import RANK, known_note, region_rank, rerun_command, share_of, symptom
+from opcheck.report.findings.size import wrongness
+from opcheck.report.model import FINDINGS, NOT_RUN, REGIONS, Check, Region
 
 _DRIFTS = ("worse", "better")
 
@@ -39,14 +40,21 @@ class Section:
     count: int
     fails: bool
     operators: list[tuple[str, list[Line]]]
+    #: Its cases by region, such as "3 ordinary, 1 huge". Empty where none has one.
+    regions: str = ""
 
 
 def sections(diff: Diff) -> list[Section]:
     return [
-        Section(name, title, len(changes), name in diff.failing, _operators(changes, diff))
+        Section(name, title, len(changes), name in diff.failing, _operators(changes, diff), _regions(changes))
         for name, title in CATEGORIES.items()
         if (changes := diff.changes[name])
     ]
+
+
+def _regions(changes: list[Change]) -> str:
+    counts = Counter(map(region_in, changes))
+    return ", ".join(f"{counts[region]:,} {region}" for region in REGIONS if counts[region])
 
 
 def _operators(changes: list[Change], diff: Diff) -> list[tuple[str, list[Line]]]:
@@ -57,9 +65,9 @@ def _operators(changes: list[Change], diff: Diff) -> list[tuple[str, list[Line]]
         alike[key].append(change)
     ranked = []
     for key, members in alike.items():
-        example = min(members, key=_severity)
-        rank, size, _ = _severity(example)
-        order = (rank, size, -len(members)) if example.category in _DRIFTS else (rank, -len(members), size)
+        example = min(members, key=severity)
+        *rank, size, _ = severity(example)
+        order = (*rank, size, -len(members)) if example.category in _DRIFTS else (*rank, -len(members), size)
         ranked.append((order, key, _line(example, members, diff)))
     operators: dict[str, list[Line]] = defaultdict(list)
     for _, key, line in sorted(ranked, key=lambda entry: entry[:2]):
@@ -71,29 +79,44 @@ def _status(check: Check | None) -> str:
     return check.status if check else "absent"
 
 
-def _severity(change: Change) -> tuple[int, float, str]:
+def region_in(change: Change) -> Region | None:
+    """Where the case fails now or, if it no longer does, where it did."""
+    return next((check.region for check in (change.new, change.old) if check and check.region), None)
+
+
+def severity(change: Change) -> tuple[int, bool, float, int, float, str]:
+    """By region, then by how wrong it is, then by how widespread it is or how far its error moved."""
     old, new = change.old, change.new
     rank = min(RANK[old.status] if old else len(RANK), RANK[new.status] if new else len(RANK))
+    failing = next((check for check in (new, old) if check and check.status in FINDINGS), None)
+    if failing:
+        order = region_rank(failing.region), failing.status == "imprecise", -wrongness(failing)
+        return *order, rank, -share_of(failing), change.result.case
     before, after = (old and old.max_ulp) or 0.0, (new and new.max_ulp) or 0.0
-    return rank, -abs(math.log((abs(after) + 0.5) / (abs(before) + 0.5))), change.result.case
+    moved = abs(math.log((abs(after) + 0.5) / (abs(before) + 0.5)))
+    return len(REGIONS), True, 0.0, rank, -moved, change.result.case
+
+
+def transition(change: Change) -> str:
+    """Such as "grad[0]: pass -> mismatch (ordinary)"."""
+    old, new = _status(change.old), _status(change.new)
+    if change.category in ("new", "vanished"):
+        words = new if change.new else f"was {old}"
+    else:
+        words = new if old == new else f"{old} -> {new}"
+    words += f" ({region})" if (region := region_in(change)) else ""
+    return f"{text.listed(change.checks, 2)}: {words}" if change.checks else words
 
 
 def _line(example: Change, members: list[Change], diff: Diff) -> Line:
-    old, new = _status(example.old), _status(example.new)
-    if example.category in ("new", "vanished"):
-        change = new if example.new else f"was {old}"
-    else:
-        change = new if old == new else f"{old} -> {new}"
-    if example.checks:
-        change = f"{text.listed(example.checks, 2)}: {change}"
     backend = example.result.backend
     if diff.old.backend not in (None, backend):
         backend = f"{diff.old.backend} -> {backend}"
     dtypes = text.in_dtype_order(member.result.dtype for member in members)
-    wanted = example.category in ("regressed", "lost", "changed", "worse") or new in FINDINGS
+    wanted = example.category in ("regressed", "lost", "changed", "worse") or _status(example.new) in FINDINGS
     return Line(
         backend=text.plain(backend),
-        change=change,
+        change=transition(example),
         count=len(members),
         dtypes=" ".join(map(text.short_dtype, dtypes)) if len(dtypes) <= 5 else f"{len(dtypes)} dtypes",
         detail=text.plain(detail(example)),
@@ -120,7 +143,7 @@ def detail(change: Change) -> str:
             parts.append(f"{old.cause} -> {new.cause}")
         if old.total and new.total and old.open != new.open:
             parts.append(f"open elements {old.open or 0:,} -> {new.open or 0:,}")
-        told = new.worst is not None and old.status != new.status
+        told = (new.worst is not None and old.status != new.status) or change.category == "grew"
         if old.max_ulp is not None and new.max_ulp is not None and old.max_ulp != new.max_ulp and not told:
             parts.append(f"largest error {text.amount(old.max_ulp)} -> {text.amount(new.max_ulp)} ULP")
         if old.sweep and new.sweep:
@@ -128,6 +151,8 @@ def detail(change: Change) -> str:
             parts.append("correctly rounded {} -> {}".format(*shares))
     if change.category == "known":
         parts.append(known_note(result))
+    elif result.outgrew and change.new:
+        parts.append(f"outgrew its known issue: {result.outgrew}")
     return "; ".join(parts)
 
 

@@ -10,15 +10,14 @@ from opcheck.report.findings.checks import (
     RANK,
     case_words,
     checks_of,
-    error_of,
     problems,
     region_of,
     region_rank,
-    share_of,
     side_of,
 )
 from opcheck.report.findings.groups import Group, Groups, example_order
 from opcheck.report.findings.rerun import rerun_command
+from opcheck.report.findings.size import error_of, extents_of, share_of, worst_of
 from opcheck.report.findings.words import (
     REGION_MEANINGS,
     describe,
@@ -26,6 +25,7 @@ from opcheck.report.findings.words import (
     failing_ranges,
     history_facts,
     known_note,
+    region_heading,
     region_line,
     scale_line,
     sweep_line,
@@ -45,11 +45,13 @@ __all__ = [
     "describe",
     "error_of",
     "example_order",
+    "extents_of",
     "facts",
     "failing_ranges",
     "history_facts",
     "known_note",
     "problems",
+    "region_heading",
     "region_line",
     "region_of",
     "region_rank",
@@ -60,4 +62,5 @@ __all__ = [
     "sweep_line",
     "symptom",
     "waived_facts",
+    "worst_of",
 ]

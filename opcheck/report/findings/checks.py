@@ -46,25 +46,6 @@ def region_of(result: Result) -> Region | None:
     return problems(result)[0].region if result.status in FINDINGS else None
 
 
-def error_of(check: Check) -> float:
-    """How wrong a failing check is in its most serious region, from 0 to 1: no digit right, or no answer."""
-    if check.region in check.regions:
-        extent = check.regions[check.region]
-        return 1.0 if extent.non_finite else min(extent.error, 1.0)
-    if check.worst is None:
-        return 1.0 if check.status != "imprecise" else 0.0
-    expected, got = check.worst.expected, check.worst.got
-    if isinstance(expected, str) or isinstance(got, str):
-        return 1.0
-    return min(abs(got - expected) / (abs(expected) or abs(got) or 1.0), 1.0)
-
-
-def share_of(check: Check) -> float:
-    """The share of a failing check's elements that fail in its most serious region. 1 if it counts none."""
-    failed = check.regions[check.region].failed if check.region in check.regions else check.failed
-    return failed / check.total if failed and check.total else 1.0
-
-
 def side_of(result: Result, side: str) -> tuple[Status | None, float | None, float | None]:
     """The worst status, absolute error and ULP error among the "output" or the "grad" checks."""
     status: Status | None = None

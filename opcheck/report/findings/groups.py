@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from opcheck.report import text
-from opcheck.report.findings.checks import RANK, error_of, problems, region_rank, whole_words
+from opcheck.report.findings.checks import RANK, problems, region_rank, whole_words
 from opcheck.report.findings.rerun import rerun_command
+from opcheck.report.findings.size import cause_of, error_of, share_of, wrongness
 from opcheck.report.findings.words import facts, symptom
 from opcheck.report.model import (
     FINDINGS,
@@ -38,6 +39,29 @@ class Symptom:
 
 
 @dataclass
+class _Reach:
+    """How wrong and how widespread some cases are."""
+
+    #: By wrongness. A case counts by the fourth root of its failing share: 1 element in 10,000 is a tenth.
+    weights: dict[float, float] = field(default_factory=lambda: defaultdict(float))
+    elements: int = 0
+    #: The largest relative error and failing share, where elements were compared.
+    error: float = 0.0
+    share: float = 0.0
+
+    def add(self, check: Check) -> None:
+        self.weights[wrongness(check)] += share_of(check) ** 0.25
+        if check.failed:
+            self.elements += check.failed
+            self.error, self.share = max(self.error, error_of(check)), max(self.share, share_of(check))
+
+    def words(self) -> str:
+        off = "no digit right" if self.error >= 1 else f"off by up to {text.percent(self.error)}"
+        where = f"at up to {text.percent(self.share)} of a case's elements"
+        return f"{off if self.error else 'the sign of zero'}, {where}"
+
+
+@dataclass
 class Group:
     """The findings that one bug most likely explains. Its size does not grow with theirs."""
 
@@ -52,6 +76,8 @@ class Group:
     symptoms: dict[str, Symptom] = field(default_factory=dict)
     #: The words that every one of its case ids has. A layout or an argument there points at the bug.
     shared_words: set[str] = field(default_factory=set)
+    #: The size of its cases of each gravity. The gravest decide its place.
+    _reach: dict[tuple[bool, int], _Reach] = field(default_factory=dict)
 
     @property
     def count(self) -> int:
@@ -79,7 +105,8 @@ class Group:
         self.shared_words = self.shared_words & words if self.dtypes else words
         self.dtypes[result.dtype] += 1
         self.regions[check.region] += 1
-        label = check.cause or check.status
+        self._reach.setdefault(_gravity(check), _Reach()).add(check)
+        label = cause_of(check) or check.status
         # Messages that differ only in their numbers come from one place in a backend.
         key = re.sub(r"\d+", "", check.reason or result.reason or "") if check.status == "error" else label
         if key not in self.symptoms and len(self.symptoms) >= _MOST_SYMPTOMS:
@@ -90,8 +117,12 @@ class Group:
             seen.example, seen.check = result, check
 
     def facts(self, run: Run, environment: Environment) -> list[tuple[str, str]]:
-        first, *others = self.ranked
+        (first, *others), reach = self.ranked, self._reach[min(self._reach)]
         spread = ", ".join(text.in_dtype_order(self.dtypes))
+        if len(self.regions) > 1:
+            spread += ": " + ", ".join(
+                f"{self.regions[name]:,} {name}" for name in REGIONS if self.regions[name]
+            )
         also = [
             f"{other.label} in {text.counted(other.count, 'case')}: {symptom(other.check, other.example)}"
             for other in others
@@ -100,10 +131,18 @@ class Group:
         return [
             ("cases", text.plain(f"{self.count:,}, in {spread}")),
             *([("all have", text.plain(shared))] if shared else []),
+            *([("extent", reach.words())] if reach.elements and self.count > 1 else []),
             *facts(first.example),
             *(("also", text.plain(line)) for line in also),
             ("rerun", rerun_command(first.example, run, environment)),
         ]
+
+    @property
+    def order(self) -> tuple[float, ...]:
+        """By region, then by how wrong, then by how widespread."""
+        reach, is_mild = self._reach[min(self._reach)], self.status == "imprecise"
+        wrong, weight = max(reach.weights.items())
+        return region_rank(self.region), is_mild, -wrong, -round(weight, 6), -reach.elements
 
     @property
     def title(self) -> str:
@@ -114,8 +153,13 @@ def example_order(result: Result) -> tuple[object, ...]:
     """Sorts findings of one group so that the best example comes first, whatever order they came in."""
     check = problems(result)[0]
     is_untraced = result.history is not None and result.history.search != "found"
-    size = check.total or 0
-    return region_rank(check.region), is_untraced, RANK[check.status], size, -error_of(check), result.case
+    size = sum(scale.elements for scale in result.scale.values()), check.total or 0
+    return _gravity(check), is_untraced, RANK[check.status], size, -error_of(check), result.case
+
+
+def _gravity(check: Check) -> tuple[bool, int]:
+    """What fails a run comes before what is only imprecise, so that a group stands where its gate does."""
+    return check.status == "imprecise", region_rank(check.region)
 
 
 class Groups:
@@ -143,7 +187,7 @@ class Groups:
     def worst_first(self) -> list[Group]:
         return sorted(
             self._groups.values(),
-            key=lambda g: (g.known is not None, region_rank(g.region), RANK[g.status], -g.count, g.title),
+            key=lambda g: (g.known is not None, g.order, g.title, g.known or ""),
         )
 
     def by_region(self) -> list[tuple[Region | None, int, int]]:

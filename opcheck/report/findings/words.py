@@ -8,6 +8,7 @@ from opcheck.report import text
 from opcheck.report.elements import Elements
 from opcheck.report.findings.checks import checks_of, problems
 from opcheck.report.findings.rerun import rerun_command
+from opcheck.report.findings.size import worst_of
 from opcheck.report.model import REGIONS, Check, Element, Environment, Region, Result, Run, Scale, Sweep
 
 REGION_MEANINGS: dict[Region, str] = {
@@ -46,7 +47,8 @@ def facts(result: Result) -> list[tuple[str, str]]:
     printed = [line for line in (result.log or "").splitlines() if line.strip()][-_LOG_LINES:]
     rows += [("" if row else "log", text.clipped(line, 300)) for row, line in enumerate(printed)]
     if result.known is not None:
-        rows.append(("known", known_note(result)))
+        size = f" Its size: {result.known_size}." if result.known_size else ""
+        rows.append(("known", known_note(result) + size))
     if result.outgrew is not None:
         rows.append(("outgrew", result.outgrew))
     return [(label, text.plain(value)) for label, value in rows]
@@ -92,7 +94,7 @@ def _check_facts(check: Check, result: Result) -> list[tuple[str, str]]:
     if reason := check.reason or result.reason:
         rows.append(("reason", text.clipped(reason, 1000)))
     rows += [("" if row else "trace", line) for row, line in enumerate((check.traceback or "").splitlines())]
-    if worst := check.worst:
+    if worst := worst_of(check):
         inputs = [f"{_input(label)} = {text.element(x, result.dtype)}" for label, x in worst.inputs.items()]
         rows.append(("worst", ", ".join([f"at {worst.index}", *inputs])))
         rows.append(("expected", text.element(worst.expected, result.dtype)))
@@ -111,6 +113,12 @@ def _check_facts(check: Check, result: Result) -> list[tuple[str, str]]:
         if check.sweep.failing:
             rows.append(("fails on", failing_ranges(check.sweep, result.dtype)))
     return rows
+
+
+def region_heading(region: Region | None, findings: int) -> str:
+    if region is None:
+        return "Findings, worst first"
+    return f"{region.capitalize()}: {text.counted(findings, 'finding')} {REGION_MEANINGS[region]}"
 
 
 def region_line(check: Check) -> str:
@@ -145,7 +153,7 @@ def _input(label: str) -> str:
 
 def symptom(check: Check, result: Result) -> str:
     """A check's fault in a few words. Not yet safe to print."""
-    if worst := check.worst:
+    if worst := worst_of(check):
         expected, got = (text.element(value, result.dtype) for value in (worst.expected, worst.got))
         size = f" ({text.amount(worst.ulp)} ULP)" if worst.ulp else ""
         return f"expected {expected}, got {got}{size}"

@@ -51,12 +51,12 @@ def tolerance_title(diff: Diff) -> str:
 
 def _heading(section: Section) -> str:
     cases, operators = text.counted(section.count, "case"), text.counted(len(section.operators), "operator")
-    return f"{section.title}: {cases} of {operators}"
+    return f"{section.title}: {cases} of {operators}" + (f" ({section.regions})" if section.regions else "")
 
 
 def _show_section(out: Printer, section: Section, everything: bool) -> None:
     colour = "red" if section.fails else "green" if section.category in _GOOD else "yellow"
-    out.line((_heading(section), f"bold underline {colour}"))
+    out.paragraph(_heading(section), f"bold underline {colour}")
     # What is wrong with incomparable cases is the run, which the head of the diff has explained.
     most = 2 if section.category == "incomparable" else 20 if section.fails else 6
     shown = section.operators if everything else section.operators[:most]
@@ -112,6 +112,7 @@ class _Entry(msgspec.Struct, gc=False):
     old_ulp: float | None
     new_ulp: float | None
     reason: str | None
+    region: str | None
 
 
 def to_json(diff: Diff) -> str:
@@ -151,4 +152,5 @@ def _entry(change: Change) -> _Entry:
         old_ulp=old.max_ulp if old else None,
         new_ulp=new.max_ulp if new else None,
         reason=change.note or (new.reason if new else None) or result.reason,
+        region=outline.region_in(change),
     )

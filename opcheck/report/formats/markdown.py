@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from opcheck.report import elements, text, trend
 from opcheck.report.diff.settings import flattened
-from opcheck.report.findings import Group, failing_ranges, known_note, sweep_line
+from opcheck.report.findings import Group, failing_ranges, known_note, region_heading, sweep_line
 from opcheck.report.formats import matrix
 from opcheck.report.summary import Summary
 
@@ -64,6 +64,8 @@ def to_markdown(
 ) -> str:
     page = Document(SUMMARY_BYTES)
     page.add(f"## opcheck report\n\n**{summary.verdict()}**")
+    if regions := summary.regions():
+        page.add(regions)
     for caveat in summary.caveats():
         page.add(f"> {caveat}")
     _totals(page, summary)
@@ -72,7 +74,9 @@ def to_markdown(
         page.add_rows(f"### Trend\n\n{table_head(head)}", [row(cells) for cells in rows], share=0.1)
     _sweeps(page, summary)
     groups = summary.groups.worst_first()
-    page.add_rows("### Findings\n", [_finding(g, summary) for g in groups if g.known is None], share=0.6)
+    for region, count, _ in summary.groups.by_region():
+        findings = [_finding(g, summary) for g in groups if g.known is None and g.region == region]
+        page.add_rows(f"### {region_heading(region, count)}\n", findings, share=0.6)
     known = [row([g.op, g.backend, g.kind, f"{g.count:,}", known_note(g.example)]) for g in groups if g.known]
     _folded(page, "Known issues", ["operator", "backend", "fault", "cases", "reason"], known)
     _folded(page, "Known issues that were not seen", ["entry"], [row([str(entry)]) for entry in leftovers])

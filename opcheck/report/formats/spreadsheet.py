@@ -1,4 +1,4 @@
-"""A report as CSV, one row a result."""
+"""A report as CSV, one row a result, findings first."""
 
 from __future__ import annotations
 
@@ -7,14 +7,16 @@ import io
 
 from opcheck.report import text
 from opcheck.report.elements import Elements
-from opcheck.report.findings import checks_of, problems, side_of
-from opcheck.report.model import Report, Result
+from opcheck.report.findings import checks_of, error_of, problems, scale_line, share_of, side_of, worst_of
+from opcheck.report.model import FINDINGS, Report, Result
+from opcheck.report.summary import in_order
 
 COLUMNS = (
     *("op", "backend", "dtype", "case", "status", "known", "ticket"),
     *(f"{side}_{column}" for side in ("output", "grad") for column in ("status", "max_abs", "max_ulp")),
     *("check", "cause", "failed", "total", "expected", "got", "bound", "reason"),
     *("elements", "open", "excused", "rules"),
+    *("region", "relative_error", "failing_share", "data", "outgrew"),
 )
 
 
@@ -22,7 +24,9 @@ def to_csv(report: Report) -> str:
     out = io.StringIO()
     writer = csv.writer(out)
     writer.writerow(COLUMNS)
-    writer.writerows(map(_cell, [*_row(result), *_elements(result)]) for result in report.results)
+    writer.writerows(
+        map(_cell, [*_row(result), *_elements(result), *_size(result)]) for result in in_order(report.results)
+    )
     return out.getvalue()
 
 
@@ -32,7 +36,7 @@ def _row(result: Result) -> list[object]:
     found = problems(result) or [check for check in checks_of(result) if check.status != "pass"]
     if not found:
         return [*cells, *[None] * 7, result.reason]
-    check, worst = found[0], found[0].worst
+    check, worst = found[0], worst_of(found[0])
     cells += [check.name, check.cause, check.failed, check.total if check.failed else None]
     cells += [worst.expected, worst.got, worst.bound] if worst else [None] * 3
     return [*cells, check.reason or result.reason]
@@ -42,6 +46,14 @@ def _elements(result: Result) -> list[object]:
     counted = Elements.of(result.checks)
     rules = " ".join(f"{name}={count}" for name, count in counted.rules())
     return [counted.total or None, counted.open or None, counted.excused or None, rules]
+
+
+def _size(result: Result) -> list[object]:
+    if result.status not in FINDINGS:
+        return [None] * 5
+    check = problems(result)[0]
+    figures = [float(f"{size(check):.4g}") if check.failed else None for size in (error_of, share_of)]
+    return [check.region, *figures, scale_line(result), result.outgrew]
 
 
 def _cell(value: object) -> object:

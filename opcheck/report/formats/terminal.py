@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 from opcheck.report import elements, text, trend
-from opcheck.report.findings import Group, failing_ranges, known_note, sweep_line, symptom
+from opcheck.report.findings import Group, failing_ranges, known_note, region_heading, sweep_line, symptom
 from opcheck.report.formats import matrix
 from opcheck.report.formats.console import Printer
 from opcheck.report.summary import Summary
@@ -16,6 +16,7 @@ from opcheck.report.summary import Summary
 if TYPE_CHECKING:
     from opcheck.report.known import Leftover
 
+_FITS_A_SCREEN, _MOST_FIRST = 5, 10
 _MOST_IN_FULL = 12
 _MOST_IN_BRIEF = 40
 _MOST_NOTES = 6
@@ -30,14 +31,18 @@ def show(
 ) -> None:
     """Print the run. Unless `everything` is set, long lists are cut to their worst entries."""
     out = Printer(console)
+    groups = summary.groups.worst_first()
+    new = [group for group in groups if group.known is None]
+    # An older report has no regions to choose by.
+    first = new[:_MOST_FIRST] if len(new) > _FITS_A_SCREEN and new[0].region else []
+    _first(out, first, len(new), names_backends=len(summary.backends) > 1)
     for line in matrix.lines(summary, out.width, everything):
         out.line(line)
     if summary.total:
         out.items(matrix.legend(summary), "dim")
         out.line()
     _sweeps(out, summary)
-    groups = summary.groups.worst_first()
-    _findings(out, summary, [group for group in groups if group.known is None], everything)
+    _findings(out, summary, new, everything)
     _known(out, [group for group in groups if group.known is not None], leftovers, everything)
     _gaps(out, summary, everything)
     _waivers(out, summary, everything)
@@ -48,10 +53,32 @@ def show(
         out.paragraph(f"{text.plain(backend)}: {counts}", hang="  ")
         if (counted := summary.by_backend[backend].elements).waived:
             out.paragraph(counted.line(), indent="  ", hang="  ")
+    out.paragraph(summary.regions(), hang="  ")
+    if operators := dict.fromkeys(_short(group.op) for group in first):
+        out.paragraph(f"Start with {text.listed(operators, _MOST_FIRST)}.", hang="  ")
     for caveat in summary.caveats():
         out.paragraph(caveat, "yellow")
     # Findings are what the tool is for, so they are not shown in the red of a broken build.
     out.paragraph(summary.verdict(), "bold" if summary.failed or not summary.compared else "bold green")
+
+
+def _first(out: Printer, shown: list[Group], among: int, names_backends: bool) -> None:
+    """The head of a long list, which the table would push off the first screen."""
+    if not shown:
+        return
+    out.line((f"Fix first: {len(shown)} of {text.counted(among, 'finding')}", "bold underline"))
+    for number, group in enumerate(shown, 1):
+        example, where = group.example, f" on {group.backend}" if names_backends else ""
+        about = ", ".join(filter(None, [group.region, text.counted(group.count, "case")]))
+        title = f"{number:>2}. {_short(group.op)}{where}: {group.kind} ({about})"
+        out.paragraph(text.plain(title), matrix.STATES[group.status][2], hang="    ")
+        words = text.plain(f"{example.dtype}: {symptom(group.ranked[0].check, example)}")
+        out.line(("    " + text.clipped(words, max(out.width - 4, 20)), "dim"))
+    out.line()
+
+
+def _short(op: str) -> str:
+    return op.replace("torch.nn.functional.", "F.", 1) if op.startswith("torch.") else op
 
 
 def _sweeps(out: Printer, summary: Summary) -> None:
@@ -69,10 +96,14 @@ def _sweeps(out: Printer, summary: Summary) -> None:
 def _findings(out: Printer, summary: Summary, groups: list[Group], everything: bool) -> None:
     if not groups:
         return
-    out.line(("Findings, worst first", "bold underline"))
-    out.line()
+    counts = {region: count for region, count, _ in summary.groups.by_region()}
     in_full = len(groups) if everything else _MOST_IN_FULL
     for number, group in enumerate(groups[: in_full + _MOST_IN_BRIEF], 1):
+        if number == 1 or group.region != groups[number - 2].region:
+            if number > in_full + 1:
+                out.line()
+            out.paragraph(region_heading(group.region, counts[group.region]), "bold underline")
+            out.line()
         out.paragraph(f"{number}. [{group.status}] {group.title}", matrix.STATES[group.status][2], hang="   ")
         if number <= in_full:
             out.facts(group.facts(summary.run, summary.environment), "   ")

@@ -11,9 +11,10 @@ import yaml
 
 from opcheck.report import text
 from opcheck.report.findings import RANK, case_words, problems, symptom
-from opcheck.report.model import RAN, Check, Report, Result, Status
+from opcheck.report.gate import fails_run
+from opcheck.report.known.sizing import Found, alike_in_size, size_of
+from opcheck.report.model import RAN, Report, Result, Status
 from opcheck.report.selector import escape
-from opcheck.report.summary import fails_run
 from opcheck.userfiles import plain_scalar
 
 _WIDTH = 110
@@ -30,9 +31,17 @@ class Draft:
 
 @dataclass
 class _Bug:
-    """The checks of one operator and backend that fail with one status."""
+    """Checks of one operator and backend that fail with one status."""
 
-    found: list[tuple[Result, Check]] = field(default_factory=list)
+    found: list[Found] = field(default_factory=list)
+
+    def split(self, broad: bool) -> list[_Bug]:
+        """So that a large failure does not lend its caps to a small one."""
+        units: dict[tuple[str, str], list[Found]] = defaultdict(list)
+        for result, check in sorted(self.found, key=lambda pair: (pair[0].dtype, pair[0].case)):
+            side = check.name.partition("[")[0] if check.region else ""
+            units[result.dtype if broad else result.case, side].append((result, check))
+        return [_Bug(found) for found in alike_in_size(units.values())]
 
     def selectors(self, neighbours: Sequence[Result], broad: bool) -> dict[str, list[str]]:
         failing = {result.case for result, _ in self.found}
@@ -66,17 +75,19 @@ def draft(report: Report, strict: bool, broad: bool) -> Draft:
     covered = 0
     for result in report.results:
         neighbours[result.backend, result.op].append(result)
-        if fails_run(result, strict):
+        if fails_run(result, strict, report.run.fail_on):
             covered += 1
             for check in problems(result):
                 bugs[result.backend, result.op, check.status].found.append((result, check))
 
     # Operators that fail alike throughout, as with one missing library, share an entry.
     entries: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for (backend, op, _), bug in sorted(bugs.items(), key=lambda item: (*item[0][:2], RANK[item[0][2]])):
-        keys = {"backend": [escape(backend)], **bug.selectors(neighbours[backend, op], broad)}
-        lines = [_line(key, values) for key, values in (keys | bug.expectations()).items()]
-        entries[backend, "\n".join([*lines, _line("reason", [bug.reason()])])].append(escape(op))
+    for (backend, op, _), whole in sorted(bugs.items(), key=lambda item: (*item[0][:2], RANK[item[0][2]])):
+        for bug in whole.split(broad):
+            keys = {"backend": [escape(backend)], **bug.selectors(neighbours[backend, op], broad)}
+            lines = [_line(key, values) for key, values in (keys | bug.expectations()).items()]
+            lines += [f"  {key}: {value}" for key, value in size_of(bug.found).fields().items()]
+            entries[backend, "\n".join([*lines, _line("reason", [bug.reason()])])].append(escape(op))
     blocks = ["- " + _line("op", ops).lstrip() + f"\n{body}\n" for (_, body), ops in entries.items()]
     known = sum(result.known is not None for result in report.results)
     return Draft("\n".join([_heading(report), *blocks]), len(blocks), covered, known)

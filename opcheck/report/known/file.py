@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -15,8 +16,11 @@ from opcheck.core import dtypes
 from opcheck.errors import FileError, did_you_mean
 from opcheck.report import text
 from opcheck.report.findings import FAILING, FAILING_IF_STRICT
+from opcheck.report.gate import region_hint, region_named
+from opcheck.report.known.size import Size
+from opcheck.report.model import REGIONS, Region
 from opcheck.report.selector import Selector
-from opcheck.userfiles import line_of, load_yaml
+from opcheck.userfiles import line_of, load_yaml, plain_scalar
 
 EXPECTABLE = (*FAILING, *FAILING_IF_STRICT)
 #: Key -> what it means. The published schema is made from this.
@@ -28,6 +32,9 @@ KEYS = {
     "status": "The status that is expected.",
     "check": "The checks that are expected to fail. `grad` covers every gradient.",
     "cause": "The kinds of fault that are expected, such as `non-finite`.",
+    "regions": "The regions in which it is expected to fail.",
+    "max_error": "The largest relative error that is expected: one number, or one for each region.",
+    "max_share": "The largest share of a check's elements, from 0 to 1, expected to fail in one region.",
     "reason": "What is wrong, and why it is accepted for now.",
     "ticket": "Where the bug is tracked.",
     "versions": "Package to version range, such as `onnxruntime: '>=1.20,<1.33'`.",
@@ -46,6 +53,7 @@ class Entry:
     status: tuple[str, ...]
     check: Selector
     cause: Selector
+    size: Size
     reason: str
     ticket: str | None
     versions: Mapping[str, SpecifierSet]
@@ -75,7 +83,7 @@ def _within(version: str, wanted: SpecifierSet) -> bool:
 
 
 def read_entries(path: Path) -> list[Entry]:
-    items = load_yaml(path)
+    items = load_yaml(path, verbatim=("ticket",))
     if items is None:
         return []
     if not isinstance(items, list):
@@ -113,6 +121,7 @@ class _Reader:
             status=tuple(self.words("status", self.status)),
             check=Selector(self.words("check")),
             cause=Selector(self.words("cause")),
+            size=self.size(),
             reason=self.reason(),
             ticket=self.ticket(),
             versions=self.versions(),
@@ -144,6 +153,40 @@ class _Reader:
             hint = did_you_mean(word, EXPECTABLE) or f"; choose from {', '.join(EXPECTABLE)}"
             raise self.fail("status", f"{word!r} is not a status that can be expected{hint}")
         return word.lower()
+
+    def size(self) -> Size:
+        named = [self.region(word, line_of(self.item, "regions")) for word in self.words("regions")]
+        regions = tuple(region for region in REGIONS if region in named)
+        return Size(regions, self.caps("max_error", regions), self.caps("max_share", regions))
+
+    def region(self, word: str, line: int | None) -> Region:
+        if (region := region_named(word)) is None:
+            raise FileError(self.path, line, f"{word!r} is not a region{region_hint(word)}")
+        return region
+
+    def caps(self, key: str, regions: tuple[Region, ...]) -> dict[Region, float]:
+        given = self.item.get(key, {})
+        if not isinstance(given, dict):
+            return dict.fromkeys(REGIONS, self.cap(key, given, line_of(self.item, key)))
+        caps = {}
+        for word, value in given.items():
+            region = self.region(word, line := line_of(given, word))
+            if regions and region not in regions:
+                raise FileError(self.path, line, f"{key!r} has a cap for {region}, which is not in 'regions'")
+            if region in caps:
+                raise FileError(self.path, line, f"{key!r} has two caps for {region}")
+            caps[region] = self.cap(key, value, line)
+        return caps
+
+    def cap(self, key: str, value: Any, line: int | None) -> float:
+        number = plain_scalar(value.strip().removesuffix("%").rstrip()) if isinstance(value, str) else value
+        if isinstance(number, int | float) and not isinstance(number, bool):
+            cap = min(number, 1e308) / (100 if isinstance(value, str) and "%" in value else 1)
+            if 0 <= cap <= (1 if key == "max_share" else math.inf):
+                return cap
+        wanted = "a share from 0 to 1" if key == "max_share" else "a relative error of 0 or more"
+        cause = f"{key!r} takes {wanted}, such as 0.05 or 5%, not {text.clipped(repr(value), 60)}"
+        raise FileError(self.path, line or self.line, cause)
 
     def reason(self) -> str:
         reason = self.item["reason"]

@@ -1,7 +1,8 @@
 """Known issues: findings that a team has accepted for now, each with its reason.
 
 A result is known only if *every* check that fails it is expected by some entry. So an entry for a
-wrong gradient does not hide a wrong output, nor one for a mismatch a crash.
+wrong gradient does not hide a wrong output, nor one for a mismatch a crash, nor one with a size a
+failure that is past it.
 """
 
 from __future__ import annotations
@@ -63,19 +64,28 @@ class KnownIssues:
         uses = [use for use in self._candidates(result, environment) if use.entry.case.matches(result.case)]
         failing = problems(result) if uses else []
         excuses: dict[int, Entry] = {}
+        outgrown: dict[int, str] = {}
         for use in uses:
             expected = [at for at, check in enumerate(failing) if _expects(use.entry, check)]
             for at in expected:
-                excuses.setdefault(at, use.entry)
+                if (how := use.entry.size.outgrown_by(failing[at])) is None:
+                    excuses.setdefault(at, use.entry)
+                else:
+                    outgrown.setdefault(at, f"{use.entry.path}:{use.entry.line}: {failing[at].name} {how}")
             if expected:
                 use.matched += 1
             else:
                 _count_miss(use, result)
-        first = excuses[0] if failing and len(excuses) == len(failing) else None
-        known, ticket = (first.reason, first.ticket) if first else (None, None)
-        if (known, ticket) == (result.known, result.ticket):
+        marks: dict[str, str | None] = dict.fromkeys(("known", "ticket", "known_size", "outgrew"))
+        if failing and len(excuses) == len(failing):
+            sizes = dict.fromkeys(str(excuses[at].size) for at in sorted(excuses))
+            size = "; ".join(filter(None, sizes)) or None
+            marks |= {"known": excuses[0].reason, "ticket": excuses[0].ticket, "known_size": size}
+        else:
+            marks["outgrew"] = next((how for at, how in sorted(outgrown.items()) if at not in excuses), None)
+        if all(getattr(result, name) == mark for name, mark in marks.items()):
             return result
-        return msgspec.structs.replace(result, known=known, ticket=ticket)
+        return msgspec.structs.replace(result, **marks)
 
     def _candidates(self, result: Result, environment: Environment) -> list[_Use]:
         key = (result.op, result.spec, result.backend, result.dtype)
