@@ -12,6 +12,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from opcheck.cases.codec import decode
+from opcheck.cases.variants import condition, variants, varied
 from opcheck.core.case import Case
 from opcheck.core.formats import Array
 from opcheck.core.settings import Settings
@@ -98,6 +99,8 @@ class _Reduction:
             result = self._afresh(case)
             if result.status in FINDINGS:
                 break
+        if result.status not in FINDINGS and recorded.status in ("crash", "timeout") and case.grad:
+            case, result = self._in_a_variant(case) or (case, result)
         search = HistorySearch(case, recorded, self._afresh)
         was_traced = recorded.history is not None and recorded.history.search == "found"
         if result.status in FINDINGS and case.after and search.is_like(alone := self._afresh(case.alone())):
@@ -153,6 +156,16 @@ class _Reduction:
             return session.ask(facts.gather, call.runnable(), check, self._settings, modules)
         except Died:
             return facts.Facts()
+
+    def _in_a_variant(self, case: Case) -> tuple[Case, Result] | None:
+        """A process that died could not record which backward pass it was trying."""
+        cotangents = self.gather(ConcreteCase(case), Check("output", "pass")).cotangents or {}
+        for change in variants(case, {at: array.shape for at, (array, _) in cotangents.items()}):
+            variant = varied(case, change)
+            if (result := self._session.judge(variant)[0]).status in FINDINGS:
+                self._say(f"it fails only {condition(case, change)}")
+                return variant, result
+        return None
 
     def _past(self, past: Callable[[], Sequence[PastCall]]) -> Sequence[PastCall]:
         try:

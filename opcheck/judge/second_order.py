@@ -17,8 +17,8 @@ from opcheck.report.model import SECOND_ORDER, Check
 
 def second_oracle(first: Oracle) -> Oracle:
     """For the same call. Its gradient slots are those of the second order."""
-    # What is known about single elements and about ties holds for the first derivative alone.
-    traits = structs.replace(first.case.traits, elementwise=False, ties=None)
+    # What is known about single elements, selections and ties holds for the first derivative alone.
+    traits = structs.replace(first.case.traits, elementwise=False, exact=False, ties=None)
     case = replace(first.case, backward="second_order", traits=traits)
     return Oracle(case, first.reference.tensors, first.settings)
 

@@ -30,6 +30,7 @@ from opcheck.report.model import BackendInfo, Check, Worst
 
 INDEX = {"shape": [9], "dtype": "int64", "integers": [0, 12]}
 TRUNCATES = "lambda x: (x.float().exp().view(torch.int32) & -65536).view(torch.float32).bfloat16()"
+EXP = written("torch.exp", noise(3, 4), grad=True)
 #: Name -> a case, a faulty kernel, the cause, and the most input elements that may be left.
 FAULTS = {
     "one range": (written("torch.exp", noise(7, 9, 11)), "lambda x: x.exp() + (x > 1.9)", "value", 1),
@@ -158,6 +159,30 @@ FAULTS = {
         "reused",
         1,
     ),
+    "cotangent's layout": (replace(EXP, cotangent="narrowed"), "backward.reads_storage", "value", 2),
+    "second pass": (replace(EXP, backward="twice"), "backward.accumulates", "value", 1),
+    "second order": (replace(EXP, backward="second_order"), "backward.halves_second_order", "value", 1),
+    "cotangent overwritten": (EXP, "backward.overwrites_cotangent", "overwritten", 1),
+    "output overwritten": (EXP, "backward.overwrites_output", "overwritten", 1),
+    "no gradient alone": (
+        written("torch.nn.functional.linear", noise(3, 4, grad=False), noise(2, 4), noise(2), grad=True),
+        "backward.linear_needs_input",
+        "missing",
+        3,
+    ),
+    "strides": (EXP, "backward.column_major_exp", "strides", 4),
+    "own transpose": (
+        written("torch.matmul", noise(4, 6, memory="a"), {"shape": [6, 4], "memory": "a", "mirrored": True}),
+        "lambda a, b: (a @ b).triu() if a.data_ptr() == b.data_ptr() else a @ b",
+        "value",
+        4,
+    ),
+    "out is an input": (
+        replace(written("torch.sub", noise(5), noise(5, memory="out")), form="out"),
+        "lambda a, b, out=None: a - b if out is None else out.copy_(a).sub_(b)",
+        "value",
+        2,
+    ),
     "count": (written("torch.max", noise(4, 9), dim=1), "lambda x, dim: (x.amax(dim),)", "shape", 1),
     "raises": (written("torch.exp", noise(6, 8)), "lambda x: x.exp() + x.view(1)[0] * 0", "raised", 2),
     "truncates": (written("torch.exp", noise(4096), dtype="bfloat16"), TRUNCATES, "bias", 2500),
@@ -192,7 +217,9 @@ def fails(script, folder):
 
 
 def kernel_file(folder, function, kernel):
-    (folder / "kernels.py").write_text(f"import torch\nKERNELS = {{{function!r}: {kernel}}}\n")
+    (folder / "kernels.py").write_text(
+        f"import torch, backward_kernels as backward\nKERNELS = {{{function!r}: {kernel}}}\n"
+    )
     return open_backend(str(folder / "kernels.py"), {})
 
 

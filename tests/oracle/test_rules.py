@@ -1,6 +1,7 @@
 """Each rule both ways: an honest kernel that fails without it, and a wrong one that fails with it too."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,17 @@ def returning(*numbers):
 
 def slopes(forward, *numbers):
     return with_backward(forward, lambda x, grad: grad * torch.tensor(numbers))
+
+
+def huber(excess):
+    """Quadratic on the kink, where torch is linear. `excess` changes the second derivative alone."""
+
+    def kernel(x, target):
+        gap = x - target
+        square = gap * gap / 2 + excess * (gap - gap.detach()).square()
+        return torch.where(gap.abs() <= 1, square, gap.abs() - 0.5).mean()
+
+    return kernel
 
 
 def in_turn(accumulator):
@@ -98,6 +110,15 @@ CONTESTS = {
             slopes(torch.logit, -0.5, 4.0),
             slopes(torch.logit, -0.5, -0.5),
         ),
+    ],
+    "no-second-derivative": [
+        Contest(
+            replace(
+                case_of("huber_loss", values(1.5, 0.25), values(0.5, 0.5), grad=True), backward="second_order"
+            ),
+            huber(0),
+            huber(1),
+        )
     ],
     "torch-rounding": [
         Contest(

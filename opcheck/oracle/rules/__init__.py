@@ -9,6 +9,7 @@ from opcheck.oracle.rules import edges, non_finite, radius, undefined
 RULES = (
     Rule("random", "open", undefined.random),
     Rule("no-derivative", "open", undefined.no_derivative),
+    Rule("no-second-derivative", "open", undefined.no_second_derivative),
     Rule("torch-rounding", "radius", radius.torch_rounding),
     Rule("conditioning", "radius", radius.conditioning),
     Rule("noise", "radius", radius.noise),

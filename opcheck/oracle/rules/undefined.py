@@ -9,7 +9,12 @@ import numpy as np
 from opcheck.oracle.acceptance import Acceptance
 from opcheck.oracle.arrays import Array, flat
 from opcheck.oracle.evaluate import grad_name
+from opcheck.oracle.noise import Noise
 from opcheck.oracle.rules.non_finite import result_is_non_finite
+from opcheck.report.model import SECOND_ORDER
+
+#: A smooth function that moves this far with so small a step has a slope of ten million.
+_HAIR, _JUMP = 1e-12, 1e-5
 
 
 def random(tensor: Acceptance) -> Iterator[Array]:
@@ -44,3 +49,12 @@ def no_derivative(tensor: Acceptance) -> Iterator[Array]:
             yield np.ones(expected.size, dtype=bool)
         else:
             yield ~(np.isfinite(expected) & (np.abs(moved - expected) <= 1e-9 * np.abs(expected)))
+
+
+def no_second_derivative(tensor: Acceptance) -> Iterator[Array]:
+    """A second-order gradient that jumps when the inputs move by a hair: at a kink, a tie or a pole."""
+    for by in (_HAIR, -_HAIR) if tensor.name.startswith(SECOND_ORDER) else ():
+        noise = Noise(0, alike=False)
+        moved = tensor.varied(("hair", by), lambda _, x: noise.scaled(x, by))  # noqa: B023
+        if moved is not None:
+            yield np.abs(moved - tensor.expected) > _JUMP * (1 + np.abs(tensor.expected))
