@@ -12,7 +12,20 @@ import msgspec
 
 from opcheck.core.traits import Tolerance, Traits
 
-Layout = Literal["contiguous", "transposed", "sliced", "offset", "expanded", "channels_last", "strided"]
+Layout = Literal[
+    "contiguous",
+    "transposed",
+    "sliced",
+    "offset",
+    "expanded",
+    "channels_last",
+    "permuted",
+    "padded",
+    "padded_columns",
+    "padded_channels",
+    "expanded_last",
+    "strided",
+]
 #: "inplace" changes and returns its first argument; "out" is given `out=`.
 Form = Literal["plain", "inplace", "out"]
 #: The input with this `memory` is also what a call of the "out" form is given as `out=`.
@@ -120,6 +133,8 @@ class Case:
     tolerance: Tolerance | None = None
     #: The name of the spec that made it.
     spec: str = ""
+    #: The kind of a case that the spec does not list, but that was derived from one of its calls.
+    derived: str | None = None
     #: Calls that the backend makes first, in this order and in the same process. They are not judged, and
     #: have no earlier calls of their own.
     after: tuple[Case, ...] = ()

@@ -29,9 +29,6 @@ def cotangent_spec(layout: Any, shape: tuple[int, ...], dtype: str) -> TensorSpe
         repeated = axes[_REPEATED[layout]]
         dense = dense_strides([1 if axis in repeated else shape[axis] for axis in axes], axes)
         strides = tuple(0 if axis in repeated else dense[axis] for axis in axes)
-    elif layout == "permuted":
-        # Rows stay dense, as when attention's heads are moved next to each other.
-        strides = dense_strides(shape, [*axes[:-3], *axes[-3:-1][::-1], *axes[-1:]])
     elif layout == "narrowed":
         # Rows have gaps between them, as after `cat` along the last axis.
         strides = dense_strides([*shape[:-1], *(size + 3 for size in shape[-1:])], axes)

@@ -10,6 +10,15 @@ from opcheck.core.case import Case, TensorSpec
 #: Each of the NPU's internal storage formats, with the base format that it is a tiling of.
 NPU_BASE_FORMAT = {3: 0, 4: 0, **dict.fromkeys((29, 50, 51, 52, 53, 54), 2), 27: 30, 32: 30, 33: 30}
 
+#: Layouts that meet a second condition, each with the simple one that it is most like.
+COMPOUND_LAYOUTS = {
+    "permuted": "transposed",
+    "padded": "sliced",
+    "padded_columns": "transposed",
+    "padded_channels": "channels_last",
+    "expanded_last": "expanded",
+}
+
 #: Fills the memory around a strided tensor, and `out=` tensors. It is finite, since an honest kernel may load
 #: padding and multiply it by zero, and every dtype holds it exactly (bool as True).
 PADDING = 77
@@ -41,6 +50,17 @@ def placement(tensor: TensorSpec) -> Placement | None:
         strides, offset, padding = dense_strides(shape, axes), 3, 5
     elif layout == "expanded":
         strides = (0, *dense_strides(shape[1:], axes[:-1]))
+    elif layout == "expanded_last":
+        strides = (*dense_strides(shape[:-1], axes[:-1]), 0)
+    elif layout == "permuted":
+        # Rows stay dense, as when attention's heads are moved next to each other.
+        strides = dense_strides(shape, [*axes[:-3], *axes[-3:-1][::-1], *axes[-1:]])
+    elif layout.startswith("padded"):
+        # A part of a wider tensor, as `split` along its innermost axis gives.
+        columns, channels = [*axes[:-2], *axes[-2:][::-1]], [0, *axes[2:], 1] if rank > 2 else axes
+        order = {"padded_columns": columns, "padded_channels": channels}.get(layout, axes)
+        wider = [size + 3 * (axis == order[-1]) for axis, size in enumerate(shape)]
+        strides, offset, padding = dense_strides(wider, order), 2, 1
     else:
         assert tensor.strides is not None
         strides = tensor.strides

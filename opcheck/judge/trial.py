@@ -57,8 +57,10 @@ class Trial:
                         locate(result, self.case, self.tensors, None if self.case.raises else self.oracle)
                 result.digest = self._digest
                 return result
+            except ReferenceRaised as reason:
+                self._hopeless = str(reason), "inapplicable" if self.case.derived else "reference"
             except (CannotJudge, OperatorMissing) as reason:
-                self._hopeless = str(reason), "reference" if isinstance(reason, ReferenceRaised) else None
+                self._hopeless = str(reason), None
             except MemoryError:
                 self._hopeless = ran_out(self.case) or "the reference ran out of memory", None
         result = unjudged(self.case, backend.info.name, "skipped", self._hopeless[0])

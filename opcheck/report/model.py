@@ -141,6 +141,7 @@ class Check(msgspec.Struct, omit_defaults=True, gc=False):
     #: The kind of fault, one word, by which findings are grouped: value, non-finite, zero-sign, bias,
     #: position, shape, dtype, overwritten, aliasing, view, reused, strides, missing, accepted, raised,
     #: signal, hang. On a skipped check, reference: torch or the spec's reference raised.
+    #: inapplicable: it did so on a call that opcheck derived from the spec's.
     cause: str | None = None
     reason: str | None = None
     #: For an error: the frames of the user's own code that it came through, as Python prints them.

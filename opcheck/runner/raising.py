@@ -46,7 +46,7 @@ def find_raising(
     valid: dict[str, Case] = {}
     known: dict[str, str | None] = {}
     for case in cases:
-        if not case.raises:
+        if not case.raises and not case.derived:
             plain = without_formats(case)
             valid[plain.id] = plain
             if (name := case.id if case.id in seen else plain.id) in seen:

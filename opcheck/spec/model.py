@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from opcheck.core.layouts import COMPOUND_LAYOUTS
 from opcheck.core.traits import Tolerance, Traits
 from opcheck.spec.fields import Field
 
 LEVELS = ("smoke", "standard", "full")
-LAYOUTS = ("contiguous", "transposed", "sliced", "offset", "expanded", "channels_last")
+SIMPLE_LAYOUTS = ("contiguous", "transposed", "sliced", "offset", "expanded", "channels_last")
+LAYOUTS = (*SIMPLE_LAYOUTS, *COMPOUND_LAYOUTS)
 FORMS = ("plain", "inplace", "out")
 #: What an argument can name in torch besides dtypes.
 TORCH_NAMES = ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d", "strided")
@@ -131,6 +133,31 @@ class Extra:
 
 
 @dataclass(frozen=True)
+class Lengths:
+    """What an axis may be resized to."""
+
+    least: int = 0
+    most: int | None = None
+    multiple: int = 1
+
+    def at_least(self, length: int) -> int:
+        return -(-length // self.multiple) * self.multiple
+
+    def allows(self, length: int) -> bool:
+        return self.least <= length and (self.most is None or length <= self.most)
+
+
+@dataclass(frozen=True)
+class Sizing:
+    """A spec's `axes`. An axis is known by its size in the call that is resized."""
+
+    #: The calls to resize, each a change to the plain call. With none, the plain call is.
+    calls: tuple[Extra, ...] = ()
+    fixed: tuple[int, ...] = ()
+    lengths: Mapping[int, Lengths] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Template:
     """The call that generated cases vary."""
 
@@ -146,6 +173,7 @@ class Template:
     exclude: tuple[Mapping[str, tuple[Any, ...]], ...]
     domain: Bounds | None
     points: tuple[float, ...]
+    sizing: Sizing
 
 
 @dataclass(frozen=True)

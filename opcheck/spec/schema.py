@@ -14,6 +14,7 @@ from opcheck.core.traits import Traits
 from opcheck.spec.fields import DTYPE_GROUPS
 from opcheck.spec.model import FORMS, LAYOUTS, LEVELS, RECIPES
 from opcheck.spec.parse import CASE_KEYS, EARLIER_KEYS, SPEC_KEYS, TOLERANCE_KEYS, families
+from opcheck.spec.templates import SIZING_KEYS
 from opcheck.spec.tensors import DATA_KINDS, TENSOR_KEYS
 
 _TEXT, _FLAG, _NUMBER = {"type": "string"}, {"type": "boolean"}, {"type": ["number", "string"]}
@@ -84,6 +85,7 @@ def _keys() -> dict[str, tuple[str, dict[str, Any]]]:
         "matrix": ("Values for $name variables. The key 'a, b' changes two together.", lists),
         "options": ("Keyword arguments, with the values to try besides their defaults.", lists),
         "also": ("Further sizes and values, each a change to the plain call.", rows),
+        "axes": ("The calls to resize, and their limits.", {"propertyNames": {"enum": list(SIZING_KEYS)}}),
         "exclude": ("Combinations to leave out.", rows),
         "data": (
             "The kinds of values to draw.",

@@ -12,10 +12,13 @@ from opcheck.spec.model import (
     LAYOUTS,
     LEVELS,
     RECIPES,
+    SIMPLE_LAYOUTS,
     Arguments,
     Axis,
     Bindings,
     Extra,
+    Lengths,
+    Sizing,
     Template,
     Values,
 )
@@ -23,9 +26,11 @@ from opcheck.spec.tensors import DATA_KINDS, read_bounds, read_number, read_valu
 
 TEMPLATE_KEYS = (
     *(*CALL_KEYS, "matrix", "options", "also", "exclude", "data", "layouts", "domain", "points"),
-    *("main_dtypes", "inplace", "out"),
+    *("main_dtypes", "inplace", "out", "axes"),
 )
 EXTRA_KEYS = ("args", "kwargs", "data", "dtypes", "level", "tag")
+SIZING_KEYS = ("calls", "fixed", "limits")
+LIMIT_KEYS = ("sizes", "least", "most", "multiple")
 #: What a rule under `exclude` can name besides variables and options.
 RULE_KEYS = ("dtype", "data", "layout", "form", "tag")
 #: In a rule, any value of an option but its default.
@@ -52,7 +57,9 @@ def read_template(keys: Mapping[str, Field], dtypes: Sequence[str]) -> Template:
     usual = [dtype for dtype in ("float32", "float16", "bfloat16") if dtype in dtypes]
     usual = usual or [dtype for dtype in ("int32", "int64") if dtype in dtypes] or list(dtypes[:1])
     main = keys["main_dtypes"].dtypes() if "main_dtypes" in keys else usual
-    layouts = [item.one_of(LAYOUTS) for item in keys["layouts"].items()] if "layouts" in keys else LAYOUTS
+    layouts = (
+        [item.one_of(LAYOUTS) for item in keys["layouts"].items()] if "layouts" in keys else SIMPLE_LAYOUTS
+    )
     return Template(
         call={key: keys[key] for key in CALL_KEYS if key in keys},
         axes=axes,
@@ -68,6 +75,7 @@ def read_template(keys: Mapping[str, Field], dtypes: Sequence[str]) -> Template:
         exclude=tuple(_rule(item, names) for item in listed["exclude"]),
         domain=read_bounds(keys["domain"]) if "domain" in keys else None,
         points=tuple(read_number(item) for item in listed["points"]),
+        sizing=_sizing(keys["axes"], names) if "axes" in keys else Sizing(),
     )
 
 
@@ -113,7 +121,7 @@ def sample_calls(template: Template, origin: Field) -> Iterator[Arguments]:
     plain.update({name: value for axis in template.axes for name, value in axis.rows[0].items()})
     changes: list[tuple[Mapping[str, Field], Bindings]] = [({}, {})]
     changes += [({}, row) for axis in template.axes for row in axis.rows[1:]]
-    changes += [(extra.call, extra.bindings) for extra in template.extras]
+    changes += [(extra.call, extra.bindings) for extra in (*template.extras, *template.sizing.calls)]
     for call, bindings in changes:
         yield read_call(template, call, {**plain, **bindings})
 
@@ -145,6 +153,27 @@ def _extra(field: Field, names: Sequence[str]) -> Extra:
         level=keys["level"].one_of(LEVELS) if "level" in keys else "standard",
         tag=keys["tag"].text() if "tag" in keys else None,
     )
+
+
+def _sizing(field: Field, names: Sequence[str]) -> Sizing:
+    keys = field.mapping(SIZING_KEYS)
+    listed = {key: keys[key].items() if key in keys else [] for key in SIZING_KEYS}
+    if len(listed["calls"]) > MAX_ROWS:
+        raise keys["calls"].error(f"'axes' may name at most {MAX_ROWS} calls")
+    for call in listed["calls"]:
+        call.mapping((*names, "args", "kwargs"))
+    lengths = {}
+    for entry in listed["limits"]:
+        limits = entry.mapping(LIMIT_KEYS)
+        if "sizes" not in limits:
+            raise entry.error("a limit needs 'sizes': those that its axes have in the call")
+        sizes = [size.whole(2) for size in limits.pop("sizes").items()]
+        allowed = Lengths(**{key: limit.whole(int(key != "least")) for key, limit in limits.items()})
+        if wrong := [size for size in sizes if size % allowed.multiple or not allowed.allows(size)]:
+            raise entry.error(f"the size {wrong[0]} is outside its own limits")
+        lengths.update(dict.fromkeys(sizes, allowed))
+    fixed = tuple(size.whole(1) for size in listed["fixed"])
+    return Sizing(tuple(_extra(call, names) for call in listed["calls"]), fixed, lengths)
 
 
 def _rule(field: Field, names: Sequence[str]) -> dict[str, tuple[Any, ...]]:

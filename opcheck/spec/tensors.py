@@ -33,6 +33,7 @@ DATA_KINDS = {
     "ties": (),
     "well_conditioned": (),
     "positive_definite": (),
+    "triangles": (),
 }
 TENSOR_KEYS = (
     *("shape", "values", "dtype", "layout", "strides", "npu_format", "names", "grad"),

@@ -39,6 +39,7 @@ KINDS: dict[str, Callable[..., Array]] = {
     "mask": structured.mask,
     "well_conditioned": structured.well_conditioned,
     "positive_definite": structured.positive_definite,
+    "triangles": structured.triangles,
 }
 
 

@@ -115,6 +115,15 @@ def positive_definite(draw: Draw) -> Array:
     return draw.form.store(matrices.reshape(-1))
 
 
+def triangles(draw: Draw) -> Array:
+    """Either triangle, mirrored, is a positive definite matrix, and not the same one."""
+    noise, weight = _noise(draw)
+    diagonal = np.eye(*noise.shape[1:], dtype=noise.dtype)
+    return draw.form.store(
+        (noise * (1 - diagonal) if draw.imaginary else noise + weight * diagonal).reshape(-1)
+    )
+
+
 def _noise(draw: Draw) -> tuple[Array, int]:
     """A batch of matrices, and a diagonal weight about twice their norm."""
     height, width = (1, 1, *draw.shape)[-2:]

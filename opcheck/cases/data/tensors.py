@@ -110,7 +110,7 @@ def read_back(storage: Tensor, spec: TensorSpec) -> tuple[Tensor, bool]:
     place = placement(spec)
     assert place is not None
     tensor = storage.as_strided(spec.shape, place.strides, place.offset)
-    if spec.layout in ("transposed", "channels_last", "expanded"):
+    if spec.layout in ("transposed", "channels_last", "permuted", "expanded", "expanded_last"):
         return tensor, False
     padding = storage.clone()
     padding.as_strided(stored_shape(spec), place.strides, place.offset).fill_(PADDING)

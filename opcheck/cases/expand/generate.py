@@ -27,7 +27,7 @@ SMOKE, STANDARD, FULL = range(3)
 #: With at most this many rows, arguments meet each kind of data in every main dtype, not just one.
 _FEW_ROWS = 14
 #: Repeating one row would break what these kinds promise.
-_NEVER_EXPANDED = ("permutation", "well_conditioned", "positive_definite", "distinct", "values")
+_NEVER_EXPANDED = ("permutation", "well_conditioned", "positive_definite", "triangles", "distinct", "values")
 _FLOAT_ONLY = (
     "moderate",
     "points",
@@ -43,7 +43,7 @@ _FLOAT_ONLY = (
 
 
 @dataclass(frozen=True)
-class _Choice:
+class Choice:
     dtype: str
     data: str | Values
     #: For each axis of the template, the position of its row.
@@ -56,24 +56,26 @@ class _Choice:
     extra: int | None = None
     #: Kernels often take another path when no input needs a gradient.
     inference: bool = False
+    #: For a call that others are derived from: the position of an entry under `axes`, and their kind.
+    base: int | None = None
+    tag: str | None = None
 
 
-def generate(spec: Spec, template: Template, level: int, dtypes: Sequence[str]) -> Iterator[Case]:
-    generator = _Generator(spec, template)
+def generate(generator: Generator, level: int, dtypes: Sequence[str]) -> Iterator[Case]:
     for lowest, choice in generator.choices(level):
         if lowest <= level and (not dtypes or choice.dtype in dtypes) and generator.allows(choice):
             yield generator.case(choice)
 
 
-class _Generator:
+class Generator:
     def __init__(self, spec: Spec, template: Template) -> None:
         self.spec, self.template = spec, template
         self.main = template.main_dtypes
         self.sizes = [len(axis.rows) for axis in template.axes]
-        self.plain = _Choice(self.main[0], template.data[0], (0,) * len(self.sizes))
+        self.plain = Choice(self.main[0], template.data[0], (0,) * len(self.sizes))
         self.read: dict[tuple[Any, ...], Arguments] = {}
 
-    def choices(self, level: int) -> Iterator[tuple[int, _Choice]]:
+    def choices(self, level: int) -> Iterator[tuple[int, Choice]]:
         """Each choice with the lowest level that runs it."""
         yield from self.each_alone()
         yield from self.extras()
@@ -87,7 +89,7 @@ class _Generator:
             yield from self.options_in_layouts()
             yield from self.other_dtypes()
 
-    def vary(self, **changes: Any) -> _Choice:
+    def vary(self, **changes: Any) -> Choice:
         return dataclasses.replace(self.plain, **changes)
 
     def recipes(self, dtype: str) -> list[str | Values]:
@@ -95,7 +97,7 @@ class _Generator:
             return list(self.template.data)
         return [self.plain.data, *(data for data in self.template.data[1:] if data not in _FLOAT_ONLY)]
 
-    def each_alone(self) -> Iterator[tuple[int, _Choice]]:
+    def each_alone(self) -> Iterator[tuple[int, Choice]]:
         for turn, dtype in enumerate(self.main):
             for position, data in enumerate(self.recipes(dtype)):
                 smoke = position == 0 or position % len(self.main) == turn
@@ -117,7 +119,7 @@ class _Generator:
     def with_row(self, axis: int, row: int) -> tuple[int, ...]:
         return tuple(row if other == axis else 0 for other in range(len(self.sizes)))
 
-    def showing(self, choice: _Choice) -> _Choice:
+    def showing(self, choice: Choice) -> Choice:
         """The choice with the first row of `matrix` whose rank lets its layout differ from the usual."""
         rows = [self.with_row(a, row) for a, size in enumerate(self.sizes) for row in range(size)]
         for candidate in (dataclasses.replace(choice, rows=row) for row in rows):
@@ -126,7 +128,7 @@ class _Generator:
                 return candidate
         return choice
 
-    def extras(self) -> Iterator[tuple[int, _Choice]]:
+    def extras(self) -> Iterator[tuple[int, Choice]]:
         for position, extra in enumerate(self.template.extras):
             level = LEVELS.index(extra.level)
             dtypes = [dtype for dtype in extra.dtypes or self.main if dtype in self.spec.dtypes]
@@ -140,7 +142,7 @@ class _Generator:
                 for turn, varied in enumerate(self.turns(choice, salt, only_options=True)):
                     yield max(level, FULL if turn else STANDARD), varied
 
-    def turns(self, choice: _Choice, salt: object, only_options: bool = False) -> Iterator[_Choice]:
+    def turns(self, choice: Choice, salt: object, only_options: bool = False) -> Iterator[Choice]:
         """As few variants of `choice` as it takes for each axis to leave its first row for every other."""
         axes = self.template.axes
         spans = [
@@ -158,7 +160,7 @@ class _Generator:
                 if row and self.allows(alone := dataclasses.replace(choice, rows=self.with_row(axis, row))):
                     yield alone
 
-    def argument_pairs(self) -> Iterator[tuple[int, _Choice]]:
+    def argument_pairs(self) -> Iterator[tuple[int, Choice]]:
         if max(self.sizes, default=1) == 1:
             return
         # "sliced" and "transposed" stand for the layouts here; each of the others has met the plain call.
@@ -189,7 +191,7 @@ class _Generator:
             for dtype in self.main:
                 yield FULL, self.vary(dtype=dtype, rows=rows)
 
-    def arguments_with_data(self) -> Iterator[tuple[int, _Choice]]:
+    def arguments_with_data(self) -> Iterator[tuple[int, Choice]]:
         choices = [c for data in self.template.data[1:] for c in self.turns(self.vary(data=data), str(data))]
         for position, choice in enumerate(choices):
             usual = (position + pick(len(self.main), str(choice.data))) % len(self.main)
@@ -198,7 +200,7 @@ class _Generator:
                     level = STANDARD if turn == usual or len(choices) <= _FEW_ROWS else FULL
                     yield level, dataclasses.replace(choice, dtype=dtype)
 
-    def options_in_layouts(self) -> Iterator[tuple[int, _Choice]]:
+    def options_in_layouts(self) -> Iterator[tuple[int, Choice]]:
         """A layout often has a kernel of its own. One option may matter only beside a second, and be
         overridden by a third, so they all come together, and then all but one."""
         strided = [x for x in self.template.layouts if x in ("transposed", "channels_last")]
@@ -214,7 +216,7 @@ class _Generator:
                     rows = (*choice.rows[:axis], 0, *choice.rows[axis + 1 :])
                     yield FULL if step else STANDARD, dataclasses.replace(choice, rows=rows)
 
-    def other_dtypes(self) -> Iterator[tuple[int, _Choice]]:
+    def other_dtypes(self) -> Iterator[tuple[int, Choice]]:
         for dtype in self.spec.dtypes:
             if dtype in self.main:
                 continue
@@ -235,7 +237,7 @@ class _Generator:
                 usual = position == 0 and dtype in ("int32", "bool")
                 yield STANDARD if usual else FULL, self.vary(dtype=dtype, layout=layout)
 
-    def forms(self) -> Iterator[tuple[int, _Choice]]:
+    def forms(self) -> Iterator[tuple[int, Choice]]:
         for form in self.template.forms:
             layouts = [x for x in self.template.layouts if x in ("transposed", "sliced")]
             for turn, dtype in enumerate(self.main):
@@ -248,25 +250,26 @@ class _Generator:
                 for data in self.recipes(dtype)[1:]:
                     yield FULL, dataclasses.replace(choice, data=data)
 
-    def extra(self, choice: _Choice) -> Extra | None:
+    def extra(self, choice: Choice) -> Extra | None:
+        if choice.base is not None:
+            return self.template.sizing.calls[choice.base]
         return None if choice.extra is None else self.template.extras[choice.extra]
 
-    def bindings(self, choice: _Choice) -> dict[str, Field]:
+    def bindings(self, choice: Choice) -> dict[str, Field]:
         bindings = {"dtype": Field(choice.dtype, self.spec.path)}
         for axis, row in zip(self.template.axes, choice.rows, strict=True):
             bindings.update(axis.rows[row])
         extra = self.extra(choice)
         return {**bindings, **extra.bindings} if extra else bindings
 
-    def allows(self, choice: _Choice) -> bool:
+    def allows(self, choice: Choice) -> bool:
         if not self.template.exclude:
             return True
         extra = self.extra(choice)
         facts = {name: field.value for name, field in self.bindings(choice).items()}
         data = choice.data.kind if isinstance(choice.data, Values) else choice.data
-        facts.update(
-            dtype=choice.dtype, data=data, layout=choice.layout, form=choice.form, tag=extra and extra.tag
-        )
+        tag = choice.tag or (extra and extra.tag)
+        facts.update(dtype=choice.dtype, data=data, layout=choice.layout, form=choice.form, tag=tag)
         return not self.excludes(facts)
 
     def excludes(self, facts: Mapping[str, Any]) -> bool:
@@ -278,8 +281,9 @@ class _Generator:
             for rule in self.template.exclude
         )
 
-    def arguments(self, choice: _Choice) -> Arguments:
-        shared, own = (choice.rows, choice.extra), (choice.rows, choice.extra, choice.dtype)
+    def arguments(self, choice: Choice) -> Arguments:
+        shared = (choice.rows, choice.extra, choice.base)
+        own = (*shared, choice.dtype)
         arguments = self.read.get(shared) or self.read.get(own)
         if arguments is None:
             extra = self.extra(choice)
@@ -287,7 +291,7 @@ class _Generator:
             self.read[own if arguments.by_dtype else shared] = arguments
         return arguments
 
-    def case(self, choice: _Choice) -> Case:
+    def case(self, choice: Choice) -> Case:
         spec, arguments = self.spec, self.arguments(choice)
         tensors = tensors_of(arguments)
         crossed = any(tensor.divisor for tensor in tensors)
@@ -306,15 +310,25 @@ class _Generator:
 
 
 def _takes(tensor: Tensor, layout: str) -> bool:
-    """Whether the layout would place the tensor otherwise than a contiguous one."""
-    shape = tensor.shape
-    if tensor.layout or not shape or 0 in shape:
+    return not tensor.layout and takes_layout(tensor.shape, tensor.values and tensor.values.kind, layout)
+
+
+def takes_layout(shape: Sequence[int], data: str | None, layout: str, even_alike: bool = False) -> bool:
+    """Whether the layout would place a tensor otherwise than a contiguous one.
+
+    With `even_alike` it is enough that the stride of an axis of length 1 differs.
+    """
+    if not shape or 0 in shape:
         return False
-    if layout == "expanded":
-        return shape[0] > 1 and not (tensor.values and tensor.values.kind in _NEVER_EXPANDED)
-    if layout == "channels_last":
-        return len(shape) in (4, 5) and shape[1] > 1
-    return layout != "transposed" or sum(size > 1 for size in shape) > 1
+    long = [size > 1 or even_alike for size in shape]
+    if layout in ("expanded", "expanded_last"):
+        is_own = layout == "expanded" or len(shape) > 1
+        return is_own and shape[0 if layout == "expanded" else -1] > 1 and data not in _NEVER_EXPANDED
+    if layout in ("channels_last", "padded_channels"):
+        return len(shape) in (4, 5) and long[1]
+    if layout == "permuted":
+        return len(shape) > 2 and long[-3] and long[-2]
+    return layout not in ("transposed", "padded", "padded_columns") or sum(long) > 1
 
 
 def _points(own: Sequence[float], arguments: Arguments) -> tuple[float, ...]:

@@ -6,7 +6,8 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from opcheck.cases.expand.building import build
-from opcheck.cases.expand.generate import generate
+from opcheck.cases.expand.derived import derive
+from opcheck.cases.expand.generate import Generator, generate
 from opcheck.cases.ids import identified
 from opcheck.core.case import Case
 from opcheck.errors import FileError
@@ -43,4 +44,6 @@ def _cases(spec: Spec, level: int, dtypes: Sequence[str]) -> Iterator[Case]:
         if LEVELS.index(written.level) <= level and (not dtypes or written.dtype in dtypes):
             yield build(spec, written)
     if spec.template:
-        yield from generate(spec, spec.template, level, dtypes)
+        generator = Generator(spec, spec.template)
+        yield from generate(generator, level, dtypes)
+        yield from derive(generator, level, dtypes)
