@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from opcheck.report import text
 from opcheck.report.elements import Elements
-from opcheck.report.findings import RANK, Groups, region_of, region_rank
+from opcheck.report.findings import RANK, Groups, problems, region_of, region_rank
 from opcheck.report.gate import fails_run
 from opcheck.report.model import FINDINGS, NOT_RUN, RAN, Check, Environment, Report, Result, Run, Status
 
