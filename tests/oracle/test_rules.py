@@ -29,13 +29,13 @@ def slopes(forward, *numbers):
     return with_backward(forward, lambda x, grad: grad * torch.tensor(numbers))
 
 
-def huber(excess):
-    """Quadratic on the kink, where torch is linear. `excess` changes the second derivative alone."""
+def shifted_lgamma(excess):
+    """By the recurrence, with a true infinity at the pole. `excess` changes the second derivative alone."""
 
-    def kernel(x, target):
-        gap = x - target
-        square = gap * gap / 2 + excess * (gap - gap.detach()).square()
-        return torch.where(gap.abs() <= 1, square, gap.abs() - 0.5).mean()
+    def kernel(x):
+        wide = x.double()
+        y = (wide + 2).lgamma() - (wide * (wide + 1)).abs().log()
+        return (y + excess * (wide - wide.detach()).square()).float()
 
     return kernel
 
@@ -113,11 +113,9 @@ CONTESTS = {
     ],
     "no-second-derivative": [
         Contest(
-            replace(
-                case_of("huber_loss", values(1.5, 0.25), values(0.5, 0.5), grad=True), backward="second_order"
-            ),
-            huber(0),
-            huber(1),
+            replace(case_of("torch.lgamma", values(-1.0, 0.5), grad=True), backward="second_order"),
+            shifted_lgamma(0),
+            shifted_lgamma(1),
         )
     ],
     "torch-rounding": [
