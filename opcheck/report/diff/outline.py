@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from opcheck.report import text
 from opcheck.report.diff.model import CATEGORIES, Change, Diff, Setting, Side
-from opcheck.report.findings import RANK, known_note, region_rank, rerun_command, share_of, symptom
+from opcheck.report.findings import RANK, fault_of, known_note, region_rank, rerun_command, share_of, symptom
 from opcheck.report.findings.size import wrongness
 from opcheck.report.model import FINDINGS, NOT_RUN, REGIONS, Check, Region
 
@@ -144,6 +144,7 @@ def detail(change: Change) -> str:
         if old.total and new.total and old.open != new.open:
             parts.append(f"open elements {old.open or 0:,} -> {new.open or 0:,}")
         told = (new.worst is not None and old.status != new.status) or change.category == "grew"
+        told = told or bool(fault_of(old) or fault_of(new))
         if old.max_ulp is not None and new.max_ulp is not None and old.max_ulp != new.max_ulp and not told:
             parts.append(f"largest error {text.amount(old.max_ulp)} -> {text.amount(new.max_ulp)} ULP")
         if old.sweep and new.sweep:

@@ -15,6 +15,7 @@ from opcheck.report.findings.checks import (
     region_rank,
     side_of,
 )
+from opcheck.report.findings.faults import fault_of
 from opcheck.report.findings.groups import Group, Groups, example_order
 from opcheck.report.findings.rerun import rerun_command
 from opcheck.report.findings.size import error_of, extents_of, share_of, worst_of
@@ -48,6 +49,7 @@ __all__ = [
     "extents_of",
     "facts",
     "failing_ranges",
+    "fault_of",
     "history_facts",
     "known_note",
     "problems",

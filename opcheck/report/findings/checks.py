@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from opcheck.core.case import MAX_SKETCH
+from opcheck.report.findings.faults import fault_of
 from opcheck.report.model import FINDINGS, REGIONS, SECOND_ORDER, STATUSES, Check, Region, Result, Status
 
 #: Statuses that fail any run, and those that fail only a strict one.
@@ -47,9 +48,13 @@ def region_of(result: Result) -> Region | None:
 
 
 def side_of(result: Result, side: str) -> tuple[Status | None, float | None, float | None]:
-    """The worst status, absolute error and ULP error among the "output" or the "grad" checks."""
+    """The worst status, absolute error and ULP error among the "output" or the "grad" checks.
+
+    There are no errors if one of them fails in a way that has no size.
+    """
     status: Status | None = None
     absolute = ulp = None
+    sized = True
     for check in result.checks:
         if check.name.startswith(side):
             if status is None or RANK[check.status] < RANK[status]:
@@ -58,7 +63,8 @@ def side_of(result: Result, side: str) -> tuple[Status | None, float | None, flo
                 absolute = max(check.max_abs, absolute or 0.0)
             if check.max_ulp is not None:
                 ulp = max(check.max_ulp, ulp or 0.0)
-    return status, absolute, ulp
+            sized = sized and not fault_of(check)
+    return (status, absolute, ulp) if sized else (status, None, None)
 
 
 def whole_words(result: Result) -> list[str]:

@@ -7,6 +7,7 @@ import struct
 from opcheck.report import text
 from opcheck.report.elements import Elements
 from opcheck.report.findings.checks import checks_of, problems
+from opcheck.report.findings.faults import fault_of
 from opcheck.report.findings.rerun import rerun_command
 from opcheck.report.findings.size import worst_of
 from opcheck.report.model import REGIONS, Check, Element, Environment, Region, Result, Run, Scale, Sweep
@@ -104,9 +105,9 @@ def _check_facts(check: Check, result: Result) -> list[tuple[str, str]]:
             sizes.append(f"{text.amount(abs(worst.got - worst.expected))} absolute")
         if worst.bound is not None:
             sizes.append(f"bound {text.amount(worst.bound)}")
-        if sizes:
-            rows.append(("error", ", ".join(sizes)))
-    elif check.max_ulp is not None:
+        if size := fault_of(check) or ", ".join(sizes):
+            rows.append(("error", size))
+    elif check.max_ulp is not None and not fault_of(check):
         rows.append(("error", f"up to {text.amount(check.max_ulp)} ULP"))
     if check.sweep:
         rows.append(("sweep", sweep_line(check.sweep, result.dtype)))
@@ -155,18 +156,22 @@ def symptom(check: Check, result: Result) -> str:
     """A check's fault in a few words. Not yet safe to print."""
     if worst := worst_of(check):
         expected, got = (text.element(value, result.dtype) for value in (worst.expected, worst.got))
-        size = f" ({text.amount(worst.ulp)} ULP)" if worst.ulp else ""
+        size = f" ({text.amount(worst.ulp)} ULP)" if worst.ulp and not fault_of(check) else ""
         return f"expected {expected}, got {got}{size}"
     if reason := check.reason or result.reason:
         return text.clipped(reason, 200)
-    return check.status if check.max_ulp is None else f"up to {text.amount(check.max_ulp)} ULP"
+    size = check.status if check.max_ulp is None else f"up to {text.amount(check.max_ulp)} ULP"
+    return fault_of(check) or size
 
 
 def sweep_line(sweep: Sweep, dtype: str) -> str:
     parts = [text.counted(sweep.inputs, "input"), f"{text.share(sweep.correctly_rounded)} correctly rounded"]
-    if sweep.worst_ulp is not None:
+    not_finite = [x for x, ulp in sweep.curve if ulp is None]
+    if not_finite:
+        parts.append(f"NaN or infinity wrong at {text.element(not_finite[0], dtype)}")
+    if sweep.worst_ulp is not None and (sweep.worst_ulp or not (not_finite or sweep.failing)):
         where = "" if sweep.worst_input is None else f" at {text.element(sweep.worst_input, dtype)}"
-        parts.append(f"worst {text.amount(sweep.worst_ulp)} ULP{where}")
+        parts.append(f"{'otherwise ' if not_finite else ''}worst {text.amount(sweep.worst_ulp)} ULP{where}")
     return ", ".join(parts)
 
 
