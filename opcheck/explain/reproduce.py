@@ -28,7 +28,7 @@ from opcheck.explain.shrink import Shrinker
 from opcheck.report import text
 from opcheck.report.findings import symptom
 from opcheck.report.model import FINDINGS, RAN, Check, Result, Run
-from opcheck.runner.history.search import FURTHER_CALLS, HistorySearch, PastCall
+from opcheck.runner.history.search import HistorySearch, PastCall, insistently
 from opcheck.runner.session import Session
 from opcheck.runner.workers.process import Died
 
@@ -78,8 +78,8 @@ def reproduce(
     )
     reproducer = _tried(write_script(finding), check, finding.timeout)
     if earlier and not reproducer.confirmed:
-        # A script makes each call once, where a backend and the judge may have made it several times.
-        longer = replace(finding, earlier=[*earlier, *[last] * FURTHER_CALLS])
+        # A script has another heap, and makes each call once where the judge may have made it several times.
+        longer = replace(finding, earlier=insistently(earlier, last))
         if (second := _tried(write_script(longer), check, finding.timeout)).confirmed:
             return second
     return reproducer
@@ -105,7 +105,11 @@ class _Reduction:
         was_traced = recorded.history is not None and recorded.history.search == "found"
         if result.status in FINDINGS and case.after and search.is_like(alone := self._afresh(case.alone())):
             case, result = case.alone(), alone
-        elif result.status in RAN and not search.is_like(result) and not was_traced:
+        elif result.status in RAN and not search.is_like(result) and was_traced:
+            longer = replace(case, after=tuple(insistently(case.after, case.alone())))
+            if search.is_like(again := self._afresh(longer)):
+                case, result = longer, again
+        elif result.status in RAN and not search.is_like(result):
             traced = search.run(partial(self._past, past))
             if traced.result and traced.result.call:
                 case, result = decode(traced.result.call), traced.result
@@ -122,8 +126,7 @@ class _Reduction:
             self._say("it fails here in another way than in the report")
         self._say(f"fails again, in {check.name}: {symptom(check, result)}")
         if case.after:
-            others = f" and {text.counted(len(case.after) - 1, 'later call')}" if case.after[1:] else ""
-            self._say(f"only after {case.after[0].id}{others}")
+            self._say(f"only after {text.listed(dict.fromkeys(call.id for call in case.after), 3)}")
         return case, check
 
     def shrink(

@@ -196,8 +196,10 @@ class History(msgspec.Struct, omit_defaults=True, gc=False):
     #: the calls before it did not bring it back. not-searched: it passed in another process, and no search
     #: was made. untested: it came after `earlier`, and was not tried without them.
     search: Literal["found", "not-found", "not-searched", "untested"]
-    #: Oldest first. The first one did the damage; any others only have to come between.
+    #: Oldest first.
     earlier: list[Earlier] = []
+    #: The one among them that does the damage, if that could be told. The others only have to come too.
+    cause: str | None = None
     #: For a result that is no finding: how the case's first try ended, which a new process did not repeat.
     crash: str | None = None
 

@@ -25,12 +25,12 @@ def stale_dim(case):
 
 def test_the_search_finds_one_call_among_many_in_few_tries():
     culprit, victim, tries = summed(6, 6, dim=1), summed(6, 6), []
-    past = [*(summed(n, 2) for n in range(1, 20)), culprit, *(summed(n, 3) for n in range(1, 40))]
+    past = [*(summed(n, 2) for n in range(1, 6)), culprit, *(summed(n, 3) for n in range(1, 14))]
     finding = stale_dim(replace(victim, after=(culprit,)))
     search = HistorySearch(victim, finding, lambda case: tries.append(case) or stale_dim(case))
     result, history = search.run(lambda: past_calls(past, compiles=False))
     assert (history.search, [call.case for call in history.earlier]) == ("found", [culprit.id])
-    assert decode(result.call) == replace(victim, after=(culprit,)) and len(tries) <= 32
+    assert decode(result.call) == replace(victim, after=(culprit,)) and len(tries) <= 20
 
 
 def test_a_kernel_that_fails_by_chance_gets_no_culprit():
@@ -54,3 +54,16 @@ def test_both_calls_shrink_though_they_have_to_keep_one_shape():
     first, last = (call.runnable() for call in shrinker.calls)
     assert (first.numel, last.numel, first.grad, last.grad) == (4, 4, False, False)
     assert stale_dim(replace(last, after=(first,))).status == "mismatch" and stale_dim(last).status == "pass"
+
+
+def test_the_call_that_does_the_damage_need_not_be_the_first_that_is_needed():
+    def kernel_with_a_heap(case):
+        """It fails once it has had three calls, of which one was on five elements."""
+        seen = []
+        return judge(case, lambda x, dim: x.sum(dim) + (seen.append(len(x)) or (len(seen) > 3 and 5 in seen)))
+
+    victim, past = summed(2), [summed(n) for n in (3, 4, 5, 6)]
+    finding = kernel_with_a_heap(replace(victim, after=tuple(past)))
+    history = HistorySearch(victim, finding, kernel_with_a_heap).run(lambda: past_calls(past, False)).history
+    assert [call.case for call in history.earlier] == [case.id for case in past[1:]]
+    assert history.cause == past[2].id

@@ -75,6 +75,7 @@ def test_an_ordinary_case_that_an_earlier_one_spoilt_names_it(run, command, expl
     assert finding["history"] == {
         "search": "found",
         "earlier": [{"case": done.results[2]["case"], "op": ops[0]}],
+        "cause": done.results[2]["case"],
     }
 
     rerun = next(line for line in done.out.splitlines() if line.lstrip().startswith("rerun"))
@@ -103,6 +104,7 @@ def test_damage_that_shows_some_calls_later_is_traced_to_the_case_that_did_it(ru
     done = run(write_spec(tmp_path, [1, 2, 3], ops), "--backend", write_kernels(tmp_path, body, ops), "-j1")
     assert [result["status"] for result in done.results] == ["pass"] * 4 + [status, "pass"]
     assert earlier_sizes(done.results[4]) == [2, 3, 1] and done.code == 1
+    assert done.results[4]["history"]["cause"] == done.results[1]["case"]
 
 
 def test_many_ordinary_findings_cost_one_process_and_few_calls(run, tmp_path):

@@ -61,7 +61,9 @@ def history_facts(result: Result) -> list[tuple[str, str]]:
     if history is None or history.crash:
         return []
     names = ["repeats of itself" if call.case == result.case else call.case for call in history.earlier]
-    calls = "".join(names[:1]) + (f" and {text.counted(len(names) - 1, 'later case')}" if names[1:] else "")
+    calls = text.listed(names, 3)
+    if history.cause and names[1:]:
+        calls = f"{history.cause}, which does the damage, and {text.counted(len(names) - 1, 'other case')}"
     came_after = f"it came after {calls}; " if calls else ""
     line = {
         "found": f"only after {calls}; alone in a new process it does not fail so",

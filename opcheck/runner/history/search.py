@@ -1,20 +1,24 @@
 """Finds the earlier calls without which a case does not fail.
 
 Every try runs in a new process. Invariant: the calls that the search holds have made the case fail there.
-It takes the first of a few stretches of the past that does, and bisects for the shortest end of it, whose
-first call did the damage. Then it drops what it can of the calls in between. That takes at most 32 tries.
+It takes the first of a few stretches of the past that does, bisects for the shortest end of it, and drops
+what it can of the calls in between. If several are left, it asks which one does the damage, since the others
+may only let it ripen or lay out the heap. That takes at most 40 tries.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import islice
+from typing import NamedTuple, TypeVar
 
 from opcheck.backends.faults import is_fault
 from opcheck.core.case import Case
 from opcheck.report.findings import RANK, checks_of
 from opcheck.report.model import Check, Earlier, History, Result
+
+T = TypeVar("T")
 
 #: How far back a search looks, in cases: on any backend, and on one that has to compile each again.
 REACH, COMPILED_REACH = 1000, 100
@@ -22,8 +26,8 @@ REACH, COMPILED_REACH = 1000, 100
 MOST_ELEMENTS = 1 << 24
 _NEAR, _FAR = 8, 128
 #: The judge makes more calls for a case than its replay does. These let damage that counts calls ripen.
-FURTHER_CALLS = 64
-_THINNING_TRIES = 6
+_FURTHER_CALLS = 64
+_THINNING_TRIES, _SUSPECTS, _REPEATS = 6, 8, 32
 #: A kernel that fails by chance passes all of these rounds less than once in 64 times.
 _ROUNDS = 3
 
@@ -66,6 +70,11 @@ def past_calls(cases: Sequence[Case], compiles: bool) -> list[PastCall]:
     return calls[::-1]
 
 
+def insistently(earlier: Sequence[T], last: T) -> list[T]:
+    """Calls to make before `last`, after which damage shows that depends on the heap's layout or on a count."""
+    return [*earlier, last] * max(_REPEATS // max(len(earlier), 1), 1) + [last] * _FURTHER_CALLS
+
+
 class HistorySearch:
     """`afresh` judges a case in a new process. `finding` is how `case` failed in the run."""
 
@@ -94,17 +103,33 @@ class HistorySearch:
                 return Traced(self._last, None)
             if not self._fails_after(calls):
                 return Traced(None, History("not-found"))
-        sources = {call.source.case: call.source for call in (*calls, *self._own)}
-        itself = Earlier(self._case.id, self._case.op, own=True)
-        return Traced(self._last, History("found", list(sources.values()) or [itself]))
+        result, itself = self._last, Earlier(self._case.id, self._case.op, own=True)
+        sources = list({call.source.case: call.source for call in (*calls, *self._own)}.values()) or [itself]
+        cause = sources[0].case if len(sources) == 1 else self._cause([*calls, *self._own])
+        return Traced(result, History("found", sources, cause))
+
+    def _cause(self, calls: Sequence[PastCall]) -> str | None:
+        """The case whose call is enough, if it is repeated and many harmless ones follow."""
+        alone = self._case.alone()
+
+        def is_enough(*after: Case) -> bool:
+            many = tuple(insistently(after, alone))
+            is_small = sum(call.weight for call in many) <= MOST_ELEMENTS
+            return is_small and self._fails(replace(alone, after=many))
+
+        if is_enough():
+            return None
+        suspects = {call.source.case: call.case for call in (calls[0], *reversed(calls))}
+        tried = islice(suspects.items(), _SUSPECTS)
+        return next((name for name, call in tried if is_enough(call)), None)
 
     def _among(self, past: Sequence[PastCall]) -> Sequence[PastCall] | None:
         for calls in self._stretches(past):
             if self._fails_after(calls):
                 return self._thinned(self._shortest_end(calls))
         if past and self._check.status in ("crash", "timeout", "error"):
-            self._padding = (self._case.alone(),) * FURTHER_CALLS
-            if self._case.weight * FURTHER_CALLS <= MOST_ELEMENTS and self._fails_after(past):
+            self._padding = (self._case.alone(),) * _FURTHER_CALLS
+            if self._case.weight * _FURTHER_CALLS <= MOST_ELEMENTS and self._fails_after(past):
                 # With none of the past, it is the case's own calls that add up.
                 return [] if self._fails_after([]) else self._shortest_end(past)
         return None
