@@ -23,7 +23,8 @@ def example(file):
 
 def opcheck(*arguments, path):
     command = [sys.executable, "-m", "opcheck", *arguments]
-    environment = {**os.environ, "PYTHONPATH": str(path)}
+    paths = str(path), os.environ.get("PYTHONPATH")
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths))}
     return subprocess.run(command, capture_output=True, text=True, cwd=path, env=environment)
 
 

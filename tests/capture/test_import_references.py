@@ -141,7 +141,8 @@ def test_a_tests_own_function_judges_a_kernel(imported):
     flags = "--module team_ops --module imported_references"
     assert f"opcheck run specs {flags}" in printed
     arguments = f"run specs {flags} --backend kernels.py --json report.json --jobs 1"
-    done = opcheck(folder, *arguments.split(), PYTHONPATH="specs")
+    inherited = filter(None, [os.environ.get("PYTHONPATH")])
+    done = opcheck(folder, *arguments.split(), PYTHONPATH=os.pathsep.join(["specs", *inherited]))
     assert done.returncode == 1, done.stderr
     results = json.loads((folder / "report.json").read_text())["results"]
     assert sorted((r["op"].rpartition(".")[2], r["dtype"], r["status"]) for r in results) == [

@@ -133,7 +133,7 @@ def test_a_kernel_needs_a_spec_somewhere(run, spec, tmp_path):
     assert done.code == 3 and silu in done.err
 
 
-def test_the_parent_never_imports_torch(spec, tmp_path):
+def test_the_parent_never_imports_torch(spec, tmp_path, cold):
     script = (
         "import atexit, sys; from opcheck.cli import main; "
         "atexit.register(lambda: print('torch' in sys.modules)); main()"

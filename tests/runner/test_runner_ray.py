@@ -14,6 +14,8 @@ from runner.runner_harness import is_running, spawn, wait_for, write_kernels, wr
 from opcheck.runner.sites.ray import resources_for
 
 ENVIRONMENT = {**os.environ, **runner_ray_cluster.ENVIRONMENT}
+# The kernel below finds Ray's worker as the parent of its fork server, so that must be a real child.
+ENVIRONMENT.pop("OPCHECK_TESTS_WARM", None)
 
 
 @pytest.fixture
