@@ -13,9 +13,9 @@ import numpy as np
 from torch import Tensor
 
 from opcheck.cases.data.tensors import digest
-from opcheck.judge.extents import extent_of, regions_of_failures, relative_errors
 from opcheck.judge.figures import figure, worst_at
 from opcheck.judge.metrics import Meter
+from opcheck.judge.regions.extents import extent_of, regions_of_failures, relative_errors
 from opcheck.judge.sweep import SweepErrors
 from opcheck.oracle.acceptance import WRONG_SIGN, Acceptance, Rule
 from opcheck.oracle.arrays import Array, equal, flat, magnitude, take, ulp
@@ -208,8 +208,7 @@ class Comparison:
             relative = relative_errors(acceptance, got, expected, error)
             for region in np.unique(regions):
                 chosen, name = regions == region, REGIONS[int(region)]
-                extent = extent_of(relative[chosen], severe[chosen])
-                extent.failed = self._count(chosen, positions)
+                extent = extent_of(chosen, relative, severe, lambda mask: self._count(mask, positions))
                 extent.worst = worst_among(chosen)[1]
                 self._regions[name] = self._regions[name].joined(extent) if name in self._regions else extent
 

@@ -54,7 +54,7 @@ def unjudged(
     result.log = log
     if status in FINDINGS:
         # It needs numpy, which a run without a crash does not load here.
-        from opcheck.judge.inputs import drawn_again, note_inputs
+        from opcheck.judge.regions.inputs import drawn_again, note_inputs
 
         note_inputs(result, case, drawn_again(case, seed or 0), scaled=seed is not None)
     return result

@@ -18,11 +18,11 @@ from opcheck.core.case import Case
 from opcheck.core.settings import Settings
 from opcheck.errors import CannotJudge, OperatorMissing, describe
 from opcheck.judge.footprint import ran_out, require_room, unless_too_large
-from opcheck.judge.locate import locate
 from opcheck.judge.probes import Run, find_missing, probe
 from opcheck.judge.properties.aliasing import check_aliasing
 from opcheck.judge.properties.position import check_positions, constant_cotangents
 from opcheck.judge.properties.strides import check_strides
+from opcheck.judge.regions.locate import locate
 from opcheck.judge.results import assemble, not_compared, of_refusal, unjudged
 from opcheck.judge.second_order import check_second_order, second_oracle
 from opcheck.judge.tensors import TensorJudge

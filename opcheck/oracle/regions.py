@@ -16,8 +16,8 @@ from torch import Tensor
 
 from opcheck.core.regions import HUGE, INCIDENTAL, KINK, NON_FINITE, ORDINARY, TINY, by_size
 from opcheck.oracle.acceptance import Acceptance
-from opcheck.oracle.arrays import Array, equal, flat, magnitude, wide_dtype
-from opcheck.oracle.precision import computed_in, name_of, standard
+from opcheck.oracle.arrays import Array, equal, flat, magnitude
+from opcheck.oracle.precision import computed_in, inexact, name_of, standard
 
 #: Above every ordinary number, below it, and zero: one of them changes a maximum, a minimum or a count.
 #: The last is inside the domain of an operator that refuses the others.
@@ -40,6 +40,8 @@ def regions_at(tensor: Acceptance, index: Array, overflowed: Array | bool = Fals
     if any(isinstance(arg, float) and arg != arg for arg in (*case.args, *case.kwargs.values())):
         return np.full(index.size, NON_FINITE)
     part, within = tensor.narrowed(index)
+    if not part.is_separate and (regions == TINY).any():
+        regions[(regions == TINY) & _is_residue(part)[within]] = ORDINARY
     regions = np.maximum(regions, _own(part)[within] if part.is_separate else _reached(part)[within])
     if (plain := np.flatnonzero(regions == ORDINARY)).size:
         part, within = tensor.narrowed(index[plain])
@@ -60,6 +62,28 @@ def _with(tensor: Acceptance, sources: Sequence[Tensor]) -> Array | None:
     cotangents = [c if c is None else next(rest) for c in reference.cotangents or () if tensor.is_grad]
     changed = replace(reference, tensors=sources[:count], cotangents=cotangents or None)
     return replace(tensor, reference=changed).varied("regions")
+
+
+def _is_residue(tensor: Acceptance) -> Array:
+    """Where terms cancel to zero and leave float64's own rounding, as in the norm of a constant row."""
+    sources = _sources(tensor)
+    moved = [
+        _step(source, at, _HAIR, True) if source.is_floating_point() else None
+        for at, source in enumerate(sources)
+    ]
+    values = _with(
+        tensor, [s if way is None else s.double() + way for s, way in zip(sources, moved, strict=True)]
+    )
+    if values is None:
+        return np.zeros(tensor.expected.size, dtype=bool)
+    return np.abs(values - tensor.expected) > np.abs(tensor.expected) / 16
+
+
+def _step(source: Tensor, position: int, by: float, uneven: bool) -> Tensor:
+    """A step of this share of each element, in float64."""
+    x = source.to(torch.float64)
+    step = x.abs().nan_to_num(0, 0).where(x != 0, 2.0**-8) * by
+    return step * torch.from_numpy(_ripple(x.numel(), 7 * position)).view(x.shape) if uneven else step
 
 
 def _own(tensor: Acceptance) -> Array:
@@ -111,19 +135,16 @@ def _at_kink(tensor: Acceptance) -> Array:
         return found
 
     def along(moved: Sequence[int], step: Callable[[Tensor], float]) -> Array:
-        ways = {}
-        for at in moved:
-            x = sources[at].to(wide_dtype(sources[at].dtype))
-            way = x.abs().nan_to_num(0, 0).where(x != 0, 2.0**-8) * max(step(sources[at]), _HAIR)
-            ripple = 1.0 if tensor.is_separate else torch.from_numpy(_ripple(x.numel(), 7 * at)).view(x.shape)
-            ways[at] = x, way * ripple
+        ways = {
+            at: _step(sources[at], at, max(step(sources[at]), _HAIR), not tensor.is_separate) for at in moved
+        }
 
         def value(steps: int) -> Array:
-            inputs = [ways[at][0] + steps * ways[at][1] if at in ways else s for at, s in enumerate(sources)]
+            inputs = [s.double() + steps * ways[at] if at in ways else s for at, s in enumerate(sources)]
             values = _with(tensor, inputs)
             return np.zeros(centre.size) if values is None else values * 1.0 - centre * 1.0
 
-        return _is_abrupt(value, magnitude(centre), corners=tensor.is_separate)
+        return _is_abrupt(value, magnitude(centre), tensor.is_separate, points=inexact(tensor.slot.dtype))
 
     if not tensor.is_separate:
         return along(floating, lambda source: 2 * computed_in(source.dtype).eps)
@@ -133,8 +154,12 @@ def _at_kink(tensor: Acceptance) -> Array:
     return found
 
 
-def _is_abrupt(change: Callable[[int], Array], size: Array, corners: bool) -> Array:
-    """`change(n)` is how far the values move with n steps of the inputs."""
+def _is_abrupt(change: Callable[[int], Array], size: Array, corners: bool, points: bool) -> Array:
+    """`change(n)` is how far the values move with n steps of the inputs.
+
+    Without `points`, a value that differs from the same one on both sides is no kink: to tell zero or
+    equality is all that `any` and `eq` are for.
+    """
     up, down, up2, down2 = map(change, (1, -1, 2, -2))
     inside = np.abs(up) + np.abs(down)
     found = (inside > _ABRUPT * (np.abs(up2 - up) + np.abs(down2 - down))) & (inside > 1e-9 * size)
@@ -144,4 +169,4 @@ def _is_abrupt(change: Callable[[int], Array], size: Array, corners: bool) -> Ar
             np.abs(change(3) - 2 * up2 + up) + np.abs(change(-3) - 2 * down2 + down),
         )
         found |= (bend > _ABRUPT * beside) & (bend > inside / 64) & (bend > 1e-13 * size)
-    return found & np.isfinite(inside)
+    return found & np.isfinite(inside) & (points | (up != down))

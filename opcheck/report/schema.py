@@ -27,6 +27,7 @@ def known_schema() -> dict[str, Any]:
         "regions": _one_or_more({"enum": list(REGIONS)}),
         "max_error": _by_region({"type": "number", "minimum": 0}),
         "max_share": _by_region({"type": "number", "minimum": 0, "maximum": 1}),
+        "max_non_finite": _by_region({"type": "number", "minimum": 0, "maximum": 1}),
         "reason": word,
         "ticket": {"type": ["string", "number", "boolean"]},
         "versions": {"type": "object", "additionalProperties": word},

@@ -119,6 +119,19 @@ def test_a_kink_is_a_step_or_a_corner_within_rounding(op, x, region):
     assert check(judge(case_of(op, values(x, 1.3)), off_at(function, 0))).region == region
 
 
+def test_to_tell_zero_from_the_rest_is_an_ordinary_job():
+    assert check(judge(case_of("torch.any", values(0.0, 0.0)), lambda x: ~x.any())).region == "ordinary"
+    assert check(judge(case_of("torch.eq", values(1.5), 1.5), torch.ne)).region == "ordinary"
+    assert check(judge(case_of("torch.gt", values(1.5, 2.0), 1.5), torch.ge)).region == "kink"
+
+
+def test_what_cancels_to_zero_is_not_tiny_but_the_tail_of_a_softmax_is():
+    case = case_of("instance_norm", {"shape": [1, 2, 35], "fill": 100.1})
+    assert check(judge(case, lambda x: F.instance_norm(x) + 0.1)).regions.keys() == {"ordinary"}
+    case = case_of("torch.softmax", values(0.0, -40.0), 0)
+    assert check(judge(case, off_at(torch.softmax, 1))).region == "tiny"
+
+
 def test_a_gradient_at_a_threshold_or_a_tie_is_at_a_kink():
     relu = with_backward(torch.relu, lambda x, grad: grad * (x >= 0))
     assert (

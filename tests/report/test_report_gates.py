@@ -154,8 +154,14 @@ def one_off(x):
             lambda x: x.sqrt() + 0.1 * (x > 1) + 1e-3,
             "in ordinary",
         ),
+        (
+            values(INF, 4),
+            lambda x: x * x.rsqrt() + 1e-3,
+            lambda x: x * NAN,
+            "max_non_finite is 0",
+        ),
     ],
-    ids=["error", "spread", "region", "beside a NaN", "beside a larger error elsewhere"],
+    ids=["error", "spread", "region", "beside a NaN", "beside a larger error elsewhere", "into NaN"],
 )
 def test_a_failure_that_grows_fails_both_gates(tmp_path, tensor, before, after, how):
     old, new = (judge(case_of("torch.sqrt", tensor), kernel) for kernel in (before, after))
@@ -244,7 +250,9 @@ def test_a_report_without_regions_has_not_grown_into_one_with_them():
     [
         ("regions: [Ordinary, non_finite]", True),
         ("regions: ordinary", False),
-        ("max_error: 1e-2, max_share: 5 %", True),
+        ("max_error: 1e-2, max_share: 5 %, max_non_finite: 0.002", True),
+        ("max_error: 1e-2", False),
+        ("max_error: {ordinary: 0.01}", True),
         ("max_error: 0.5%", False),
         ("max_share: {ordinary: 0.05}", True),
         ("max_share: {non-finite: 0.001}", False),

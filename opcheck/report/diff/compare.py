@@ -11,6 +11,7 @@ from opcheck.report.diff import settings
 from opcheck.report.diff.growth import growth
 from opcheck.report.diff.model import CATEGORIES, DEFAULT_FAIL_ON, Change, Diff, Side
 from opcheck.report.findings import RANK, checks_of, problems, region_of, region_rank
+from opcheck.report.findings.size import varies
 from opcheck.report.model import FINDINGS, NOT_RUN, RAN, Check, Report, Result
 
 #: An error has drifted when it grew or shrank by this factor and by at least one ULP.
@@ -185,7 +186,7 @@ def _growth(
     # A narrower tolerance fails more elements of the same answer.
     is_narrowed = new.dtype in context.tightened_dtypes or settings.spec_loosened(new, old)
     is_same = (before.max_abs, before.max_ulp) == (after.max_abs, after.max_ulp)
-    return None if is_narrowed and is_same else growth(before, after, bool(old.varies or new.varies))
+    return None if is_narrowed and is_same else growth(before, after, varies(old) or varies(new))
 
 
 def paired_checks(old: Result, new: Result) -> list[tuple[Check | None, Check | None]]:

@@ -41,8 +41,12 @@ def _larger(old: Extent, new: Extent, where: str) -> str | None:
     is_mended = not old.error and new.non_finite < old.non_finite and new.failed <= old.failed
     if new.error and new.error >= ERROR_FACTOR * old.error and not is_mended:
         return f"relative error{where} {old.error:.3g} -> {new.error:.3g}"
-    if new.failed >= max(SPREAD_FACTOR * old.failed, old.failed + SPREAD_ELEMENTS):
-        return f"failing elements{where} {old.failed:,} -> {new.failed:,}"
+    for what, before, after in (
+        ("failing elements", old.failed, new.failed),
+        ("NaN or infinities", old.non_finite, new.non_finite),
+    ):
+        if after >= max(SPREAD_FACTOR * before, before + SPREAD_ELEMENTS):
+            return f"{what}{where} {before:,} -> {after:,}"
     return None
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from opcheck.report.model import Check, Extent, Region, Worst
+from opcheck.report.model import Check, Extent, Region, Result, Worst
 
 #: A kernel whose numbers vary from run to run is held to its size only within these factors.
 VARYING_ERROR, VARYING_SPREAD = 10_000, 100
@@ -12,6 +12,11 @@ VARYING_ERROR, VARYING_SPREAD = 10_000, 100
 #: faults that leave a valid call's numbers alone.
 _RAISES, _HARMLESS = -2.3, -2.6
 _HARMLESS_CAUSES = ("dtype", "view", "accepted")
+
+
+def varies(result: Result) -> bool:
+    """Whether another run may well give other numbers, as it may if they depend on what ran before."""
+    return bool(result.varies) or result.history is not None
 
 
 def extents_of(check: Check) -> dict[Region, Extent]:

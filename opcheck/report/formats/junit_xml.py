@@ -52,11 +52,10 @@ def document(name: str, rows: Sequence[Row], properties: Mapping[str, Mapping[st
 
 def _fitted(rows: Sequence[Row]) -> list[tuple[Row, str]]:
     """Tests that do not fail are folded all or none, so that their names last from night to night."""
+    if len(kept := _taken(rows, MOST_BYTES)[0]) == len(rows):
+        return kept
     red, rest = [row for row in rows if row.outcome in _RED], [row for row in rows if row.outcome not in _RED]
     kept, room = _taken(red, MOST_BYTES * 0.8)
-    others, _ = _taken(rest, room) if len(kept) == len(red) else ([], 0)
-    if len(kept) + len(others) == len(rows):
-        return kept + others
     left = red[len(kept) :] + rest
     by_class, _ = _taken(folded := _folded(left, lambda row: row.classname), room + MOST_BYTES * 0.15)
     if len(by_class) < len(folded):

@@ -17,7 +17,7 @@ from opcheck.errors import FileError, did_you_mean
 from opcheck.report import text
 from opcheck.report.findings import FAILING, FAILING_IF_STRICT
 from opcheck.report.gate import region_hint, region_named
-from opcheck.report.known.size import Size
+from opcheck.report.known.size import CAPS, Size
 from opcheck.report.model import REGIONS, Region
 from opcheck.report.selector import Selector
 from opcheck.userfiles import line_of, load_yaml, plain_scalar
@@ -35,6 +35,7 @@ KEYS = {
     "regions": "The regions in which it is expected to fail.",
     "max_error": "The largest relative error that is expected: one number, or one for each region.",
     "max_share": "The largest share of a check's elements, from 0 to 1, expected to fail in one region.",
+    "max_non_finite": "The largest share expected to fail by NaN or an infinity. With `max_error` it is 0.",
     "reason": "What is wrong, and why it is accepted for now.",
     "ticket": "Where the bug is tracked.",
     "versions": "Package to version range, such as `onnxruntime: '>=1.20,<1.33'`.",
@@ -157,7 +158,7 @@ class _Reader:
     def size(self) -> Size:
         named = [self.region(word, line_of(self.item, "regions")) for word in self.words("regions")]
         regions = tuple(region for region in REGIONS if region in named)
-        return Size(regions, self.caps("max_error", regions), self.caps("max_share", regions))
+        return Size(regions, *(self.caps(key, regions) for key in CAPS))
 
     def region(self, word: str, line: int | None) -> Region:
         if (region := region_named(word)) is None:
@@ -182,9 +183,9 @@ class _Reader:
         number = plain_scalar(value.strip().removesuffix("%").rstrip()) if isinstance(value, str) else value
         if isinstance(number, int | float) and not isinstance(number, bool):
             cap = min(number, 1e308) / (100 if isinstance(value, str) and "%" in value else 1)
-            if 0 <= cap <= (1 if key == "max_share" else math.inf):
+            if 0 <= cap <= (math.inf if key == "max_error" else 1):
                 return cap
-        wanted = "a share from 0 to 1" if key == "max_share" else "a relative error of 0 or more"
+        wanted = "a relative error of 0 or more" if key == "max_error" else "a share from 0 to 1"
         cause = f"{key!r} takes {wanted}, such as 0.05 or 5%, not {text.clipped(repr(value), 60)}"
         raise FileError(self.path, line or self.line, cause)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from opcheck.report.findings import extents_of, region_rank
-from opcheck.report.findings.size import VARYING_ERROR, VARYING_SPREAD
+from opcheck.report.findings.size import VARYING_ERROR, VARYING_SPREAD, varies
 from opcheck.report.known.size import Size
 from opcheck.report.model import REGIONS, Check, Region, Result
 
@@ -50,7 +50,7 @@ def alike_in_size(units: Iterable[Sequence[Found]]) -> list[list[Found]]:
     """A unit is what an entry's selectors cannot tell apart, and so stays together."""
     clusters: dict[tuple[int, bool], list[_Cluster]] = {}
     for unit in units:
-        kind = min(region_rank(check.region) for _, check in unit), any(result.varies for result, _ in unit)
+        kind = min(region_rank(check.region) for _, check in unit), any(varies(result) for result, _ in unit)
         those = clusters.setdefault(kind, [])
         if not any(cluster.takes(unit) for cluster in those):
             those.append(_Cluster())
@@ -64,14 +64,17 @@ def size_of(found: Sequence[Found]) -> Size:
         return Size()
     errors: dict[Region, float] = {}
     shares: dict[Region, float] = {}
+    odd: dict[Region, float] = {}
     for _, check in found:
         for region, extent in extents_of(check).items():
             errors[region] = max(errors.get(region, 0.0), extent.error)
             shares[region] = max(shares.get(region, 0.0), extent.failed / (check.total or extent.failed))
-    if errors and any(result.varies for result, _ in found):
+            if extent.non_finite:
+                odd[region] = max(odd.get(region, 0.0), extent.non_finite / (check.total or extent.failed))
+    if errors and any(varies(result) for result, _ in found):
         # A race fails elsewhere each time, and stale memory holds anything at all.
         error = VARYING_ERROR * max(errors.values())
-        is_garbage = not 0 < error < VARYING_ERROR or any(check.cause == "non-finite" for _, check in found)
+        is_garbage = not 0 < error < VARYING_ERROR or bool(odd)
         errors = {} if is_garbage else dict.fromkeys(REGIONS, _rounded_up(error))
         return Size((), errors, _below_all(dict.fromkeys(REGIONS, VARYING_SPREAD * sum(shares.values()))))
     regions = {check.region for _, check in found} | set(errors)
@@ -79,6 +82,7 @@ def size_of(found: Sequence[Found]) -> Size:
         tuple(region for region in REGIONS if region in regions),
         {region: _rounded_up(_HEADROOM * error) for region, error in errors.items()},
         _below_all({region: _HEADROOM * share for region, share in shares.items()}),
+        {region: min(_rounded_up(_HEADROOM * share), 1.0) for region, share in odd.items()},
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from opcheck.core.case import Case
-from opcheck.judge.inputs import PART, note_inputs
+from opcheck.judge.regions.inputs import PART, note_inputs
 from opcheck.oracle.arrays import Array, flat
 from opcheck.oracle.oracle import Oracle
 from opcheck.oracle.regions import regions_at

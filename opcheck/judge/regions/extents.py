@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from opcheck.core.regions import TINY
@@ -34,9 +36,9 @@ def relative_errors(acceptance: Acceptance, got: Array, expected: Array, error: 
     return np.where(np.isfinite(got) & np.isfinite(expected), relative, np.inf)
 
 
-def extent_of(relative: Array, severe: Array) -> Extent:
-    """The errors are those of the mismatches, if there are any."""
-    counted = relative[severe] if severe.any() else relative
-    finite = counted[counted < np.inf]
-    error = figure(float(finite.max(initial=0.0))) or 0.0
-    return Extent(relative.size, error, counted.size - finite.size, imprecise=not severe.any())
+def extent_of(chosen: Array, relative: Array, severe: Array, count: Callable[[Array], int]) -> Extent:
+    """Of the `chosen` elements. The errors are those of the mismatches, if there are any."""
+    is_mild = not (chosen & severe).any()
+    counted, finite = chosen if is_mild else chosen & severe, relative < np.inf
+    error = figure(float(relative[counted & finite].max(initial=0.0))) or 0.0
+    return Extent(count(chosen), error, count(counted & ~finite), imprecise=is_mild)
