@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from msgspec import structs
@@ -10,23 +9,32 @@ from msgspec import structs
 from opcheck.backends.base import Outcome, Refusal
 from opcheck.judge.results import not_compared
 from opcheck.judge.tensors import TensorJudge
-from opcheck.oracle.acceptance import Rule
+from opcheck.oracle.arrays import same_bits
+from opcheck.oracle.evaluate import is_grad
 from opcheck.oracle.oracle import Oracle
 from opcheck.report.model import SECOND_ORDER, Check
 
 
 def second_oracle(first: Oracle) -> Oracle:
-    """For the same call. Its gradient slots are those of the second order."""
-    # What is known about single elements, selections and ties holds for the first derivative alone.
-    traits = structs.replace(first.case.traits, elementwise=False, exact=False, ties=None)
+    """For the same call. Its backward pass is recorded, and it has slots for the second order too."""
+    # What is known about single elements, selections, steps and ties holds for the first derivative alone.
+    traits = structs.replace(first.case.traits, elementwise=False, exact=False, steps=False, ties=None)
     case = replace(first.case, backward="second_order", traits=traits)
     return Oracle(case, first.reference.tensors, first.settings)
 
 
-def check_second_order(
-    oracle: Oracle, outcome: Outcome | Refusal, rules: Sequence[Rule], has_precedent: bool
-) -> list[Check]:
+def check_recorded(judge: TensorJudge, outcome: Outcome | Refusal, first: Outcome) -> list[Check]:
+    """The gradients that differ from those of `first`: a pass that is recorded may take another path."""
+    if isinstance(outcome, Refusal) or not judge.oracle.reference.is_finite:
+        return []
+    got, passed = judge.results_in(outcome), judge.results_in(first)
+    names = (name for name in judge.oracle.slots if is_grad(name) and name in got and name in passed)
+    return list(judge.compare({n: got[n] for n in names if not same_bits(got[n], passed[n])}).values())
+
+
+def check_second_order(judge: TensorJudge, outcome: Outcome | Refusal) -> list[Check]:
     """To have no second derivative is no fault, however a kernel says so."""
+    oracle = judge.oracle
     names = [name for name in oracle.slots if name.startswith(SECOND_ORDER)]
     if not names or not oracle.reference.is_finite:
         reason = oracle.no_gradient or "there is no second derivative to compare with"
@@ -38,7 +46,6 @@ def check_second_order(
     if not given:
         return [not_compared(SECOND_ORDER, "unsupported", "the backend gives no second-order gradients")]
     assert isinstance(outcome, Outcome)
-    judge = TensorJudge(oracle, rules, oracle.torch_cpu if has_precedent else None)
     got = judge.results_in(outcome)
     compared = judge.compare({name: got[name] for name in names if name in got})
     # Autograd leaves out what is zero, and also what lies behind a step that it cannot see into.

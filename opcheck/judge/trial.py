@@ -24,7 +24,7 @@ from opcheck.judge.properties.position import check_positions, constant_cotangen
 from opcheck.judge.properties.strides import check_strides
 from opcheck.judge.regions.locate import locate
 from opcheck.judge.results import assemble, not_compared, of_refusal, unjudged
-from opcheck.judge.second_order import check_second_order, second_oracle
+from opcheck.judge.second_order import check_recorded, check_second_order, second_oracle
 from opcheck.judge.tensors import TensorJudge
 from opcheck.oracle.acceptance import Rule
 from opcheck.oracle.arrays import same_bits
@@ -203,13 +203,11 @@ class Trial:
         """A wrong or absent gradient has no derivative worth judging."""
         if any(check.status in FINDINGS[:-1] for check in checks) or not isinstance(first.grads, list):
             return checks
-        cotangents = self.oracle.reference.cotangents
-        outcome = run(cotangents, self.second_oracle.case) if first.is_eager else first
-        if isinstance(outcome, Outcome) and isinstance(outcome.grads, list):
-            # A backward pass that is itself recorded may take another path.
-            differs = _fingerprint(outcome) != _fingerprint(first)
-            checks = _merged(checks, _worse(checks, judge.check(outcome)).values() if differs else ())
-        return checks + check_second_order(self.second_oracle, outcome, self._rules, bool(judge.precedent))
+        oracle = self.second_oracle
+        outcome = run(self.oracle.reference.cotangents, oracle.case) if first.is_eager else first
+        judge = TensorJudge(oracle, self._rules, judge.precedent and oracle.torch_cpu)
+        worse = _worse(checks, check_recorded(judge, outcome, first))
+        return _merged(checks, [*worse.values(), *check_second_order(judge, outcome)])
 
 
 def _as_asked(case: Case, outcome: Outcome) -> Outcome | Refusal:

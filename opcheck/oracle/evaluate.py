@@ -113,7 +113,7 @@ class Evaluation:
         return {output_name(index, count): output.detach() for index, output in enumerate(self.outputs)}
 
     def gradients(self, cotangents: Cotangents) -> Slots:
-        """In a case of the second order, only the gradients of the gradients."""
+        """In a case of the second order, these are recorded, and their own gradients follow."""
         roots, seeds = {}, []
         for index, (output, cotangent) in enumerate(zip(self.outputs, cotangents, strict=False)):
             if cotangent is not None and output.requires_grad:
@@ -135,7 +135,8 @@ class Evaluation:
         labels = [*(label for _, label in inputs), *(f"cotangent.{index}" for index in roots)]
         leaves = dict(zip(map(second_grad_name, labels), (*wrt, *seeds), strict=True))
         directions = [make_direction(at, grad.shape, grad.dtype) for at, grad in grads.items()]
-        return _gradients(list(grads.values()), leaves, directions) if grads else {}
+        second = _gradients(list(grads.values()), leaves, directions) if grads else {}
+        return {name: grad.detach() for name, grad in _filled(self._leaves, first).items()} | second
 
     def updates(self, names: Sequence[str]) -> Slots:
         after = {f"updated[{label}]": t for (label, _), t in zip(self.case.inputs, self.tensors, strict=True)}
@@ -143,7 +144,10 @@ class Evaluation:
 
 
 def _gradients(roots: list[Tensor], leaves: Slots, seeds: list[Tensor]) -> Slots:
-    grads = torch.autograd.grad(roots, list(leaves.values()), seeds, allow_unused=True)
+    return _filled(leaves, torch.autograd.grad(roots, list(leaves.values()), seeds, allow_unused=True))
+
+
+def _filled(leaves: Slots, grads: Sequence[Tensor | None]) -> Slots:
     return {
         name: torch.zeros_like(leaf) if grad is None or grad._is_zerotensor() else grad.to_dense()
         for (name, leaf), grad in zip(leaves.items(), grads, strict=True)

@@ -176,13 +176,11 @@ class Oracle:
         cotangents = self.reference.cotangents or ()
         inputs = zip(self.case.inputs, self.reference.tensors, strict=True)
         sources = {label: tensor for (label, spec), tensor in inputs if spec.grad and cotangents}
+        named = {grad_name(label): tensor for label, tensor in sources.items()}
         if self.case.backward == "second_order":
             sources |= {f"cotangent.{index}": c for index, c in enumerate(cotangents) if c is not None}
-            named = {
-                name: t for label, t in sources.items() if (name := second_grad_name(label)) in self.values
-            }
-        else:
-            named = {grad_name(label): tensor for label, tensor in sources.items()}
+            second = zip(map(second_grad_name, sources), sources.values(), strict=True)
+            named |= {name: tensor for name, tensor in second if name in self.values}
         self.slots |= {name: Slot(tuple(tensor.shape), tensor.dtype) for name, tensor in named.items()}
 
     def _expect_updates(self, run: Evaluation) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from opcheck.cases.expand.derived import arguments, layouts, sizes, values
+from opcheck.cases.expand.derived import aliasing, arguments, backward, layouts, sizes, values
 from opcheck.cases.expand.derived.seeds import Derived, Seeds
 from opcheck.cases.expand.generate import STANDARD, Generator
 from opcheck.cases.ids import identified
@@ -28,6 +28,10 @@ KINDS: dict[str, Callable[[Seeds], Derived]] = {
     "strided": layouts.strided,
     "large_integers": values.large_integers,
     "triangles": values.triangles,
+    "expanded_cotangent": backward.expanded_cotangents,
+    "second_order": backward.second_order,
+    "same_memory": aliasing.same_memory,
+    "overwritten_operand": aliasing.overwritten_operands,
 }
 
 

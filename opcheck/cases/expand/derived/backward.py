@@ -1,0 +1,65 @@
+"""Backward passes that need a reference of their own. The judge's probes try those that do not."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from opcheck.cases.expand.derived.seeds import Derived, Seed, Seeds
+from opcheck.cases.expand.generate import FULL, STANDARD
+from opcheck.core.case import Case, TensorSpec
+from opcheck.core.cotangents import REPEATING_COTANGENTS
+
+#: At the standard level, so many calls besides the plain one get the second order.
+_OTHER_CALLS = 3
+
+
+def expanded_cotangents(seeds: Seeds) -> Derived:
+    """The gradient of a sum has strides of 0, and equal terms cancel in a softmax or a normalisation."""
+    calls = [seed for seed in _unlike(seeds) if seed.case.grad]
+    for number, seed in enumerate(calls):
+        for turn, dtype in enumerate(seeds.dtypes):
+            is_usual = (number, turn) == (0, 0) and not seeds.spec.traits.elementwise
+            if (is_usual or seeds.level == FULL) and (typed := seeds.changed(seed, dtype)):
+                step = (number + turn) % len(REPEATING_COTANGENTS)
+                layout = REPEATING_COTANGENTS[-1 - step]
+                yield STANDARD if is_usual else FULL, replace(typed.case, cotangent=layout)
+
+
+def second_order(seeds: Seeds) -> Derived:
+    """Each mode of the operator in the first dtype, and one of them in another."""
+    calls = [seed for seed in _unlike(seeds) if seed.case.grad and seed.case.form == "plain"]
+    traits, count = seeds.spec.traits, len(seeds.dtypes)
+    # What only moves or rounds its input has a second derivative of zero, and its first one's transpose.
+    is_curved = not (traits.steps or traits.exact)
+    for number, seed in enumerate(calls):
+        # Sixteen bits make ties, which the judge settles for the first order alone.
+        for turn, dtype in enumerate(seeds.dtypes[: 1 if traits.ties else None]):
+            if turn:
+                is_usual = is_curved and not traits.elementwise
+                is_usual &= (number, turn) == (0, 1 + seeds.turn(count - 1, "second"))
+            else:
+                is_usual = number <= _OTHER_CALLS * is_curved
+            if (is_usual or seeds.level == FULL) and (typed := seeds.changed(seed, dtype)):
+                yield STANDARD if is_usual else FULL, replace(typed.case, backward="second_order")
+
+
+def _unlike(seeds: Seeds) -> list[Seed]:
+    """The plain call, then each time the call with the most that none before it has, while there is one."""
+    rest = [(seed, _modes(seed.case)) for seed in seeds.calls()]
+    chosen, seen = [], set[Hashable]()
+    while rest:
+        seed, modes = max(rest, key=lambda pair: len(pair[1] - seen)) if chosen else rest[0]
+        chosen.append(seed)
+        seen |= modes
+        rest = [pair for pair in rest if pair[1] - seen]
+    return chosen
+
+
+def _modes(case: Case) -> set[Hashable]:
+    """Which arguments are given, with the values of those that are words or flags, and the tensors' ranks."""
+    named = (*enumerate(case.args), *case.kwargs.items(), *(case.init or {}).items())
+    return {
+        (slot, len(arg.shape) if isinstance(arg, TensorSpec) else arg if isinstance(arg, (str, bool)) else ())
+        for slot, arg in named
+    }
