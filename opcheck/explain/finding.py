@@ -13,7 +13,8 @@ from opcheck.cases.codec import decode
 from opcheck.core.case import Case
 from opcheck.errors import UsageError, did_you_mean
 from opcheck.report import text
-from opcheck.report.findings import RANK, checks_of
+from opcheck.report.findings import RANK, checks_of, problems, region_of, region_rank
+from opcheck.report.findings.size import cause_of, worst_of
 from opcheck.report.model import FINDINGS, Check, Element, Report, Result
 from opcheck.report.selector import Selector
 from opcheck.spec.names import check_operator_name
@@ -32,12 +33,14 @@ class Failure:
     @classmethod
     def of(cls, result: Result) -> Failure:
         """The worst check. Among equals, outputs come first: a wrong output explains a wrong gradient."""
-        return cls(min(checks_of(result), key=lambda check: RANK[check.status]))
+        return cls(_as_shown((problems(result) or checks_of(result))[0]))
 
     def among(self, result: Result) -> Check | None:
-        """The check of `result` that has the same name and cause, and is no milder."""
+        """The check of `result` that has the same name and cause, and is no milder in status or region."""
         mine = self.check
-        for check in checks_of(result):
+        for check in map(_as_shown, checks_of(result)):
+            if mine.region and region_rank(check.region) > region_rank(mine.region):
+                continue
             if (check.name, check.cause) != (mine.name, mine.cause) or RANK[check.status] > RANK[mine.status]:
                 continue
             # A report of an older release has no details.
@@ -56,6 +59,13 @@ class Failure:
     def clearly_among(self, result: Result) -> Check | None:
         check = self.among(result)
         return check if check and _excess(check) >= min(_excess(self.check) / 2, _CLEARLY) else None
+
+
+def _as_shown(check: Check) -> Check:
+    """With the element that the report shows, which is the worst of the most serious region."""
+    if check.region not in check.regions:
+        return check
+    return msgspec.structs.replace(check, worst=worst_of(check), cause=cause_of(check), regions={})
 
 
 def choose(report: Report, pattern: str, backend: str | None) -> tuple[Result, int]:
@@ -78,7 +88,7 @@ def choose(report: Report, pattern: str, backend: str | None) -> tuple[Result, i
         raise UsageError(
             text.plain(f"{pattern} is not a finding ({statuses}), so there is nothing to explain")
         )
-    return min(findings, key=lambda result: RANK[result.status]), len(findings)
+    return min(findings, key=lambda r: (region_rank(region_of(r)), RANK[r.status])), len(findings)
 
 
 def trusted(result: Result, backend: str | None, modules: Sequence[str]) -> tuple[Case, str]:

@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 from judging import INF, NAN, case_of, check, judge, uniform, values, with_backward
 
+from opcheck.explain.finding import Failure
 from opcheck.judge.results import unjudged
 from opcheck.report.model import Check, Extent
 from opcheck.sweep.total import Total
@@ -152,6 +153,15 @@ def test_each_region_has_its_own_size_and_the_most_serious_its_own_example():
     ordinary = found.regions["ordinary"]
     assert (ordinary.failed, ordinary.error, ordinary.worst.got) == (1, 0.25, 2.5)
     assert found.regions["non-finite"] == Extent(1, non_finite=1)
+
+
+def test_a_reproducer_keeps_to_the_most_serious_region():
+    def failing(*numbers):
+        return judge(case_of("torch.sqrt", values(*numbers)), lambda x: x * x.rsqrt() * 1.5)
+
+    failure = Failure.of(failing(INF, 1e30, 4.0))
+    assert (failure.check.cause, failure.check.worst.got) == ("value", 3.0)
+    assert [bool(failure.among(failing(x))) for x in (INF, 1e30, 4.0)] == [False, False, True]
 
 
 def test_imprecise_elements_do_not_place_a_mismatch():
