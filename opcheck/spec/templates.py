@@ -161,7 +161,7 @@ def _sizing(field: Field, names: Sequence[str]) -> Sizing:
     if len(listed["calls"]) > MAX_ROWS:
         raise keys["calls"].error(f"'axes' may name at most {MAX_ROWS} calls")
     for call in listed["calls"]:
-        call.mapping((*names, "args", "kwargs"))
+        call.mapping((*names, "args", "kwargs", "data"))
     lengths = {}
     for entry in listed["limits"]:
         limits = entry.mapping(LIMIT_KEYS)

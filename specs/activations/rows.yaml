@@ -30,3 +30,4 @@
     - {args: [{shape: [257, 514]}]}
     # Every gate is saturated, so the little gradient that large values send through it is not drowned.
     - {data: [{ladder: [8, 2000]}, {ladder: [-2000, -8]}]}
+  axes: {limits: [{sizes: [4, 6, 10, 14], multiple: 2}]}

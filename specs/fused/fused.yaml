@@ -33,6 +33,7 @@
   data: [normal, moderate, ladder, special]
   layouts: *layouts
   also: [{shape: [2, 2]}, {shape: [258, 514]}, {data: {ladder: [8, 200]}}]
+  axes: {limits: [{sizes: [6, 10, 34], least: 2, multiple: 2}]}
 
 - &gelu {op: torch_npu.npu_fast_gelu, reference: opcheck.references.npu_fast_gelu, family: activation, dtypes: *dtypes}
 - <<: *gelu
@@ -51,6 +52,7 @@
   options: {rotary_mode: [interleave]}
   data: [normal, wide, few_nan]
   layouts: *layouts
+  axes: {limits: [{sizes: [64, 128], least: 64, most: 512, multiple: 64}, {sizes: [2, 3, 9], least: 1, most: 999}]}
 
 - op: torch_npu.npu_scaled_masked_softmax
   reference: opcheck.references.npu_scaled_masked_softmax
@@ -63,6 +65,9 @@
   layouts: *layouts
   unexercised: {fixed_triu_mask: torch_npu does not support it}
   also: [{shape: [1, 1, 32, 4096], mask: [1, 1, 32, 4096]}]
+  axes:
+    calls: [{shape: [2, 3, 32, 64], mask: [2, 3, 32, 64]}]
+    limits: [{sizes: [32, 64], least: 32, most: 4096, multiple: 32}, {sizes: [2, 3], least: 1}]
 
 - op: torch_npu.npu_fusion_attention
   reference: opcheck.references.npu_fusion_attention
@@ -88,6 +93,7 @@
   also:
     - {axes: TND, query: [24, 4, 16], key: [40, 4, 16], kwargs: {actual_seq_qlen: [7, 24], actual_seq_kvlen: [19, 40]}}
     - {query: [1, 4, 129, 64], key: [1, 4, 257, 64], kwargs: {scale: 0.125}}
+  axes: {fixed: [2, 4, 64], limits: [{sizes: 16, least: 16, most: 512, multiple: 16}, {sizes: [17, 35], least: 1}]}
 
 - op: torch_npu.npu_dynamic_quant
   reference: opcheck.references.npu_dynamic_quant
@@ -110,3 +116,4 @@
   options: {k: [2, 8], finished: [{shape: $batch, dtype: bool, mask: 0.3}]}
   data: [distinct]
   layouts: *layouts
+  axes: {limits: [{sizes: [8, 67], least: 8, most: 1024}]}

@@ -14,6 +14,11 @@
     - {index: [9, 0], dtypes: [float32]}
     - {shape: [70001], dim: 0, size: 70001, index: [66001]}
     - {shape: [3, 2], size: 2, index: [3, 4099]}
+  axes:
+    calls: &along
+      - {shape: [9, 35], dim: 1, size: 35, index: [9, 41]}
+      - {shape: [9, 35], dim: 0, size: 9, index: [13, 35]}
+      - {shape: [3, 7, 4], dim: -2, size: 7, index: [3, 9, 4]}
 
 - op: torch.take_along_dim
   family: movement
@@ -27,6 +32,7 @@
       - [[9, 35], 0, 9, [13, 1]]
       - [[3, 5, 1, 4], -3, 5, [3, 2, 7, 4]]
   also: [{index: [9, 0], dtypes: [float32]}, {shape: [70001], dim: 0, size: 70001, index: [66001]}]
+  axes: {calls: *along}
 
 - op: torch.index_select
   family: movement
@@ -79,6 +85,7 @@
     - {index: [9, 0], dtypes: [float32]}
     - {shape: [70001], dim: 0, size: 70001, index: [66001]}
     - {shape: [3, 2], size: 2, index: [3, 4099], data: [positive, normal]}
+  axes: {calls: *along}
 
 - <<: *scatter
   op: torch.scatter
@@ -127,6 +134,7 @@
     - {count: 0, dtypes: [float32]}
     - {size: 2, after: [3], count: 4099, data: [positive, normal]}
     - {size: 70001, after: [], count: 4099}
+  axes: {}
 
 - op: torch.index_put
   family: movement
@@ -154,6 +162,7 @@
       - [[3, 5], [{shape: [35], dtype: int64, integers: [0, 3]}, {shape: [35], dtype: int64, integers: [-5, 5]}], [35]]
       - [[9, 35], [{shape: [9, 35], dtype: bool, mask: 0.3}], []]
   also: [{shape: [2], indices: [{shape: [4099], dtype: int64, integers: [0, 2]}], values: [4099], data: positive}]
+  axes: {}
 
 - op: torch.masked_select
   family: movement
@@ -210,6 +219,7 @@
   out: false
   args: [{shape: [9, 35]}, {shape: $mask, dtype: bool, mask: 0.4}, {shape: [11, 33]}]
   matrix: {mask: [[9, 35], [35]]}
+  axes: {calls: [{args: [{shape: [9, 35]}, {shape: $mask, dtype: bool, mask: 0.4}, {shape: [9, 35]}]}]}
 
 - <<: *rows
   op: torch.Tensor.fill_diagonal_

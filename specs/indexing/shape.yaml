@@ -33,6 +33,7 @@
   matrix: {shape: [[7, 7, 2, 7]], sizes: [3, 1, 9, [2, 0, 5]]}
   options: {dim: [1, -1]}
   also: [{args: [{shape: [0, 3]}, 2], dtypes: [float32]}, {shape: [257, 515], sizes: 129}]
+  axes: {calls: [{shape: [7, 5, 9], sizes: [3, 4], dim: default}, {shape: [5, 9, 7], sizes: [3, 4], dim: -1}], fixed: [7]}
 
 - op: torch.flip
   family: movement
@@ -95,10 +96,11 @@
   layouts: [transposed, sliced]
 
 # FSDP gathers parameters with the first, and scatters gradients with the second.
-- {<<: *brief, op: torch.split_with_sizes_copy, out: true, args: [{shape: [7, 7, 5]}, [2, 1, 4]], matrix: {}, options: {dim: [1]}}
+- {<<: *brief, op: torch.split_with_sizes_copy, out: true, args: [{shape: [7, 7, 5]}, [2, 1, 4]], matrix: {}, options: {dim: [1]}, axes: {fixed: [7]}}
 - <<: *brief
   op: torch._chunk_cat
   grad: false
   out: true
   args: [[{shape: [8, 5]}, {shape: [7]}, {shape: [2, 3, 3]}], 0, $chunks]
   matrix: {chunks: [4, 3]}
+  axes: {limits: [{sizes: [2, 3, 5, 7, 8], least: 1}]}

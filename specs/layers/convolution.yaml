@@ -30,6 +30,13 @@
     - {size: [17, 17], kernel: [7, 7], stride: 2, padding: 3}
     - {channels: 19, per_group: 19, input_format: 3, weight_format: 4, dtypes: [float16]}
     - {size: [56, 56], channels: 64, filters: 64, per_group: 64, level: full}
+  axes:
+    calls:
+      - &dense {batch: [6], channels: 7, filters: 13, per_group: 7, group_count: default}
+      - &depthwise {batch: [6], channels: 7, filters: 7, per_group: 1, group_count: 7}
+      - {<<: *dense, size: [8, 10], kernel: [1, 1]}
+    fixed: [2, 3, 4]
+    limits: [{sizes: [9, 11], least: 3}]
 
 - <<: *conv
   op: torch.nn.functional.conv1d
@@ -48,6 +55,7 @@
     - {batch: [3], size: [4711], dtypes: [float32], kwargs: {}}
     - {size: [9], channels: 33, filters: 65, per_group: 33}
     - {size: [9], channels: 1031, filters: 3, per_group: 1031, data: [positive, normal]}
+  axes: {calls: [*dense, *depthwise], fixed: [3, 4], limits: [{sizes: 35, least: 3}]}
 
 - <<: *conv
   op: torch.nn.functional.conv3d
@@ -65,6 +73,10 @@
     - {batch: [1], channels: 17, filters: 33, per_group: 17, kwargs: {}}
     - {batch: [1], size: [25, 27, 27], dtypes: [float32], kwargs: {}}
     - {size: [3, 3, 4], channels: 129, filters: 2, per_group: 129, kwargs: {}, data: positive}
+  axes:
+    calls: [{<<: *dense, batch: [4], size: [5, 6, 8]}, {<<: *depthwise, batch: [4], size: [5, 6, 8]}]
+    fixed: [2, 3]
+    limits: [{sizes: [5, 6, 8], least: 3}]
 
 - op: torch.nn.functional.conv_transpose2d
   family: contraction
@@ -88,3 +100,9 @@
     - {batch: [1], size: [115, 117], dtypes: [float32], kwargs: {}}
     - {size: [4, 5], channels: 33, filters: 17, per_group: 17}
     - {size: [4, 5], channels: 257, data: positive}
+  axes:
+    calls:
+      - {batch: [5], channels: 9, filters: 13, per_group: 13, group_count: default}
+      - {batch: [5], channels: 9, filters: 9, per_group: 1, group_count: 9}
+    fixed: [2, 3, 4]
+    limits: [{sizes: [6, 7], least: 1}]

@@ -38,6 +38,7 @@
     - {channels: 66, size: [3, 3], groups: 33}
     - {batch: 1, size: [45, 47], data: [normal, shifted, large]}
     - {batch: 3, size: [67, 69], dtypes: [float32]}
+  axes: {limits: [{sizes: 6, least: 1, multiple: 3}]}
 
 - op: torch.nn.functional.batch_norm
   family: layer

@@ -23,6 +23,7 @@
     # The last window would start in the padding, and is dropped.
     - {shape: [1, 2, 5, 5], kernel: 2, stride: 2, padding: 1, ceil_mode: true}
     - {shape: [2, 19, 7, 7], format: 3, dtypes: [float16]}
+  axes: &plane {limits: [{sizes: [10, 11, 34], least: 3}]}
 
 - <<: *average
   op: torch.nn.functional.avg_pool1d
@@ -54,6 +55,7 @@
     - {shape: [1, 2, 17, 17, 17], kernel: 17, data: positive, kwargs: {}}
     - *overhang
     - {<<: *overhang, count_include_pad: false}
+  axes: &space {calls: [{shape: [2, 3, 6, 7, 8]}], limits: [{sizes: [6, 7, 8], least: 3}]}
 
 - &maximum
   op: torch.nn.functional.max_pool2d
@@ -79,6 +81,7 @@
     - *overhang
     - {shape: [1, 2, 5, 5], kernel: 2, stride: 2, padding: 1, ceil_mode: true}
     - {shape: [2, 19, 7, 7], format: 3, dtypes: [float16]}
+  axes: *plane
 
 - <<: *maximum
   op: torch.nn.functional.max_pool1d
@@ -109,6 +112,7 @@
     - *many_cubes
     - {shape: [1, 3, 15, 15, 15], stride: 1}
     - *overhang
+  axes: *space
 
 - &adaptive
   op: torch.nn.functional.adaptive_avg_pool2d
@@ -126,6 +130,7 @@
     - {shape: [1, 2, 67, 131], size: [2, 3], data: positive}
     - {shape: [1, 3, 45, 47], size: [27, 29]}
     - {shape: [1, 3, 163, 167], size: [151, 157], dtypes: [float32]}
+  axes: {limits: [{sizes: [10, 12], least: 1}]}
 - <<: *adaptive
   op: torch.nn.functional.adaptive_max_pool2d
   traits: {exact: true, ties: window}
@@ -139,6 +144,7 @@
   data: [normal, shifted, few_nan]
   layouts: [sliced, channels_last]
   also: [{shape: [2, 5, 6, 7]}, {shape: [1, 2, 17, 19, 21], size: 1, data: positive}]
+  axes: {calls: [{shape: [2, 3, 5, 6, 7]}], limits: [{sizes: [3, 5, 6, 7], least: 1}]}
 - <<: *volume
   op: torch.nn.functional.adaptive_max_pool3d
   traits: {exact: true, ties: window}
@@ -153,6 +159,7 @@
   args: [{shape: [$batch, 1, 5]}, {shape: [$batch, 1, 5], dtype: int64, permutation: 9}, [1, 2]]
   matrix: {batch: [[2, 3], [3]]}
   options: {"stride, padding, output_size": [[[1, 3], default, default], [[1, 3], [0, 1], default], [default, default, [1, 11]]]}
+  axes: {fixed: [5]}
 - op: torch.nn.functional.max_unpool3d
   family: movement
   dtypes: [floats]
@@ -160,3 +167,4 @@
   args: [{shape: [$batch, 1, 1, 5]}, {shape: [$batch, 1, 1, 5], dtype: int64, permutation: 33}, 2]
   matrix: {batch: [[2, 3], [3]]}
   options: {"stride, padding, output_size": [[3, default, default], [3, [0, 0, 1], default], [default, default, [2, 3, 11]]]}
+  axes: {fixed: [5]}

@@ -44,6 +44,12 @@
     - {shape: [0, 3, 7, 10], dtypes: [float32]}
     - {shape: [2, 3, 35], size: 67, mode: nearest-exact}
     - {shape: [1, 2, 3, 5, 7], size: [5, 4, 9], mode: nearest-exact}
+  axes:
+    calls:
+      - {}
+      - &line {shape: [2, 3, 35], size: 67, scale: default, recompute: default, mode: linear, smooth: default}
+      - {<<: *line, shape: [2, 3, 4, 6, 7], size: [5, 3, 9], mode: trilinear}
+    limits: [{sizes: [3, 4, 6, 7, 10, 35], least: 1}]
 
 - op: torch.nn.functional.grid_sample
   family: layer
@@ -60,6 +66,7 @@
     - {shape: [2, 35, 1, 1]}
     - {shape: [1, 2, 67, 131], grid: {shape: [1, 33, 35, 2], uniform: [-1, 1]}}
     - {shape: [1, 3, 7, 10], grid: {shape: [1, 151, 157, 2], uniform: [-1, 1]}, dtypes: [float32], kwargs: {}}
+  axes: {calls: [{shape: [4, 3, 7, 10], grid: {shape: [4, 5, 9, 2], uniform: [-1.3, 1.3]}}], fixed: [2]}
 
 - op: torch.nn.functional.pad
   family: movement
@@ -90,6 +97,7 @@
   matrix: {shape: [[2, 3, 9, 11]], kernel: [3, 1, [2, 4]]}
   options: {dilation: [2, [1, 2]], padding: [1, [0, 3]], stride: [2, [3, 1]]}
   also: [{shape: [3, 9, 11]}, {shape: [0, 3, 9, 11], dtypes: [float32]}, {shape: [1, 3, 45, 67]}]
+  axes: {limits: [{sizes: [9, 11], least: 3}]}
 
 - op: torch.nn.functional.pixel_shuffle
   family: movement
@@ -97,6 +105,7 @@
   matrix:
     "shape, factor": [[[2, 8, 5, 7], 2], [[1, 27, 3, 4], 3], [[2, 3, 5, 7], 1], [[12, 3, 5], 2], [[2, 3, 4, 2, 5], 2]]
   also: [{shape: [0, 8, 5, 7], dtypes: [float32]}, {shape: [1, 12, 67, 131]}]
+  axes: {limits: [{sizes: [4, 8, 12], multiple: 4}, {sizes: 27, multiple: 9}]}
 
 - op: torch.nn.functional.affine_grid
   family: layer
@@ -106,6 +115,7 @@
   matrix: {"theta, size": [[[2, 2, 3], [2, 3, 7, 10]], [[2, 3, 4], [2, 1, 3, 4, 5]]], corners: [false, true]}
   data: [normal, wide]
   layouts: [transposed]
+  axes: {calls: [{theta: [5, 2, 3], size: [5, 3, 7, 10]}], fixed: [2, 3]}
 
 - op: torch.nn.functional.channel_shuffle
   family: movement
@@ -113,3 +123,4 @@
   args: [{shape: $shape}, $groups]
   matrix: {"shape, groups": [[[2, 6, 5, 7], 2], [[1, 15, 9], 5]]}
   layouts: [sliced, channels_last]
+  axes: {limits: [{sizes: 6, multiple: 2}, {sizes: 15, multiple: 5}]}

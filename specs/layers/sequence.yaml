@@ -62,7 +62,20 @@
     - {s: 67, attn_mask: {shape: [$l, $s], dtype: bool, mask: 0.02}, is_causal: default}
     - {attn_mask: {shape: [$l, $s], choice: [0, 0, 0, -.inf], grad: false}, is_causal: default}
     - {data: wide}
+    # One query against a long cache, which a kernel splits among blocks.
+    - {batch: [1], heads: 1, l: 1, s: 4099, e: 64, v: 64}
+    - {batch: [1], heads: 1, l: 1, s: 32771, e: 8, v: 8, dtypes: [float32, bfloat16], kwargs: {}}
+    - {batch: [1], heads: 1, l: 1, s: 65539, e: 128, v: 128, level: full}
     - {batch: [1], l: 1031, s: 1031, e: 64, v: 64, level: full}
+  axes:
+    calls:
+      - &cache {heads: 3, l: 5, s: 35, e: 8, v: 8}
+      - {<<: *cache, l: 1}
+      - {<<: *cache, l: 67, s: 67}
+      - {<<: *cache, l: 19, s: 7, e: 9, v: 5}
+      - {<<: *cache, heads: 12, kv_heads: 4, kwargs: {enable_gqa: true}}
+    fixed: [4, 12]
+    limits: [{sizes: [8, 9], least: 1, most: 1100}, {sizes: 67, most: 1100}]
 
 - op: torch.nn.functional.embedding_bag
   family: contraction
@@ -96,6 +109,7 @@
       - [2, true, [*input, *hidden, *bias, *bias, *input, *hidden, *bias, *bias]]
     input, batch_first: [[[2, 3, 5], false], [[3, 2, 5], true]]
   layouts: []
+  axes: {calls: [{input: [6, 3, 5], batch_first: false}], fixed: [2, 8, 24, 32], limits: [{sizes: 6, least: 1, most: 200}]}
 - <<: *recurrent
   op: torch.gru
   args: [{shape: $input}, *state, $weights, true, 1, 0.0, true, $both, $batch_first]
@@ -109,7 +123,9 @@
   op: torch.lstm_cell
   args: [{shape: [3, 5]}, [{shape: [3, 8]}, {shape: [3, 8]}], *input, *hidden, $bias, $bias]
   matrix: {gates: [32], bias: [*bias, default]}
+  axes: &cell {fixed: [8, 24, 32]}
 - <<: *recurrent
   op: torch.gru_cell
   args: [{shape: [3, 5]}, {shape: [3, 8]}, *input, *hidden, $bias, $bias]
   matrix: {gates: [24], bias: [*bias, default]}
+  axes: *cell

@@ -123,5 +123,6 @@
   matrix: {shape: [[9, 33], [35, 3]]}
   options: {p: [1, 3]}
   layouts: [transposed]
+  axes: {limits: [{sizes: [9, 35], most: 400}]}
 # The gradient goes to the largest difference alone.
 - {<<: *pairs, name: pdist_largest, traits: {steps: true}, options: {}, kwargs: {p: .inf}}

@@ -139,6 +139,7 @@
   layouts: [transposed]
   # The third input is too short for its target.
   also: [{inputs: [12, 7, 3], kwargs: {zero_infinity: true}}]
+  axes: {fixed: [3, 5, 12], limits: [{sizes: 7, least: 7}]}
 
 - op: torch.nn.functional.multilabel_margin_loss
   dtypes: [float32, float64]

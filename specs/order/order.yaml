@@ -38,6 +38,7 @@
     - {shape: [], dim: 0, k: 1, dtypes: [float32]}
     - {shape: [2, 4099], dim: 1, k: 1031}
     - {shape: [13007, 7], dim: 1, dtypes: [float32], kwargs: {}}
+  axes: {limits: [{sizes: [17, 33, 35, 67], least: 5}]}
 
 - <<: *sort
   op: torch.kthvalue
@@ -46,6 +47,7 @@
   matrix: {k: [3, 1, 17]}
   options: {keepdim: [true]}
   exclude: [{tag: [rank0, empty, single, no_rows]}]
+  axes: {limits: [{sizes: [17, 33, 35, 67], least: 3}]}
 
 - op: torch.searchsorted
   dtypes: [floats, integers]

@@ -45,6 +45,7 @@
     - {args: [{shape: [1031, 3]}], kwargs: {dim: 0}, data: *near_one}
     - {args: [{shape: [2053, 3]}], kwargs: {dim: 1}, data: {uniform: [0.7, 1.4]}}
     - {args: [{shape: [66001, 2]}], kwargs: {dim: 1}, dtypes: [float32]}
+  axes: {calls: [{shape: [2, 3, 5, 4], data: {uniform: [0.99, 1.01]}}]}
 
 - &extreme {op: torch.amax, family: reduction, exact: true, exclude: [{tag: empty}]}
 - {<<: *extreme, op: torch.amin}

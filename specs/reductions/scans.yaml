@@ -30,6 +30,7 @@
     - {shape: [2, 4099], dim: 1, data: {uniform: [0.97, 1.03]}}
     - {shape: [1031, 3], dim: 0, data: {uniform: [0.97, 1.03]}}
     - {shape: [7789, 9], dim: 1, dtypes: [float32]}
+  axes: {calls: [{data: {uniform: [0.99, 1.01]}}]}
 
 - {op: torch.cummax, family: rows, dtypes: [floats, integers, bool], out: true, traits: {exact: true, ties: dim}}
 

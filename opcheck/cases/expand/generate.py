@@ -56,9 +56,8 @@ class Choice:
     extra: int | None = None
     #: Kernels often take another path when no input needs a gradient.
     inference: bool = False
-    #: For a call that others are derived from: the position of an entry under `axes`, and their kind.
+    #: For a call that others are derived from: the position of an entry under `axes`.
     base: int | None = None
-    tag: str | None = None
 
 
 def generate(generator: Generator, level: int, dtypes: Sequence[str]) -> Iterator[Case]:
@@ -262,13 +261,13 @@ class Generator:
         extra = self.extra(choice)
         return {**bindings, **extra.bindings} if extra else bindings
 
-    def allows(self, choice: Choice) -> bool:
+    def allows(self, choice: Choice, tag: str | None = None) -> bool:
         if not self.template.exclude:
             return True
         extra = self.extra(choice)
         facts = {name: field.value for name, field in self.bindings(choice).items()}
         data = choice.data.kind if isinstance(choice.data, Values) else choice.data
-        tag = choice.tag or (extra and extra.tag)
+        tag = tag or (extra and extra.tag)
         facts.update(dtype=choice.dtype, data=data, layout=choice.layout, form=choice.form, tag=tag)
         return not self.excludes(facts)
 

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from opcheck.cases.expand.derived import aliasing, arguments, backward, layouts, sizes, values
-from opcheck.cases.expand.derived.seeds import Derived, Seeds
-from opcheck.cases.expand.generate import STANDARD, Generator
+from opcheck.cases.expand.derived.seeds import Derived, Seed, Seeds
+from opcheck.cases.expand.generate import STANDARD, Choice, Generator
 from opcheck.cases.ids import identified
 from opcheck.core.case import Case
 
@@ -38,7 +38,8 @@ KINDS: dict[str, Callable[[Seeds], Derived]] = {
 def derive(generator: Generator, level: int, dtypes: Sequence[str]) -> Iterator[Case]:
     if level < STANDARD:
         return
+    made: dict[Choice, Seed] = {}
     for tag, kind in KINDS.items():
-        for lowest, case in kind(Seeds(generator, tag, level)):
+        for lowest, case in kind(Seeds(generator, tag, level, made)):
             if case is not None and lowest <= level and (not dtypes or case.dtype in dtypes):
                 yield identified(replace(case, derived=tag))

@@ -19,7 +19,7 @@ def strided(seeds: Seeds) -> Derived:
     calls = seeds.calls()
     if not calls or not every:
         return
-    is_elementwise, count = seeds.spec.traits.elementwise, len(seeds.dtypes)
+    count = len(seeds.dtypes)
 
     # Each rank of call, since a kernel folds the axes before and after the one that it works along.
     by_rank = {(tuple(len(t.shape) for _, t in s.case.inputs), repr(s.axes.dim)): s for s in reversed(calls)}
@@ -35,15 +35,15 @@ def strided(seeds: Seeds) -> Derived:
     fullest = max(calls, key=lambda seed: len(seed.case.inputs)).case
     for position in range(min(len(fullest.inputs), 6) if len(fullest.inputs) > 1 else 0):
         for layout in every:
-            usual = layout in ("sliced", "padded_columns") or (layout == "offset" and not is_elementwise)
+            usual = layout in ("sliced", "padded_columns") or (layout == "offset" and not seeds.is_flat)
             yield STANDARD if usual else FULL, laid_out(fullest, layout, [position])
 
     # With an axis of length 1 two layouts look alike, and a long one takes a vectorised kernel.
     for number, places in enumerate(roles(seeds)):
         for step, layout in enumerate(every):
-            is_turn = not is_elementwise and step == seeds.turn(len(every), number)
+            is_turn = not seeds.is_flat and step == seeds.turn(len(every), number)
             for length in (1, 192):
-                usual = is_turn or (layout == "channels_last" and not is_elementwise)
+                usual = is_turn or (layout == "channels_last" and not seeds.is_flat)
                 if usual or seeds.level == FULL:
                     case = sized(seeds, places[0], length, seeds.dtypes[(number + step) % count])
                     yield STANDARD if usual else FULL, case and laid_out(case, layout)

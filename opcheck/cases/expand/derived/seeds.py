@@ -29,11 +29,13 @@ class Seed:
 class Seeds:
     """What the spec allows for the kind `tag`. A kind may leave out what belongs above `level`."""
 
-    def __init__(self, generator: Generator, tag: str, level: int) -> None:
-        self._generator, self._tag, self.level = generator, tag, level
+    def __init__(self, generator: Generator, tag: str, level: int, made: dict[Choice, Seed]) -> None:
+        self._generator, self._tag, self.level, self._made = generator, tag, level, made
         self.spec, self.template = generator.spec, generator.template
         #: The main dtypes.
         self.dtypes = generator.main
+        #: Whether a kernel sees each tensor as one run of elements, whatever its axes are.
+        self.is_flat = self.spec.traits.elementwise or (self.spec.family or "").startswith("foreach")
 
     def calls(self, **changes: Any) -> list[Seed]:
         """The plain call, then each other value of a variable or option alone, then all options together.
@@ -41,12 +43,11 @@ class Seeds:
         `changes` may give `dtype`, `data` and `form`. Under `axes`, a spec can name calls to start from.
         """
         generator = self._generator
+        rows = [
+            generator.with_row(at, row) for at, size in enumerate(generator.sizes) for row in range(1, size)
+        ]
         choices = []
-        for base in range(len(self.template.sizing.calls)) or (None,):
-            plain = generator.vary(base=base, **changes)
-            rows = [
-                generator.with_row(a, r) for a, size in enumerate(generator.sizes) for r in range(1, size)
-            ]
+        for plain in self._bases(changes):
             choices += [plain, *(replace(plain, rows=row) for row in rows)]
             choices += generator.turns(plain, "derived", only_options=True)
         seeds = filter(None, map(self._seed, choices))
@@ -54,7 +55,7 @@ class Seeds:
 
     def plain(self, **changes: Any) -> Seed | None:
         """The first of `calls`, unless the spec excludes it."""
-        return self._seed(self._generator.vary(base=0 if self.template.sizing.calls else None, **changes))
+        return self._seed(self._bases(changes)[0])
 
     def pairs(self) -> list[Seed]:
         """Calls among which each value of a variable or option meets each value of every other."""
@@ -78,10 +79,19 @@ class Seeds:
         """A fixed number below `count`, which differs from one operator to the next."""
         return pick(count, self.spec.op, *salt)
 
+    def _bases(self, changes: dict[str, Any]) -> list[Choice]:
+        generator = self._generator
+        bases = [
+            generator.vary(base=base, data=(call.data or self.template.data)[0])
+            for base, call in enumerate(self.template.sizing.calls)
+        ]
+        return [replace(base, **changes) for base in bases or [generator.plain]]
+
     def _seed(self, choice: Choice) -> Seed | None:
-        choice, generator = replace(choice, tag=self._tag), self._generator
-        if not generator.allows(choice):
+        generator = self._generator
+        if not generator.allows(choice, self._tag):
             return None
-        case = generator.case(choice)
-        dim = generator.bindings(choice).get("dim")
-        return Seed(case, Axes(case, self.template.sizing, dim and dim.value), choice)
+        if choice not in self._made:
+            case, dim = generator.case(choice), generator.bindings(choice).get("dim")
+            self._made[choice] = Seed(case, Axes(case, self.template.sizing, dim and dim.value), choice)
+        return self._made[choice]

@@ -61,8 +61,7 @@ def empty(seeds: Seeds) -> Derived:
 def widths(seeds: Seeds) -> Derived:
     """The rows that an operator works along get each band in each dtype; other axes take turns."""
     every = (*_WIDTHS, *_MORE_WIDTHS)
-    traits, count = seeds.spec.traits, len(seeds.dtypes)
-    is_tuned = not traits.elementwise and seeds.spec.family != "movement"
+    count, is_tuned = len(seeds.dtypes), not seeds.is_flat and seeds.spec.family != "movement"
     for number, places in enumerate(roles(seeds)):
         first, axis = places[0]
         is_row = is_tuned and first.axes.is_row(axis)
@@ -83,8 +82,8 @@ def long(seeds: Seeds) -> Derived:
     dtype, is_product = seeds.dtypes[0], seeds.spec.family == "contraction"
     for number, places in enumerate(roles(seeds)):
         seed, axis = place = places[0]
-        # An elementwise kernel sees one run of elements, and each family has a long one already.
-        level = FULL if seeds.spec.traits.elementwise else STANDARD
+        # The families of flat kernels have a long run of elements already.
+        level = FULL if seeds.is_flat else STANDARD
         yield level, sized(seeds, place, _PAST_UINT16, dtype, 3 * _PAST_UINT16)
         # A product has another kernel for operands that fill its tiles.
         tiled = seed.axes.fit({axis: _PAST_INT16}, 2 * _TILE * _PAST_INT16, _TILE)
