@@ -402,6 +402,7 @@ class FlashAttention2(torch.autograd.Function):
         return out
 
     @staticmethod
+    @torch.autograd.function.once_differentiable  # Autograd would take the log-sum-exp for a constant.
     def backward(ctx, g):
         q, k, v, bias, out, lse = ctx.saved_tensors
         row_dot = (g * out).sum(-1, keepdim=True)

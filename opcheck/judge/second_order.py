@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import torch
 from msgspec import structs
 
 from opcheck.backends.base import Outcome, Refusal
 from opcheck.judge.results import not_compared
 from opcheck.judge.tensors import TensorJudge
 from opcheck.oracle.arrays import same_bits
-from opcheck.oracle.evaluate import is_grad
+from opcheck.oracle.evaluate import Slots, is_grad
 from opcheck.oracle.oracle import Oracle
 from opcheck.report.model import SECOND_ORDER, Check
 
@@ -28,6 +29,8 @@ def check_recorded(judge: TensorJudge, outcome: Outcome | Refusal, first: Outcom
     if isinstance(outcome, Refusal) or not judge.oracle.reference.is_finite:
         return []
     got, passed = judge.results_in(outcome), judge.results_in(first)
+    if _picks_otherwise(judge.oracle, got):
+        return []
     names = (name for name in judge.oracle.slots if is_grad(name) and name in got and name in passed)
     return list(judge.compare({n: got[n] for n in names if not same_bits(got[n], passed[n])}).values())
 
@@ -47,6 +50,8 @@ def check_second_order(judge: TensorJudge, outcome: Outcome | Refusal) -> list[C
         return [not_compared(SECOND_ORDER, "unsupported", "the backend gives no second-order gradients")]
     assert isinstance(outcome, Outcome)
     got = judge.results_in(outcome)
+    if _picks_otherwise(oracle, got):
+        return [not_compared(SECOND_ORDER, "skipped", "it picks other elements than torch, as it may")]
     compared = judge.compare({name: got[name] for name in names if name in got})
     # Autograd leaves out what is zero, and also what lies behind a step that it cannot see into.
     return [
@@ -54,3 +59,9 @@ def check_second_order(judge: TensorJudge, outcome: Outcome | Refusal) -> list[C
         for name in names
         if name in compared or oracle.values[name].any()
     ]
+
+
+def _picks_otherwise(oracle: Oracle, got: Slots) -> bool:
+    """Indices that have passed and yet differ are a free choice, and the gradients follow them."""
+    indices = (name for name in oracle.outputs if name in got and got[name].dtype == torch.int64)
+    return not all(same_bits(got[name], oracle.values[name]) for name in indices)

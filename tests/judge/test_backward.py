@@ -192,3 +192,9 @@ def test_an_output_may_follow_the_layout_of_its_input():
     case = case_of("torch.softmax", {"shape": [3, 4], "layout": "transposed"}, 1)
     assert torch.softmax(torch.ones(4, 3).T, 1).is_contiguous()
     assert judge(case, lambda x, dim: x.exp() / x.exp().sum(dim, keepdim=True)).status == "pass"
+
+
+def test_the_second_order_follows_no_free_choice_of_order():
+    case = replace(case_of("torch.topk", {"shape": [9]}, 3, sorted=False, grad=True), backward="second_order")
+    result = judge(case, lambda x, k, sorted: [t.flip(0) for t in torch.topk(x, k, sorted=False)])
+    assert (result.status, check(result, "grad2").status) == ("pass", "skipped")

@@ -13,6 +13,7 @@ from opcheck.oracle.arrays import Array, distance, flat, magnitude, ulp, wide_dt
 from opcheck.oracle.noise import LIBRARY, Noise, Rounding
 from opcheck.oracle.precision import HALVES, computed_in, inexact, standard
 from opcheck.oracle.primitives import Primitives
+from opcheck.report.model import SECOND_ORDER
 
 _SHAKES, _SHAKE_FACTOR = 4, 32
 #: The largest of this many draws is below a quarter of its range once in four billion elements.
@@ -80,7 +81,9 @@ def noise(tensor: Acceptance) -> Iterator[Array]:
     limit = np.maximum(precision.defect * _scale(tensor), size / 4) if tensor.is_separate else np.inf
     stored = set[str]()
     if dtype in HALVES:
-        stored = {step for step, kind in tensor.context.torch_cpu.steps if kind == dtype}
+        # No kernel fuses a second-order gradient, which autograd puts together from stored tensors.
+        is_unfused = tensor.name.startswith(SECOND_ORDER)
+        stored = {step for step, kind in tensor.context.torch_cpu.steps if kind == dtype or is_unfused}
         # A gradient's terms are made of what the forward pass saved, such as a normalised row.
         stored |= {"terms"} if tensor.is_grad else set()
     # The last rounding is in `rtol` already.
@@ -90,7 +93,9 @@ def noise(tensor: Acceptance) -> Iterator[Array]:
     quiet = tensor.varied(("decomposed", tensor.is_grad), mode=Primitives(), cotangents=cotangents)
     for seed in range(0 if quiet is None else _RUNS):
         mode = Rounding(Noise(seed, tensor.is_separate), dtype, stored, only_sums=_jumps(tensor))
-        moved = tensor.varied(("noise", seed, dtype, tensor.is_grad), mode=mode, cotangents=cotangents)
+        moved = tensor.varied(
+            ("noise", seed, dtype, frozenset(stored), tensor.is_grad), mode=mode, cotangents=cotangents
+        )
         if moved is not None:
             yield np.minimum(_FACTOR * (magnitude(moved - quiet) - last), limit)
 
