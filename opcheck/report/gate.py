@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from opcheck.errors import UsageError, did_you_mean
-from opcheck.report.findings import FAILING, FAILING_IF_STRICT, checks_of
+from opcheck.report.findings.checks import FAILING, FAILING_IF_STRICT, required_checks
 from opcheck.report.model import REGIONS, Check, Region, Result
 
 
@@ -17,7 +17,7 @@ def fails_run(result: Result, strict: bool, fail_on: Collection[Region] = ()) ->
     if result.known is not None:
         return False
     statuses = (*FAILING, *FAILING_IF_STRICT) if strict else FAILING
-    return any(check.status in statuses and _is_in(check, fail_on, strict) for check in checks_of(result))
+    return any(c.status in statuses and _is_in(c, fail_on, strict) for c in required_checks(result))
 
 
 def _is_in(check: Check, fail_on: Collection[Region], strict: bool) -> bool:

@@ -23,14 +23,14 @@ def checks_of(result: Result) -> list[Check]:
     return [Check("call" if named else "output", result.status, reason=result.reason), *result.checks]
 
 
-def problems(result: Result) -> list[Check]:
-    """The checks that fail a run; if there are none, those that fail a strict run. Most serious first.
+def required_checks(result: Result) -> list[Check]:
+    """No run, however strict, asks for second-order gradients of a kernel that has none."""
+    return [c for c in checks_of(result) if c.status != "unsupported" or not c.name.startswith(SECOND_ORDER)]
 
-    No run asks for second-order gradients of a kernel that has none.
-    """
-    checks = [
-        c for c in checks_of(result) if c.status != "unsupported" or not c.name.startswith(SECOND_ORDER)
-    ]
+
+def problems(result: Result) -> list[Check]:
+    """The checks that fail a run; if there are none, those that fail a strict run. Most serious first."""
+    checks = required_checks(result)
     for tier in _TIERS:
         if found := [check for check in checks if check.status in tier]:
             return sorted(found, key=lambda check: (region_rank(check.region), RANK[check.status]))
