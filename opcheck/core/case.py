@@ -77,13 +77,17 @@ class Constant:
     name: str
 
 
+#: What can grow in a large case, and the power of two that it grows past unless the case names another.
+LARGE_BITS = {"elements": 31, "length": 23, "strides": 31}
+
+
 @dataclass(frozen=True)
 class Large:
     """Says that a case stands for calls that are made of it by growing something past `2**bits`."""
 
     #: The elements of each tensor, the length of each axis, or the strides of each input, in turn.
     what: Literal["elements", "length", "strides"]
-    bits: Annotated[int, msgspec.Meta(ge=8, le=34)] = 31
+    bits: Annotated[int, msgspec.Meta(ge=8, le=34)]
 
     def __str__(self) -> str:
         return f"{self.what}_past_2pow{self.bits}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 from opcheck.core.case import Case
@@ -83,6 +83,9 @@ class GrownCase(Case):
     """One call of a large case. Its arguments are the small call's, with their values written out."""
 
     growth: Growth = Growth()
+
+    def small(self) -> Case:
+        return Case(**{field.name: getattr(self, field.name) for field in fields(Case)} | {"large": None})
 
     @property
     def size(self) -> int:

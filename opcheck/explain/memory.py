@@ -38,6 +38,9 @@ def memory_check(call: ScriptCall, script: ScriptPart, detail: Detail) -> list[s
             f"got.as_strided({stored_shape(spec)}, {place.strides}, {place.offset}).fill_({PADDING})",
             f"got, expected = got.tolist(), torch.full_like(got, {PADDING}).tolist()  # around {name}",
         ]
+    if call.case.large:
+        same = f"got, expected = {name}.equal(before), True  # the call may not change its input"
+        return [f"before = {name}.detach().clone()", *script.run, same]
     return [
         f"expected = str({name}.tolist())  # the call may not change its input",
         *script.run,

@@ -15,9 +15,10 @@ from opcheck.cases.codec import decode
 from opcheck.cases.variants import condition, variants, varied
 from opcheck.core.case import Case
 from opcheck.core.formats import Array
+from opcheck.core.growth import GrownCase
 from opcheck.core.settings import Settings
 from opcheck.errors import ExitCode, OpcheckError
-from opcheck.explain import facts
+from opcheck.explain import facts, large
 from opcheck.explain.concrete import ConcreteCase
 from opcheck.explain.finding import Failure, trusted
 from opcheck.explain.past import calls_before
@@ -66,6 +67,9 @@ def reproduce(
     with Session([backend], run.backend_options, settings, modules, timeout) as session:
         session.ask(facts.check_operators, case, modules)
         reduction = _Reduction(session, settings, say)
+        if case.large:
+            calls_of = session.ask(large.calls_of, case, settings, session.reference_modules(case))
+            case, result = large.failing_call(case, result, calls_of, lambda call: session.judge(call)[0])
         case, check = reduction.fail_again(case, result, lambda: calls_before(before, run, session, modules))
         calls, check = reduction.shrink(case, check, budget, _RERUNS if result.varies else 1)
         gather = cache(partial(reduction.gather, check=check))
@@ -133,6 +137,9 @@ class _Reduction:
         self, case: Case, check: Check, budget: float, reruns: int
     ) -> tuple[list[ConcreteCase], Check]:
         """The calls of the script, of which the last fails."""
+        if isinstance(case, GrownCase):
+            self._say(f"it takes a large call, which the script builds: {case.growth}")
+            return [ConcreteCase(call, self._freeze(call)) for call in (*case.after, case.alone())], check
         deadline, size = time.monotonic() + budget, sum(call.numel for call in (*case.after, case))
         tries = 0
         if not case.after:
@@ -156,7 +163,8 @@ class _Reduction:
         session = self._session
         try:
             modules = session.reference_modules(call.case)
-            return session.ask(facts.gather, call.runnable(), check, self._settings, modules)
+            found = session.ask(facts.gather, call.runnable(), check, self._settings, modules)
+            return large.grown_facts(found, call.case) if isinstance(call.case, GrownCase) else found
         except Died:
             return facts.Facts()
 

@@ -15,9 +15,12 @@ from opcheck.backends.base import Backend, Call, Outcome, Refusal
 from opcheck.cases.data.tensors import digest, make_inputs
 from opcheck.cases.unfit import Unfit
 from opcheck.core.case import Case
+from opcheck.core.growth import GrownCase
 from opcheck.core.settings import Settings
 from opcheck.errors import CannotJudge, OperatorMissing, describe
 from opcheck.judge.footprint import ran_out, require_room, unless_too_large
+from opcheck.judge.large.calls import large_calls
+from opcheck.judge.large.trial import judge_large
 from opcheck.judge.probes import Run, find_missing, probe
 from opcheck.judge.properties.aliasing import check_aliasing
 from opcheck.judge.properties.position import check_positions, constant_cotangents
@@ -52,6 +55,7 @@ class Trial:
                 with np.errstate(all="ignore"):
                     # The one place that knows that torch's CPU is both a backend and the yardstick.
                     judge = self._judge_invalid if self.case.raises else self._judge_valid
+                    judge = self._judge_large if self.case.large else judge
                     result = judge(backend, has_precedent=not backend.is_yardstick)
                     if result.status in FINDINGS:
                         locate(result, self.case, self.tensors, None if self.case.raises else self.oracle)
@@ -124,6 +128,17 @@ class Trial:
         trial = Trial(variant, replace(self.settings, probes="none"), self._rules)
         trial.tensors = self.tensors
         return trial.judge(backend)
+
+    @cached_property
+    def large_calls(self) -> list[GrownCase]:
+        assert self.case.large is not None
+        return [self.case] if isinstance(self.case, GrownCase) else large_calls(self.oracle, self.case.large)
+
+    def _judge_large(self, backend: Backend, has_precedent: bool) -> Result:
+        calls = self.large_calls if backend.grows_cases else []
+        if calls and (refusal := self._run_earlier(backend)):
+            return assemble(self.case, backend.info.name, [of_refusal("output", refusal)])
+        return judge_large(self.case, calls, backend, self.settings, self._rules, has_precedent)
 
     def _judge_invalid(self, backend: Backend, has_precedent: bool) -> Result:
         name = backend.info.name

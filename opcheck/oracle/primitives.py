@@ -70,6 +70,7 @@ class StepRecorder(_Mode):
     def __init__(self) -> None:
         super().__init__()
         self.steps: set[tuple[str, torch.dtype]] = set()
+        self.shapes: set[tuple[int, ...]] = set()
         #: The steps that draw random numbers.
         self.draws: set[str] = set()
 
@@ -78,6 +79,7 @@ class StepRecorder(_Mode):
         first = result[0] if isinstance(result, (tuple, list)) and result else result
         if isinstance(first, Tensor):
             self.steps.add((name_of_step(func), first.dtype))
+            self.shapes.add(tuple(first.shape))
         if torch.Tag.nondeterministic_seeded in func.tags:
             self.draws.add(name_of_step(func))
         return result

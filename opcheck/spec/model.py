@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from opcheck.core.layouts import COMPOUND_LAYOUTS
+from opcheck.core.case import Large
 from opcheck.core.traits import Tolerance, Traits
 from opcheck.spec.fields import Field
 
@@ -109,6 +110,7 @@ class WrittenCase:
     backward: Mapping[str, Any] = field(default_factory=dict)
     #: The calls that come just before it, each with its operator.
     after: tuple[tuple[str, WrittenCase], ...] = ()
+    large: Large | None = None
 
 
 @dataclass(frozen=True)

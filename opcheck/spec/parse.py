@@ -12,11 +12,11 @@ from typing import Any
 
 import msgspec
 
-from opcheck.core.case import BACKWARD_DEFAULTS, BACKWARD_PASSES
+from opcheck.core.case import BACKWARD_DEFAULTS, BACKWARD_PASSES, LARGE_BITS, Large
 from opcheck.core.cotangents import COTANGENT_LAYOUTS
 from opcheck.core.traits import Tolerance, Traits
 from opcheck.errors import NotAnOperator
-from opcheck.spec.arguments import CALL_KEYS, read_arguments
+from opcheck.spec.arguments import CALL_KEYS, read_arguments, tensors_of
 from opcheck.spec.fields import Field
 from opcheck.spec.model import FORMS, LEVELS, MAX_CASES, Bindings, Spec, WrittenCase
 from opcheck.spec.names import check_operator_name
@@ -32,6 +32,7 @@ SPEC_KEYS = (
 CASE_KEYS = (
     *(*CALL_KEYS, "matrix", "dtypes", "grad", "form", "level", "reference", "raises", "tolerance", "after"),
     *BACKWARD_DEFAULTS,
+    "large",
 )
 EARLIER_KEYS = (*CALL_KEYS, "op", "dtype", "grad", "form", "reference", "raises")
 TOLERANCE_KEYS = ("reason", "rtol", "atol", "dtypes")
@@ -207,7 +208,19 @@ def _written(entry: Field, spec: Spec, modules: Sequence[str], room: int) -> Ite
                 if "after" in keys:
                     after = (_earlier(item, spec, call, chosen, modules) for item in keys["after"].items())
                     call = dataclasses.replace(call, after=tuple(after))
+                if "large" in keys:
+                    call = dataclasses.replace(call, large=_large(keys["large"], call))
                 yield call
+
+
+def _large(field: Field, call: WrittenCase) -> Large:
+    what: Any = field.one_of(LARGE_BITS)
+    is_laid_out = any(t.layout or t.names or t.npu_format is not None for t in tensors_of(call.arguments))
+    if call.form == "out" or call.raises or call.backward or call.after or is_laid_out:
+        raise field.error(
+            "'large' takes one valid call of contiguous tensors, with no out=, 'after' or backward keys"
+        )
+    return Large(what, LARGE_BITS[what])
 
 
 def _raises(keys: Mapping[str, Field]) -> str | None:

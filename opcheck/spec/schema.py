@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from opcheck.core import dtypes
-from opcheck.core.case import BACKWARD_PASSES
+from opcheck.core.case import BACKWARD_PASSES, LARGE_BITS
 from opcheck.core.cotangents import COTANGENT_LAYOUTS
 from opcheck.core.traits import Traits
 from opcheck.spec.fields import DTYPE_GROUPS
@@ -105,6 +105,7 @@ def _keys() -> dict[str, tuple[str, dict[str, Any]]]:
             "How the gradient that flows into each output lies in memory.",
             _one_or_more({"enum": list(COTANGENT_LAYOUTS)}),
         ),
+        "large": ("What grows, in the large calls that are made of this one.", {"enum": list(LARGE_BITS)}),
         "after": ("Calls that the backend makes just before this one.", _one_or_more(_ref("earlier"))),
         "cotangent_for": (
             "The positions of the outputs that get a cotangent.",

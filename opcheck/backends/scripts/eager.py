@@ -6,6 +6,7 @@ import os
 
 from opcheck.backends.scripts import literals
 from opcheck.backends.scripts.call import ScriptCall, ScriptPart
+from opcheck.backends.scripts.growth import definition, grow_cotangent, grow_input
 from opcheck.backends.scripts.literals import Code, arguments, literal
 from opcheck.backends.scripts.steps import call_expression, operator_imports, seed_backward, take_outputs
 from opcheck.core.case import TensorSpec
@@ -42,6 +43,7 @@ def run_eagerly(call: ScriptCall, script: ScriptPart, expression: str, on_device
             "torch.set_num_threads(1)  # as opcheck ran it; threads change the order of a sum"
         )
     to = ".to(device)" if on_device else ""
+    script.setup += definition(call.case)
     _make_inputs(call, script, to)
     if on_device:
         poison = "torch.full((1_000_000,), 255, dtype=torch.uint8).to(device)"
@@ -67,7 +69,7 @@ def _backward(call: ScriptCall, script: ScriptPart, to: str) -> list[str]:
         seeds = literal(list(script.cotangents.values()))
         for at, name in script.cotangents.items():
             spec = cotangent_spec(case.cotangent, *call.output_slots[at])
-            script.inputs += _placed(name, spec, to, case.cotangent)
+            script.inputs += _placed(name, spec, to, case.cotangent) + grow_cotangent(name, case, at)
             script.inputs += [f"{name}.requires_grad_()"] if case.backward == "second_order" else []
     wrt = [Code(call.leaves[label]) for label in call.differentiated]
     head = f"torch.autograd.grad({roots}, {literal(wrt)}, "
@@ -99,7 +101,7 @@ def _make_inputs(call: ScriptCall, script: ScriptPart, to: str) -> None:
             script.inputs.append(f"{variable} = {first}{'.mT' * spec.mirrored}")
             continue
         script.inputs += literals.tensor(variable, call.arrays[label], spec.dtype)
-        script.inputs += _placed(variable, spec, to)
+        script.inputs += _placed(variable, spec, to) + grow_input(variable, case, position)
         if label in call.tracked and position in case.targets:
             script.inputs += [f"{variable}_leaf = {variable}.clone().requires_grad_()"]
             script.inputs += [f"{variable}.copy_({variable}_leaf)  # a leaf may not be overwritten"]
