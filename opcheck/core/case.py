@@ -88,6 +88,9 @@ class Large:
     #: The elements of each tensor, the length of each axis, or the strides of each input, in turn.
     what: Literal["elements", "length", "strides"]
     bits: Annotated[int, msgspec.Meta(ge=8, le=34)]
+    #: What the spec's `axes` says: the sizes that must stay, and for others (size, least, most, multiple).
+    fixed: tuple[int, ...] = ()
+    lengths: tuple[tuple[int, int, int | None, int], ...] = ()
 
     def __str__(self) -> str:
         return f"{self.what}_past_2pow{self.bits}"

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from opcheck.core.layouts import COMPOUND_LAYOUTS
 from opcheck.core.case import Large
+from opcheck.core.layouts import COMPOUND_LAYOUTS
 from opcheck.core.traits import Tolerance, Traits
 from opcheck.spec.fields import Field
 

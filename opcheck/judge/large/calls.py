@@ -16,7 +16,7 @@ from opcheck.core.growth import GrownCase, Growth, Part
 from opcheck.judge.large import ways
 from opcheck.judge.large.ways import Growable
 from opcheck.oracle.oracle import Oracle
-from opcheck.spec.model import Sizing
+from opcheck.spec.model import Lengths, Sizing
 
 #: So much of a tensor lies past the limit that many blocks of any kernel start there.
 _MARGIN = 65 / 64
@@ -38,26 +38,27 @@ class _Option(NamedTuple):
 
 def large_calls(oracle: Oracle, large: Large) -> list[GrownCase]:
     """`oracle` is the small call's. The cheapest call comes first."""
-    search = _Search(oracle, large.bits)
+    search = _Search(oracle, large)
     calls = {"elements": search.elements, "length": search.lengths, "strides": search.strides}[large.what]()
     return sorted(calls, key=lambda call: call.size)
 
 
 class _Search:
-    def __init__(self, oracle: Oracle, bits: int) -> None:
+    def __init__(self, oracle: Oracle, large: Large) -> None:
         self._oracle, self._case, self._seed, self._limit = (
             oracle,
             oracle.case,
             oracle.settings.seed,
-            1 << bits,
+            1 << large.bits,
         )
-        self._axes = Axes(self._case, Sizing())
+        lengths = {size: Lengths(least, most, multiple) for size, least, most, multiple in large.lengths}
+        self._axes = Axes(self._case, Sizing(fixed=large.fixed, lengths=lengths))
         shapes = [spec.shape for _, spec in self._case.inputs]
-        #: For each axis that no tensor has twice, its dimension in each input.
+        #: For each axis that no tensor has twice and that has no upper limit, its dimension in each input.
         self._dims = {
             axis: [shape.index(axis) if axis in shape else None for shape in shapes]
             for axis in self._axes.lengths
-            if all(shape.count(axis) < 2 for shape in shapes)
+            if all(shape.count(axis) < 2 for shape in shapes) and self._axes.lengths[axis].most is None
         }
         if self._case.traits.elementwise and len({shape for shape in shapes if math.prod(shape) > 1}) == 1:
             self._dims = dict(list(self._dims.items())[:1])
@@ -166,11 +167,14 @@ class _Search:
         return 2 * self._limit // max(part.itemsize, 2)
 
     def _growables(self, axis: int, lengths: Mapping[int, int]) -> Iterator[Growable]:
-        for way, length in (
-            (ways.repeated, ways.PERIOD),
-            (ways.filled, axis),
-            (ways.windowed, ways.WINDOWED),
+        multiple = self._axes.lengths[axis].multiple
+        for way, length, step in (
+            (ways.repeated, ways.PERIOD * multiple, multiple),
+            (ways.filled, axis, 1),
+            (ways.windowed, ways.WINDOWED, ways.WINDOW),
         ):
+            if step % multiple:
+                continue
             case = self._axes.resize({**lengths, axis: length})
             tensors = ways.inputs_of(case, self._seed)
             if case is not None and tensors is not None and (found := way(case, tensors, self._dims[axis])):
@@ -184,6 +188,7 @@ class _Search:
             tensors = ways.inputs_of(case, self._seed)
             return case is not None and tensors is not None and bool(ways.results(case, tensors))
 
+        wanted = {axis: max(length, self._axes.lengths[axis].least) for axis, length in wanted.items()}
         if not wanted or is_valid(wanted):
             return dict(wanted)
         taken: dict[int, int] = {}

@@ -31,8 +31,8 @@ Dims = Sequence[int | None]
 #: Slices that are repeated. An offset that wraps at a power of two, or at 65,535, then finds other values.
 PERIOD = 11
 #: For windows the period is one that usual strides divide. Three lie between a head and a tail.
-_WINDOW, _ENDS = 12, 6
-WINDOWED = 3 * _WINDOW + 2 * _ENDS
+WINDOW, _ENDS = 12, 6
+WINDOWED = 3 * WINDOW + 2 * _ENDS
 #: Neutral in sums and products, and in maxima, minima and softmax. Every dtype of 16 bits holds them.
 _FILLERS = (0, 1, -29952, 29952)
 _LEAST_REPEATS, _MOST_REPEATS = 25, 2000
@@ -70,14 +70,15 @@ def shifted(tensor: Tensor, pivot: int, added: int) -> Tensor:
 
 
 def repeated(case: Case, tensors: Sequence[Tensor], dims: Dims) -> Growable | None:
-    """`tensors` have `PERIOD` slices."""
-    parts = _parts(tensors, dims, 0, PERIOD)
+    """`tensors` have a multiple of `PERIOD` slices."""
+    size = next(tensor.shape[dim] for tensor, dim in zip(tensors, dims, strict=True) if dim is not None)
+    parts = _parts(tensors, dims, 0, size)
     found = _verified("repeat", case, tensors, parts)
     if found is None or not all(part.axis is not None and not part.start for part in found.outputs):
         return None
     # Statistics over the axis survive repetition too, but their rounding grows. Other slices tell them apart.
     pairs = list(zip(tensors, dims, strict=True))
-    others = [t if dim is None else t.index_select(dim, torch.arange(PERIOD) // 2) for t, dim in pairs]
+    others = [t if dim is None else t.index_select(dim, torch.arange(size) // 2) for t, dim in pairs]
     both = [
         t if dim is None else torch.cat([t, other], dim)
         for (t, dim), other in zip(pairs, others, strict=True)
@@ -120,9 +121,9 @@ def windowed(case: Case, tensors: Sequence[Tensor], dims: Dims) -> Growable | No
     ):
         return None
     source = torch.arange(WINDOWED)
-    source[_ENDS:-_ENDS] = _ENDS + torch.arange(3 * _WINDOW) % _WINDOW
+    source[_ENDS:-_ENDS] = _ENDS + torch.arange(3 * WINDOW) % WINDOW
     small = [t if dim is None else t.index_select(dim, source) for t, dim in zip(tensors, dims, strict=True)]
-    found = _verified("window", case, small, _parts(small, dims, _ENDS + _WINDOW, _WINDOW))
+    found = _verified("window", case, small, _parts(small, dims, _ENDS + WINDOW, WINDOW))
     return found if found and all(part.axis is not None for part in found.outputs) else None
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from opcheck.cases.expand.derived import aliasing, arguments, backward, layouts, sizes, values
+from opcheck.cases.expand.derived import aliasing, arguments, backward, large, layouts, sizes, values
 from opcheck.cases.expand.derived.seeds import Derived, Seed, Seeds
 from opcheck.cases.expand.generate import STANDARD, Choice, Generator
 from opcheck.cases.ids import identified
@@ -21,6 +21,8 @@ KINDS: dict[str, Callable[[Seeds], Derived]] = {
     "empty": sizes.empty,
     "width": sizes.widths,
     "long": sizes.long,
+    "millions": large.millions,
+    "offsets": large.offsets,
     "scalar": arguments.numbers,
     "mixed": arguments.mixed_dtypes,
     "identity": arguments.identities,

@@ -1,0 +1,46 @@
+"""Cases that stand for large calls. Which axes grow, and how, is learned when they are judged."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Literal
+
+from opcheck.cases.expand.derived.seeds import Derived, Seed, Seeds
+from opcheck.cases.expand.generate import FULL, STANDARD
+from opcheck.cases.expand.gradients import without_gradients
+from opcheck.core.case import LARGE_BITS, Case, Large
+
+
+def millions(seeds: Seeds) -> Derived:
+    """Each axis past what a grid of 2^16 blocks of 128 threads covers."""
+    for position, seed in enumerate(_starts(seeds, seeds.dtypes[0])):
+        yield FULL if position else STANDARD, _large(seeds, without_gradients(seed.case), "length")
+
+
+def offsets(seeds: Seeds) -> Derived:
+    """Offsets past 2^31, in the dtype in which that takes least memory."""
+    if seeds.level < FULL:
+        return
+    dtype = next((d for d in ("float16", "bfloat16") if d in seeds.spec.dtypes), seeds.dtypes[0])
+    for position, seed in enumerate(_starts(seeds, dtype)):
+        yield FULL, _large(seeds, without_gradients(seed.case), "elements")
+        if not position:
+            yield FULL, _large(seeds, seed.case, "strides")
+            if seed.case.grad and not seed.case.targets:
+                yield FULL, _large(seeds, seed.case, "elements")
+
+
+def _large(seeds: Seeds, case: Case, what: Literal["elements", "length", "strides"]) -> Case:
+    sizing = seeds.template.sizing
+    lengths = tuple((size, each.least, each.most, each.multiple) for size, each in sizing.lengths.items())
+    return replace(case, large=Large(what, LARGE_BITS[what], tuple(sizing.fixed), lengths))
+
+
+def _starts(seeds: Seeds, dtype: str) -> list[Seed]:
+    """The plain call. If that reduces everything, one that keeps an axis comes before it."""
+    calls = [seed for seed in seeds.calls(dtype=dtype) if seed.axes.lengths]
+    named = ((seed, {**(seed.case.init or {}), **seed.case.kwargs}) for seed in calls)
+    keeping = next(
+        (seed for seed, given in named if "dim" in given or given.get("reduction") == "none"), None
+    )
+    return list({seed.case.id: seed for seed in (keeping, *calls[:1]) if seed}.values())
