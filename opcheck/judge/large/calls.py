@@ -54,11 +54,11 @@ class _Search:
         lengths = {size: Lengths(least, most, multiple) for size, least, most, multiple in large.lengths}
         self._axes = Axes(self._case, Sizing(fixed=large.fixed, lengths=lengths))
         shapes = [spec.shape for _, spec in self._case.inputs]
-        #: For each axis that no tensor has twice and that has no upper limit, its dimension in each input.
+        #: For each axis that has no upper limit, its dimension in each input: the first, if there are two.
         self._dims = {
             axis: [shape.index(axis) if axis in shape else None for shape in shapes]
             for axis in self._axes.lengths
-            if all(shape.count(axis) < 2 for shape in shapes) and self._axes.lengths[axis].most is None
+            if lengths.get(axis, Lengths()).most is None
         }
         if self._case.traits.elementwise and len({shape for shape in shapes if math.prod(shape) > 1}) == 1:
             self._dims = dict(list(self._dims.items())[:1])
