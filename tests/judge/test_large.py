@@ -9,14 +9,18 @@ import torch.nn.functional as F
 from judging import case_of, check, judge, with_backward
 
 from opcheck.backends.base import Backend, Outcome
-from opcheck.backends.kernels import KernelBackend
+from opcheck.backends.kernels import KernelBackend, KernelFileBackend
 from opcheck.backends.large import slices
 from opcheck.cases.codec import decode, encode
-from opcheck.cases.ids import identified
 from opcheck.core import memory
 from opcheck.core.case import Large
 from opcheck.core.settings import Settings
 from opcheck.errors import FileError
+from opcheck.explain import facts
+from opcheck.explain.concrete import ConcreteCase
+from opcheck.explain.large import failing_call, grown_facts
+from opcheck.explain.reduced import ReducedFinding
+from opcheck.explain.script import write_script
 from opcheck.judge.trial import Trial
 
 BITS = 16
@@ -231,23 +235,30 @@ def test_a_spec_can_write_one_and_a_report_can_hold_it():
         written(large="elements", form="out")
 
 
-KERNELS = f"""
+KERNELS = """
 import torch
 def select(x, dim, index):
-    return torch.index_select(x, dim, index % ({LIMIT} // x.stride(dim)))
+    y = torch.index_select(x, dim, index)
+    return y.masked_fill((index * x.stride(dim) >= {limit}).unsqueeze(1), 0)
 KERNELS = {{"torch.index_select": select}}
 """
 
 
-def test_the_reproducer_builds_the_large_input_and_holds_the_right_answer(tmp_path):
-    from opcheck.backends.kernels import KernelFileBackend
-    from opcheck.explain.reproduce import reproduce
-    from opcheck.report.model import Run
+@pytest.mark.parametrize("what", ["elements", "strides"])
+def test_the_reproducer_builds_the_large_input_and_holds_the_right_answer(tmp_path, what):
+    (path := tmp_path / "kernels.py").write_text(KERNELS.format(limit=LIMIT))
+    backend, settings = KernelFileBackend(str(path), {}), Settings()
+    case = large("torch.index_select", shape(3, 2), 0, indices(9, below=3), what=what)
 
-    (path := tmp_path / "kernels.py").write_text(KERNELS)
-    result = Trial(identified(CALLS["table"][1]), Settings()).judge(KernelFileBackend(str(path), {}))
-    reproducer = reproduce(result, Run(), backend=str(path))
-    assert reproducer.confirmed and "grown(x0" in reproducer.script and len(reproducer.script) < 2500
-    path.write_text('import torch\nKERNELS = {"torch.index_select": torch.index_select}')
-    with pytest.raises(SystemExit, match="0"):
-        exec(reproducer.script, {})
+    def judged(case):
+        return Trial(case, settings).judge(backend)
+
+    call, result = failing_call(case, judged(case), calls(case), judged)
+    sample, found = ConcreteCase(call, facts.input_values(call, 0)), check(result)
+    known = grown_facts(facts.gather(call, found, settings, ()), call)
+    script = write_script(ReducedFinding(sample, found, known, backend.info, case.id, {}))
+    assert len(script) < 2500
+    for limit, status in ((LIMIT, 1), (2**62, 0)):
+        path.write_text(KERNELS.format(limit=limit))
+        with pytest.raises(SystemExit, match=str(status)):
+            exec(script, {})

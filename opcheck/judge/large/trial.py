@@ -33,9 +33,9 @@ def judge_large(
     """A finding holds the checks of its call alone. A call that was not made stays in sight as a check."""
     name, notes, found = backend.info.name, list[str](), list[Check]()
     if not calls:
-        return assemble(
-            case, name, [not_compared("output", "skipped", NO_AXIS if backend.grows_cases else NOT_BUILT)]
-        )
+        check = not_compared("output", "skipped", NO_AXIS if backend.grows_cases else NOT_BUILT)
+        check.cause = "inapplicable" if case.derived and backend.grows_cases else None
+        return assemble(case, name, [check])
     for call in calls:
         oracle = Oracle(call, make_inputs(call, settings.seed), settings)
         judge, own = TensorJudge(oracle, rules, oracle.torch_cpu if has_precedent else None), list[str]()

@@ -10,11 +10,18 @@ from opcheck.cases.expand.generate import FULL, STANDARD
 from opcheck.cases.expand.gradients import without_gradients
 from opcheck.core.case import LARGE_BITS, Case, Large
 
+#: torch's CPU takes seconds over millions of short rows in these.
+_SLOW_FAMILIES = ("layer", "rows")
+
 
 def millions(seeds: Seeds) -> Derived:
     """Each axis past what a grid of 2^16 blocks of 128 threads covers."""
+    family = seeds.spec.family
     for position, seed in enumerate(_starts(seeds, seeds.dtypes[0])):
-        yield FULL if position else STANDARD, _large(seeds, without_gradients(seed.case), "length")
+        yield (
+            FULL if position or family in _SLOW_FAMILIES else STANDARD,
+            _large(seeds, without_gradients(seed.case), "length"),
+        )
 
 
 def offsets(seeds: Seeds) -> Derived:
@@ -38,9 +45,16 @@ def _large(seeds: Seeds, case: Case, what: Literal["elements", "length", "stride
 
 def _starts(seeds: Seeds, dtype: str) -> list[Seed]:
     """The plain call. If that reduces everything, one that keeps an axis comes before it."""
-    calls = [seed for seed in seeds.calls(dtype=dtype) if seed.axes.lengths]
-    named = ((seed, {**(seed.case.init or {}), **seed.case.kwargs}) for seed in calls)
-    keeping = next(
-        (seed for seed, given in named if "dim" in given or given.get("reduction") == "none"), None
-    )
-    return list({seed.case.id: seed for seed in (keeping, *calls[:1]) if seed}.values())
+    calls = [
+        s for s in seeds.calls(dtype=dtype) if any(each.most is None for each in s.axes.lengths.values())
+    ]
+
+    def first(name: str, *values: str) -> Seed | None:
+        named = ((seed, {**(seed.case.init or {}), **seed.case.kwargs}) for seed in calls)
+        return next(
+            (s for s, given in named if name in given and (not values or given[name] in values)), None
+        )
+
+    # A mean changes with the length of its axis, where a sum does not.
+    starts = first("dim") or first("reduction", "none"), first("reduction", "sum") or next(iter(calls), None)
+    return list({seed.case.id: seed for seed in starts if seed}.values())
