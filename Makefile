@@ -16,7 +16,7 @@ run: $(READY)
 install: $(READY)
 
 test: $(READY)
-	$(BIN)/pytest -q -n 2 $(PYTEST_FLAGS)
+	$(BIN)/pytest -q -n 2 --dist loadgroup $(PYTEST_FLAGS)
 
 # The real torch_npu wheel, on stand-ins for CANN. Without it the tests of the npu backend skip.
 npu-stand-in: $(READY)

@@ -19,6 +19,25 @@ if sys.platform == "linux" and "OPCHECK_TESTS_WARM" not in os.environ:
     paths = os.environ.get("PYTHONPATH"), str(Path(__file__).with_name("warm"))
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
+#: Tests that share something which is slow to make or load, by a part of their ids. Each set has one process.
+SHARING = {
+    "catalog": ("spec/test_catalog.py", "test_the_catalog_still_has_every_case_id"),
+    "torch_npu": ("/npu/test_", "test_on_an_npu"),
+    "onnx": ("onnxruntime", "test_an_error_in_the_forward_graph"),
+    "inductor": ("test_inductor_backend.py",),
+    "opinfo": ("test_opinfo_suite.py",),
+    "imported": ("test_import_references.py",),
+    "browser": ("browser",),
+}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items if config.pluginmanager.hasplugin("xdist") else ():
+        groups = [name for name, parts in SHARING.items() if any(part in item.nodeid for part in parts)]
+        if groups:
+            item.add_marker(pytest.mark.xdist_group(groups[0]))
+
 
 @pytest.fixture(scope="module", autouse=True)
 def _spare_the_collector():

@@ -7,6 +7,7 @@ import pytest
 import tamper
 from judging import case_of, uniform
 
+from opcheck.judge import compare
 from opcheck.oracle.acceptance import Rule
 from opcheck.spec.load import load_specs
 
@@ -23,7 +24,9 @@ def tampered(cases):
 
 
 @pytest.mark.parametrize("group", range(GROUPS))
-def test_spoilt_results_are_rejected(group):
+def test_spoilt_results_are_rejected(group, monkeypatch):
+    # Saying where a failure lies costs a third of the time, and comes after the verdict.
+    monkeypatch.setattr(compare, "regions_of_failures", lambda _, index, *__: np.zeros(index.size, dtype=int))
     cases = []
     for spec in load_specs()[group::GROUPS]:
         small = [case for case in tamper.cases_of(spec, "smoke") if case.numel < 20_000]

@@ -48,10 +48,10 @@ def _keys(schema):
         yield from _keys(part)
 
 
-def catalog():
+def catalog(ids):
     """By operator, a short hash of each case id. One digest of them all would forbid new cases."""
     hashes = defaultdict(set)
-    for case in printed("list", "--cases").splitlines():
+    for case in ids:
         hashes[case.partition("/")[0]].add(hashlib.sha256(case.encode()).hexdigest()[:6])
     return hashes
 
@@ -59,5 +59,6 @@ def catalog():
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     (folder / "names.txt").write_text("".join(f"{name}\n" for name in sorted(names())))
-    recorded = json.dumps({op: "".join(sorted(hashes)) for op, hashes in catalog().items()}, sort_keys=True)
+    listed = catalog(printed("list", "--cases").splitlines())
+    recorded = json.dumps({op: "".join(sorted(hashes)) for op, hashes in listed.items()}, sort_keys=True)
     (folder / "catalog.json.gz").write_bytes(gzip.compress(recorded.encode(), mtime=0))

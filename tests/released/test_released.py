@@ -14,6 +14,7 @@ from xml.etree import ElementTree as ET
 
 import msgspec
 import pytest
+from catalog import expanded
 from released import surface
 from report.samples import opcheck
 
@@ -52,7 +53,9 @@ def test_every_command_flag_key_and_public_name_is_still_there():
 
 
 def test_the_catalog_still_has_every_case_id():
-    today = surface.catalog()
+    today = surface.catalog(case.id for _, _, cases in expanded() for case in cases)
+    listed = surface.printed("list", "--cases", "--op", "torch.exp").splitlines()
+    assert surface.catalog(listed) == {"exp": today["exp"]}
     lost = {
         op: len(missing)
         for op, hashes in stored("catalog.json.gz").items()

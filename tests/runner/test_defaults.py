@@ -131,6 +131,8 @@ def test_help_reads_no_file_and_a_late_error_names_the_key(command, tmp_path):
     done = command("run")
     assert done.code == 2 and "did you mean 'float16'" in done.err
     assert done.err.endswith("?\nopcheck: opcheck.toml:2: dtype is set here; --no-dtype drops it\n")
+    (tmp_path / "opcheck.toml").write_text('fail_on = "ordnary"')
+    assert "opcheck.toml:1: fail-on is set here" in command("run").err
 
 
 def test_the_report_records_them_and_its_rerun_command_needs_none(command, tmp_path, monkeypatch):

@@ -11,13 +11,14 @@ from functools import cache
 
 import pytest
 import torch
+from catalog import expanded
 
 from opcheck.cases.data.tensors import make_inputs
 from opcheck.cases.expand.specs import expand, without_formats
 from opcheck.cases.operators.resolve import resolve
 from opcheck.core.call import bind, flatten, invoke
 from opcheck.core.case import Case
-from opcheck.spec.load import builtin_suites, builtin_traits, load_specs
+from opcheck.spec.load import builtin_traits, load_specs
 from opcheck.spec.model import Spec
 
 FLOATS = {"float32", "float16", "bfloat16"}
@@ -26,9 +27,10 @@ FLOATS = {"float32", "float16", "bfloat16"}
 @cache
 def catalog() -> dict[str, tuple[list[Spec], list[Case]]]:
     by_op: dict[str, tuple[list[Spec], list[Case]]] = defaultdict(lambda: ([], []))
-    for spec in load_specs(suites=[s for s in builtin_suites() if s not in ("torch_npu", "invalid")]):
-        by_op[spec.op][0].append(spec)
-        by_op[spec.op][1].extend(expand(spec, "standard"))
+    for suite, spec, cases in expanded():
+        if suite not in ("torch_npu", "invalid"):
+            by_op[spec.op][0].append(spec)
+            by_op[spec.op][1].extend(cases)
     return dict(by_op)
 
 

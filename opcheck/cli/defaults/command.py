@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,8 @@ class WithDefaults(click.Command):
         typed = super().make_context(info_name, list(args), parent, **{**extra, "resilient_parsing": True})
         applied = self._applied(typed)
         defaults = {default.parameter.name: _given(default) for default in applied.values()}
-        context = super().make_context(info_name, args, parent, default_map=defaults, **extra)
+        with _naming_keys(applied):
+            context = super().make_context(info_name, args, parent, default_map=defaults, **extra)
         if context.params["config"] and context.params["no_config"]:
             context.fail("--config does not go with --no-config")
         for option in self._own:
@@ -69,15 +71,8 @@ class WithDefaults(click.Command):
             if "module" in applied:
                 # Workers take over this path.
                 sys.path.append(os.path.abspath(os.path.dirname(record.file)))
-        try:
+        with _naming_keys(applied):
             return super().invoke(ctx)
-        except OpcheckError as error:
-            error.notes = [
-                f"{default.entry.path}:{default.entry.line}: {key} is set here; --no-{key} drops it"
-                for key, default in applied.items()
-                if _is_named_in(str(error), key, default)
-            ]
-            raise
 
     def _applied(self, typed: click.Context) -> dict[str, Default]:
         def is_typed(parameter: click.Parameter | None) -> bool:
@@ -125,6 +120,20 @@ def _spelled(applied: Mapping[str, Default]) -> str:
             flag = default.parameter.secondary_opts[:1]
         words += flag if isinstance(values, bool) else [word for value in values for word in (*flag, value)]
     return " ".join(map(text.shell_word, words))
+
+
+@contextmanager
+def _naming_keys(applied: Mapping[str, Default]) -> Iterator[None]:
+    """An error about a flag that nobody typed says where that flag came from."""
+    try:
+        yield
+    except OpcheckError as error:
+        error.notes = [
+            f"{default.entry.path}:{default.entry.line}: {key} is set here; --no-{key} drops it"
+            for key, default in applied.items()
+            if _is_named_in(str(error), key, default)
+        ]
+        raise
 
 
 def _is_named_in(message: str, key: str, default: Default) -> bool:
