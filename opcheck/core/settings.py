@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 RULES = ("opcheck", "torch", "torch_npu", "ascend", "msprobe")
 #: `Settings.probes` at each level.
-PROBES = {"smoke": "none", "standard": "one", "full": "all"}
+PROBES = {"smoke": "none", "standard": "some", "full": "all"}
 
 
 @dataclass(frozen=True)
@@ -18,5 +18,5 @@ class Settings:
     atol: dict[str, float] = field(default_factory=dict)
     #: Above 0 in a sweep: each check then carries its statistics, with a curve of this many points.
     sweep_bins: int = 0
-    #: In how many of its variants a case that passes is tried: "none", "one" or "all".
+    #: How many variants of the cases that pass are tried: "none", "some" or "all".
     probes: str = "none"

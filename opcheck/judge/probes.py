@@ -29,6 +29,8 @@ Run = Callable[[Cotangents | None, Case], Outcome | Refusal]
 _HARD_DATA = frozenset(("special", "ladder", "moderate", "points", "halves", "sparse"))
 #: The most input elements of a case that gets one variant, and of one that gets them all.
 _MOST_FOR_ONE, _MOST_FOR_ALL = 1 << 17, 1 << 22
+#: Where not all are tried, one case in so many gets one variant.
+_ONE_IN = 3
 
 
 def probe(
@@ -81,10 +83,11 @@ def _chosen(oracle: Oracle, backend: Backend) -> Sequence[dict[str, object]]:
     everything = extent == "all" or backend.info.operators is not None
     if case.numel > (_MOST_FOR_ALL if everything else _MOST_FOR_ONE):
         return ()
+    turn, rest = divmod(zlib.crc32(f"{oracle.settings.seed} {case.id}".encode()), _ONE_IN)
+    if rest and not everything:
+        return ()
     changes = list(variants(case, {at: tuple(c.shape) for at, c in enumerate(cotangents) if c is not None}))
-    if everything or not changes:
-        return changes
-    return [changes[zlib.crc32(f"{oracle.settings.seed} {case.id}".encode()) % len(changes)]]
+    return changes if everything or not changes else [changes[turn % len(changes)]]
 
 
 def _is_suspect(judge: TensorJudge, variant: Case, outcome: Outcome | Refusal, first: Outcome) -> bool:

@@ -101,7 +101,7 @@ def test_a_key_that_would_check_nothing_is_refused(keys, message):
 )
 def test_a_probe_names_its_condition_and_records_a_call_that_fails_alone(case, kernel, status, condition):
     assert judge(case, kernel).status == "pass"
-    result = judge(case, kernel, probes="one")
+    result = judge(case, kernel, probes="some")
     assert (result.case, result.status, result.notes) == (case.id, status, [f"fails only {condition}"])
     assert judge(decode(result.call), kernel).status == status
 
@@ -111,7 +111,7 @@ def test_a_right_kernel_passes_every_probe(case, kernel):
     assert judge(case, kernel, probes="all").status == "pass"
 
 
-def test_a_device_gets_one_variant_of_each_case_below_the_full_level():
+def test_a_device_gets_only_some_variants_below_the_full_level():
     class Device(Backend):
         info, calls = BackendInfo("device"), 0
 
@@ -119,13 +119,13 @@ def test_a_device_gets_one_variant_of_each_case_below_the_full_level():
             self.calls += 1
             return run_eager(call, F.linear)
 
-    counts = {}
-    for probes in ("none", "one", "all"):
-        Trial(LINEAR, Settings(probes=probes)).judge(device := Device())
-        counts[probes] = device.calls
+    def calls(probes, seed=0):
+        Trial(LINEAR, Settings(seed, probes=probes)).judge(device := Device())
+        return device.calls
+
     # Twice; six subsets; four layouts at rank 2, and three that repeat and take two calls.
-    assert (counts["none"], counts["all"]) == (2, 2 + 1 + 6 + 4 + 2 * 3)
-    assert counts["one"] in (3, 4)
+    assert (calls("none"), calls("all")) == (2, 2 + 1 + 6 + 4 + 2 * 3)
+    assert {2, 3} <= {calls("some", seed) for seed in range(20)} <= {2, 3, 4}
 
 
 def test_a_kernel_without_any_gradient_is_still_unsupported():
