@@ -43,6 +43,8 @@ def encode(case: Case) -> dict[str, Any]:
         **{name: _encode(value) for name, value in case.backward_options.items()},
     }
     encoded = {"id": case.id, "op": case.op, "dtype": case.dtype, **{k: v for k, v in optional.items() if v}}
+    if case.seed is not None:
+        encoded["seed"] = case.seed
     if case.init is not None:
         encoded["init"] = {name: _encode(arg) for name, arg in case.init.items()}
     return encoded
@@ -71,6 +73,7 @@ def decode(data: dict[str, Any]) -> Case:
             cotangent=_among(data.get("cotangent", "contiguous"), COTANGENT_LAYOUTS),
             cotangent_for=msgspec.convert(data.get("cotangent_for", ()), tuple[int, ...]),
             backward=_among(data.get("backward", "once"), BACKWARD_PASSES),
+            seed=msgspec.convert(data.get("seed"), int | None),
         )
     except (KeyError, TypeError, ValueError, AttributeError, msgspec.ValidationError) as error:
         raise UsageError(f"the recorded case is damaged ({describe(error)})") from None

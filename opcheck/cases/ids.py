@@ -28,6 +28,8 @@ def identified(case: Case) -> Case:
         content = (*content, "after", *(earlier.id for earlier in case.after))
     if case.large:
         content = (*content, str(case.large))
+    if case.seed is not None:
+        content = (*content, "seed", case.seed)
     digest = hashlib.blake2b(ascii(content).encode(), digest_size=5).hexdigest()
     parts = (*_head(case.op, case.dtype), _UNSAFE.sub("_", _sketch(case)[:MAX_SKETCH]), digest)
     return case.called("/".join(filter(None, parts)))

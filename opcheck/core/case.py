@@ -152,6 +152,11 @@ class Case:
     cotangent_for: tuple[int, ...] = ()
     #: One of `BACKWARD_PASSES`.
     backward: str = "once"
+    #: Chooses its values and cotangents, in place of the run's seed.
+    seed: int | None = None
+
+    def seed_in(self, run_seed: int) -> int:
+        return run_seed if self.seed is None else self.seed
 
     def called(self, name: str) -> Case:
         """The same case under another id. `dataclasses.replace` would forget what was worked out about it."""

@@ -110,6 +110,7 @@ class WrittenCase:
     backward: Mapping[str, Any] = field(default_factory=dict)
     #: The calls that come just before it, each with its operator.
     after: tuple[tuple[str, WrittenCase], ...] = ()
+    seed: int | None = None
     large: Large | None = None
 
 

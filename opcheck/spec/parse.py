@@ -32,9 +32,9 @@ SPEC_KEYS = (
 CASE_KEYS = (
     *(*CALL_KEYS, "matrix", "dtypes", "grad", "form", "level", "reference", "raises", "tolerance", "after"),
     *BACKWARD_DEFAULTS,
-    "large",
+    *("large", "seed"),
 )
-EARLIER_KEYS = (*CALL_KEYS, "op", "dtype", "grad", "form", "reference", "raises")
+EARLIER_KEYS = (*CALL_KEYS, "op", "dtype", "grad", "form", "reference", "raises", "seed")
 TOLERANCE_KEYS = ("reason", "rtol", "atol", "dtypes")
 #: The reason that `raises: true` stands for.
 ANY_INVALID_CALL = "the call is invalid"
@@ -205,6 +205,8 @@ def _written(entry: Field, spec: Spec, modules: Sequence[str], room: int) -> Ite
                 arguments = read_arguments(keys, {"dtype": entry.holding(dtype), **chosen})
             for form, way in itertools.product(forms or ["plain"], ways):
                 call = WrittenCase(arguments, dtype, grad, form, level, reference, raises, tolerances, way)
+                if "seed" in keys:
+                    call = dataclasses.replace(call, seed=keys["seed"].whole(0))
                 if "after" in keys:
                     after = (_earlier(item, spec, call, chosen, modules) for item in keys["after"].items())
                     call = dataclasses.replace(call, after=tuple(after))
@@ -244,7 +246,8 @@ def _earlier(
     reference = call.reference if op == spec.op else None
     if "reference" in keys:
         reference = _operator(keys["reference"], modules)
-    return op, WrittenCase(arguments, dtype, grad, form, call.level, reference, _raises(keys), {})
+    seed = keys["seed"].whole(0) if "seed" in keys else call.seed
+    return op, WrittenCase(arguments, dtype, grad, form, call.level, reference, _raises(keys), {}, seed=seed)
 
 
 def _backward_passes(keys: Mapping[str, Field]) -> list[dict[str, Any]]:

@@ -111,6 +111,7 @@ def _keys() -> dict[str, tuple[str, dict[str, Any]]]:
             "The positions of the outputs that get a cotangent.",
             _one_or_more({"type": "integer"}),
         ),
+        "seed": ("Chooses its values, in place of --seed.", {"type": "integer", "minimum": 0}),
         "backward": ("How the backward pass is run.", _one_or_more({"enum": list(BACKWARD_PASSES)})),
         "level": ("The lowest level that runs it.", {"enum": list(LEVELS)}),
         "raises": ("Why the call is invalid; a backend must refuse it.", {"type": ["string", "boolean"]}),

@@ -47,7 +47,7 @@ def generate_input(case: Case, position: int, shape: tuple[int, ...], seed: int)
     """The numbers of one of `case.inputs`. Inputs of one kind take turns, so that their hard values cross."""
     spec = case.inputs[position][1]
     turn = sum(other.data.kind == spec.data.kind for _, other in case.inputs[:position])
-    return generate(spec.data, shape, spec.dtype, f"{seed} {position} {case.id}", turn)
+    return generate(spec.data, shape, spec.dtype, f"{case.seed_in(seed)} {position} {case.id}", turn)
 
 
 def generate(data: Data, shape: tuple[int, ...], dtype: str, key: str, turn: int = 0) -> Array:

@@ -58,7 +58,7 @@ def make_cotangent(
     name = _dtype_text(dtype).removeprefix("torch.")
     if name not in FORMATS and name not in PARTS:
         raise CannotJudge(f"opcheck cannot make a {name} gradient")
-    key = f"{seed} cotangent {index} {case.id}"
+    key = f"{case.seed_in(seed)} cotangent {index} {case.id}"
     spec = cotangent_spec(case.cotangent, tuple(shape), name)
     array = generate(spec.data, spec.shape, name, key)
     place = placement(spec)

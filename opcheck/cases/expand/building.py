@@ -96,6 +96,7 @@ def build(spec: Spec, call: WrittenCase, settle: Settle = _as_written) -> Case:
         tolerance=call.tolerances.get(call.dtype) or call.tolerances.get("*"),
         spec=spec.name,
         large=call.large,
+        seed=call.seed,
         after=tuple(build(_for_operator(spec, op), earlier) for op, earlier in call.after),
         **call.backward,
     )
