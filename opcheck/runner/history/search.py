@@ -27,7 +27,7 @@ MOST_ELEMENTS = 1 << 24
 _NEAR, _FAR = 8, 128
 #: The judge makes more calls for a case than its replay does. These let damage that counts calls ripen.
 _FURTHER_CALLS = 64
-_THINNING_TRIES, _SUSPECTS, _REPEATS = 6, 8, 32
+_THINNING_TRIES, _SUSPECTS, _REPEATS = 6, 7, 32
 #: A kernel that fails by chance passes all of these rounds less than once in 64 times.
 _ROUNDS = 3
 
@@ -71,7 +71,7 @@ def past_calls(cases: Sequence[Case], compiles: bool) -> list[PastCall]:
 
 
 def insistently(earlier: Sequence[T], last: T) -> list[T]:
-    """Calls to make before `last`, after which damage shows that depends on the heap's layout or on a count."""
+    """Calls to make before `last`, for damage whose showing depends on a count or on the heap's layout."""
     return [*earlier, last] * max(_REPEATS // max(len(earlier), 1), 1) + [last] * _FURTHER_CALLS
 
 
@@ -109,7 +109,7 @@ class HistorySearch:
         return Traced(result, History("found", sources, cause))
 
     def _cause(self, calls: Sequence[PastCall]) -> str | None:
-        """The case whose call is enough, if it is repeated and many harmless ones follow."""
+        """The case whose call is enough when it is repeated, while all the others together are not."""
         alone = self._case.alone()
 
         def is_enough(*after: Case) -> bool:
@@ -121,7 +121,9 @@ class HistorySearch:
             return None
         suspects = {call.source.case: call.case for call in (calls[0], *reversed(calls))}
         tried = islice(suspects.items(), _SUSPECTS)
-        return next((name for name, call in tried if is_enough(call)), None)
+        cause = next((name for name, call in tried if is_enough(call)), None)
+        others = (call.case for call in calls if call.source.case != cause)
+        return None if cause is None or is_enough(*others) else cause
 
     def _among(self, past: Sequence[PastCall]) -> Sequence[PastCall] | None:
         for calls in self._stretches(past):
