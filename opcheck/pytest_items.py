@@ -76,7 +76,7 @@ class SpecCollector:
         session = self._open()
         check_keywords([spec], session.ask, self.run.modules)
         environment, cases = session.backends.environment, list(expand(spec, self.run.level, [dtype]))
-        results = list(session.judge_all(cases, target))
+        results = list(session.judge_all(cases, target, self.run.level))
         summary = Summary(msgspec.structs.replace(self.run, specs=[spec.path]), environment)
         for result in results:
             summary.add(self._known.mark(result, environment) if self._known else result)

@@ -54,9 +54,9 @@ class Session:
         jobs = [Job(target, 0, target, case.weight) for target in range(len(self.backends.targets))]
         return _run(self._lane, Task(pack([case]), jobs))
 
-    def judge_all(self, cases: Iterable[Case], target: int) -> Iterator[Result]:
+    def judge_all(self, cases: Iterable[Case], target: int, level: str = "standard") -> Iterator[Result]:
         """Many cases on the backend at this position, selected, batched and traced as a run would."""
-        for batch in make_plan([cases], [self.backends.infos[target]], Selector()).batches:
+        for batch in make_plan([cases], [self.backends.infos[target]], Selector(), level=level).batches:
             jobs = [job._replace(target=target) for job in batch.task().jobs]
             yield from _run(self._tracing, Task(batch.packed, jobs))
 

@@ -63,7 +63,9 @@ def history_facts(result: Result) -> list[tuple[str, str]]:
     names = ["repeats of itself" if call.case == result.case else call.case for call in history.earlier]
     calls = text.listed(names, 3)
     if history.cause and names[1:]:
-        calls = f"{history.cause}, which seems to do the damage, and {text.counted(len(names) - 1, 'other case')}"
+        calls = (
+            f"{history.cause}, which seems to do the damage, and {text.counted(len(names) - 1, 'other case')}"
+        )
     came_after = f"it came after {calls}; " if calls else ""
     line = {
         "found": f"only after {calls}; alone in a new process it does not fail so",

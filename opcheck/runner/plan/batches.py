@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from opcheck.cases.expand.derived.history import needs_new_graphs
 from opcheck.cases.expand.specs import without_formats
 from opcheck.core.case import Case
 from opcheck.report.model import BackendInfo
@@ -72,6 +73,7 @@ def make_plan(
     infos: Sequence[BackendInfo],
     wanted: Selector,
     shard: tuple[int, int] | None = None,
+    level: str = "standard",
 ) -> Plan:
     """`groups` holds the cases of one spec after another. A shard takes every Nth case."""
     plan, digest = Plan(), hashlib.sha256()
@@ -79,7 +81,7 @@ def make_plan(
     index, count = shard or (1, 1)
     ordinal = 0
     unmatched = [Selector([pattern]) for pattern in wanted.patterns]
-    for group in assign(groups, infos, wanted):
+    for group in assign(groups, infos, wanted, level):
         mine = []
         for case, targets in group:
             digest.update(_content(case) + bytes(targets))
@@ -100,7 +102,7 @@ def make_plan(
 
 
 def assign(
-    groups: Iterable[Iterable[Case]], infos: Sequence[BackendInfo], wanted: Selector
+    groups: Iterable[Iterable[Case]], infos: Sequence[BackendInfo], wanted: Selector, level: str = "standard"
 ) -> Iterator[list[tuple[Case, tuple[int, ...]]]]:
     """For each group, its cases with the backends that run them. No backend runs one id twice."""
     operators = [None if info.operators is None else frozenset(info.operators) for info in infos]
@@ -112,6 +114,8 @@ def assign(
             plain = without_formats(case)
             for target, (info, only) in enumerate(zip(infos, operators, strict=True)):
                 if only is not None and (case.function not in only or case.form == "out" or case.raises):
+                    continue
+                if info.compiles and level != "full" and needs_new_graphs(case):
                     continue
                 own, bit = case if info.formats else plain, 1 << target
                 # The id of a finding on the NPU also selects its twin on a backend without formats.

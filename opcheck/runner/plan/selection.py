@@ -78,7 +78,8 @@ class Selection:
 
     def plan(self, infos: Sequence[BackendInfo]) -> Plan:
         run = self._run
-        plan = make_plan(self._groups(run.level, run.dtypes, infos), infos, Selector(run.cases), run.shard)
+        groups = self._groups(run.level, run.dtypes, infos)
+        plan = make_plan(groups, infos, Selector(run.cases), run.shard, run.level)
         self._expanded = {}
         called = set(plan.names)
         if self._opinfo:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from opcheck.cases.expand.derived import aliasing, arguments, backward, large, layouts, sizes, values
+from opcheck.cases.expand.derived import aliasing, arguments, backward, history, large, layouts, sizes, values
 from opcheck.cases.expand.derived.seeds import Derived, Seed, Seeds
 from opcheck.cases.expand.generate import STANDARD, Choice, Generator
 from opcheck.cases.ids import identified
@@ -34,6 +34,7 @@ KINDS: dict[str, Callable[[Seeds], Derived]] = {
     "second_order": backward.second_order,
     "same_memory": aliasing.same_memory,
     "overwritten_operand": aliasing.overwritten_operands,
+    history.TAG: history.twins,
 }
 
 

@@ -62,6 +62,16 @@ class Seeds:
         pairs = (choice for level, choice in self._generator.argument_pairs() if level == STANDARD)
         return list(filter(None, map(self._seed, pairs)))
 
+    def extras(self, dtype: str) -> list[Seed]:
+        """The calls under `also` that the standard level makes in `dtype`, on harmless data."""
+        generator = self._generator
+        choices = (
+            generator.vary(dtype=dtype, extra=position)
+            for position, extra in enumerate(self.template.extras)
+            if extra.level != "full" and dtype in (extra.dtypes or self.dtypes)
+        )
+        return list(filter(None, map(self._seed, filter(generator.allows, choices))))
+
     def allows_layout(self, layout: str) -> bool:
         facts = {"layout": COMPOUND_LAYOUTS.get(layout, layout), "tag": self._tag}
         return not (self._generator.excludes(facts) or self._generator.excludes({"layout": layout}))
