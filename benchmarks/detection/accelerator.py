@@ -45,7 +45,7 @@ def kernel(name):
             y = body(stored, *map(load, args), **options)
             if y is NotImplemented:
                 return op(*args, **kwargs)
-            y = y.to(stored) if y.is_floating_point() else y
+            y = (y.to(stored) if y.is_floating_point() else y).contiguous()
             return args[0].copy_(y) if kwargs.get("inplace") else y
 
         KERNELS[f"torch.{name}"] = launch

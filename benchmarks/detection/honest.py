@@ -123,7 +123,7 @@ def cumsum(x, dim, dtype=None):
     y, step = x.to(torch.float32, copy=True).movedim(dim, -1), 1
     while step < y.shape[-1]:
         y, step = y + F.pad(y[..., :-step], (step, 0)), 2 * step
-    return y.movedim(-1, dim).to(x.dtype)
+    return y.movedim(-1, dim).to(x.dtype).contiguous()
 
 
 def log_softmax(x, dim=None, dtype=None):
@@ -144,6 +144,11 @@ def layer_norm(x, shape, weight=None, bias=None, eps=1e-5):
     y = centred / ((centred * centred).mean(dims, keepdim=True) + eps).sqrt()
     y = y if weight is None else y * weight.float()
     return (y if bias is None else y + bias.float()).to(x.dtype)
+
+
+def group_norm(x, *args, **kwargs):
+    """torch's backward pass crashes on a channels-last input that needs no gradient."""
+    return promoted(F.group_norm)(x.contiguous(), *args, **kwargs)
 
 
 def attention(q, k, v, **kwargs):
@@ -182,9 +187,7 @@ def index_add(x, dim, index, source, alpha=1):
     return torch.index_add(x.float(), dim, index.flip(0), source.float().flip(dim), alpha=alpha).to(x.dtype)
 
 
-_PROMOTED = (
-    "mish elu logsigmoid glu softmin hardswish group_norm normalize cosine_similarity conv1d avg_pool2d"
-)
+_PROMOTED = "mish elu logsigmoid glu softmin hardswish normalize cosine_similarity conv1d avg_pool2d"
 _PROMOTED += " conv_transpose2d interpolate mse_loss kl_div nll_loss binary_cross_entropy_with_logits"
 _PROMOTED_IN_TORCH = "erfinv lgamma pow atan2 lerp addcmul logaddexp std logsumexp prod cumprod bmm cdist"
 
@@ -207,7 +210,7 @@ KERNELS = {
     "torch.nn.functional.scaled_dot_product_attention": attention,
     **{
         f"torch.nn.functional.{kernel.__name__}": kernel
-        for kernel in (linear, conv2d, log_softmax, layer_norm)
+        for kernel in (linear, conv2d, log_softmax, layer_norm, group_norm)
     },
     **{f"torch.{kernel.__name__}": kernel for kernel in (mm, mean, var, cumsum, sort, kthvalue, index_add)},
 }
