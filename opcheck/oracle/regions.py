@@ -129,18 +129,20 @@ def _at_kink(tensor: Acceptance) -> Array:
 
     Where elements mix, all inputs move at once, each by another amount, which parts the ones that tie.
     """
-    sources, found = _sources(tensor), np.zeros(tensor.expected.size, dtype=bool)
-    floating = [at for at, source in enumerate(tensor.reference.tensors) if source.is_floating_point()]
+    given, found = tensor.reference.tensors, np.zeros(tensor.expected.size, dtype=bool)
+    # After the casts that are part of the call, which a moved input in float64 would otherwise undo.
+    sources = [*tensor.reference.wide_inputs(), *_sources(tensor)[len(given) :]]
+    floating = [at for at, source in enumerate(given) if source.is_floating_point()]
     if not floating or (centre := _with(tensor, sources)) is None:
         return found
 
     def along(moved: Sequence[int], step: Callable[[Tensor], float]) -> Array:
         ways = {
-            at: _step(sources[at], at, max(step(sources[at]), _HAIR), not tensor.is_separate) for at in moved
+            at: _step(sources[at], at, max(step(given[at]), _HAIR), not tensor.is_separate) for at in moved
         }
 
         def value(steps: int) -> Array:
-            inputs = [s.double() + steps * ways[at] if at in ways else s for at, s in enumerate(sources)]
+            inputs = [s + steps * ways[at] if at in ways else s for at, s in enumerate(sources)]
             values = _with(tensor, inputs)
             return np.zeros(centre.size) if values is None else values * 1.0 - centre * 1.0
 

@@ -120,6 +120,12 @@ def test_a_kink_is_a_step_or_a_corner_within_rounding(op, x, region):
     assert check(judge(case_of(op, values(x, 1.3)), off_at(function, 0))).region == region
 
 
+def test_the_rounding_of_an_operand_of_another_dtype_is_no_kink():
+    divisor = {"shape": [], "fill": 0.3, "dtype": "float32"}
+    case = case_of("torch.remainder", values(7.0), divisor, dtype="float16")
+    assert check(judge(case, off_at(torch.remainder, 0))).region == "ordinary"
+
+
 def test_to_tell_zero_from_the_rest_is_an_ordinary_job():
     assert check(judge(case_of("torch.any", values(0.0, 0.0)), lambda x: ~x.any())).region == "ordinary"
     assert check(judge(case_of("torch.eq", values(1.5), 1.5), torch.ne)).region == "ordinary"

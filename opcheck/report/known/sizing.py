@@ -50,7 +50,9 @@ def alike_in_size(units: Iterable[Sequence[Found]]) -> list[list[Found]]:
     """A unit is what an entry's selectors cannot tell apart, and so stays together."""
     clusters: dict[tuple[int, bool], list[_Cluster]] = {}
     for unit in units:
-        kind = min(region_rank(check.region) for _, check in unit), any(varies(result) for result, _ in unit)
+        # A call that raises has the region of its inputs, and raises alike in each.
+        region = min(region_rank(check.region) if check.failed else 0 for _, check in unit)
+        kind = region, any(check.failed and varies(result) for result, check in unit)
         those = clusters.setdefault(kind, [])
         if not any(cluster.takes(unit) for cluster in those):
             those.append(_Cluster())
