@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from opcheck.capture.calls import map_tensors, tensors_of
 from opcheck.capture.conversion import Conversion
 from opcheck.capture.goldens.package import INIT, PACKAGE
@@ -45,6 +47,15 @@ def write_specs(path: Path, source: str, conversion: Conversion, full_above: flo
         lines.append(f"# It needs --module {PACKAGE}, and the folder of that package on PYTHONPATH.")
     for op, entries in conversion.entries.items():
         lines += ["", *_spec(op, _compact(entries, full_above))]
+    _write(path, lines)
+
+
+def write_spec(path: Path, comments: Iterable[str], op: str, keys: Entry, entry: Entry) -> None:
+    """One spec with one case. `keys` are the spec's own, besides `op`."""
+    lines = [*(f"# {plain(line)}" for line in comments), f"op: {op}"]
+    lines += [*(f"{key}: {_flow(value)}" for key, value in keys.items()), "cases:"]
+    for at, (key, value) in enumerate(entry.items()):
+        lines.append(f"  {' ' if at else '-'} {key}: {_flow(value)}")
     _write(path, lines)
 
 
@@ -142,7 +153,8 @@ def _flow(value: Any) -> str:
     if isinstance(value, list):
         return "[" + ", ".join(map(_flow, value)) + "]"
     if isinstance(value, str):
-        return value if _WORD.fullmatch(value) and plain_scalar(value) == value else json.dumps(value)
+        is_word = _WORD.fullmatch(value) and plain_scalar(value) == value
+        return value if is_word else yaml.safe_dump(value, default_style='"', width=math.inf).rstrip()
     if isinstance(value, complex):
         return f"{value.real!r}{value.imag:+}j"
     if isinstance(value, float) and not math.isfinite(value):

@@ -22,6 +22,7 @@ _COMMANDS = {
     "known": ("known", "Draft a known-issues file from a report."),
     "merge": ("merge", "Join the reports of a sharded run."),
     "sweep": ("sweep", "Try every input of a unary operator."),
+    "fuzz": ("fuzz", "Search for faults with random calls, for a time."),
     "coverage": ("coverage", "Say which of a backend's native operators the specs reach."),
     "capture": ("capture", "Record a program's operator calls as specs."),
     "import": ("import_tests", "Turn torch_npu test files into specs."),

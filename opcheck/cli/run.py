@@ -118,7 +118,7 @@ def command(
         suites=list(suites),
         modules=list(modules),
         ops=list(ops),
-        dtypes=list(dict.fromkeys(_dtype("--dtype", name) for name in dtype_names)),
+        dtypes=list(dict.fromkeys(dtype_named("--dtype", name) for name in dtype_names)),
         cases=list(cases),
         level=level,
         seed=seed,
@@ -131,8 +131,8 @@ def command(
         shard=None if shard is None else _shard(shard),
         defaults=applied_defaults(),
     )
-    _check_report(report, [*specs, *backends, *([str(known)] if known else [])])
-    issues = _known_issues(known) if known else None
+    check_report(report, [*specs, *backends, *([str(known)] if known else [])])
+    issues = load_known(known) if known else None
     request = Request(run, backends, report, issues, jobs, timeout, resume)
     progress = Progress(Console(stderr=True))
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -141,11 +141,11 @@ def command(
             ending = execute(request, site, progress)
     finally:
         signal.signal(signal.SIGTERM, previous)
-    _show(ending, known, issues, progress)
+    show_ending(ending, known, issues, progress)
     return ending.exit_code(exit_zero)
 
 
-def _known_issues(path: Path) -> KnownIssues:
+def load_known(path: Path) -> KnownIssues:
     from opcheck.report.known import KnownIssues
 
     return KnownIssues.load(path)
@@ -159,7 +159,7 @@ def _site(address: str | None, request: Request) -> Site:
     return RaySite(address, request.backends)
 
 
-def _show(ending: Ending, known: Path | None, issues: KnownIssues | None, progress: Progress) -> None:
+def show_ending(ending: Ending, known: Path | None, issues: KnownIssues | None, progress: Progress) -> None:
     run = ending.summary.run
     # With the report itself on standard output, the table must keep out of it.
     piped = str(ending.report) in ("/dev/stdout", "/dev/fd/1")
@@ -190,7 +190,8 @@ def _show(ending: Ending, known: Path | None, issues: KnownIssues | None, progre
                 f"opcheck: {found.error}" + ("" if found.is_most else ". This fails a run with --strict.")
             )
     if not run.finished:
-        progress.say("opcheck: interrupted; add --resume to the same command to finish the run")
+        resume = "" if run.search else "; add --resume to the same command to finish the run"
+        progress.say(f"opcheck: interrupted{resume}")
 
 
 def _has_departures_of_torch_npu(summary: Summary) -> bool:
@@ -203,7 +204,7 @@ def _has_departures_of_torch_npu(summary: Summary) -> bool:
     return any(departures.mark(s.example, summary.environment).known for g in groups for s in g.ranked)
 
 
-def _dtype(flag: str, name: str) -> str:
+def dtype_named(flag: str, name: str) -> str:
     found = dtypes.canonical(name)
     if found is None:
         raise UsageError(f"{flag}: {dtypes.why_unknown(name)}")
@@ -222,7 +223,7 @@ def _tolerances(flag: str, words: Sequence[str]) -> dict[str, float]:
             raise UsageError(
                 f"{flag} {word}: expected a finite number, 0 or more, as in 1e-3 or float16=1e-3"
             )
-        found[_dtype(flag, dtype) if named and dtype != "*" else "*"] = value
+        found[dtype_named(flag, dtype) if named and dtype != "*" else "*"] = value
     return found
 
 
@@ -233,7 +234,7 @@ def _shard(word: str) -> tuple[int, int]:
     return int(parts[1]), int(parts[2])
 
 
-def _check_report(report: Path | None, inputs: Sequence[str]) -> None:
+def check_report(report: Path | None, inputs: Sequence[str]) -> None:
     for name in inputs:
         with contextlib.suppress(OSError, ValueError):
             if report is not None and report.is_file() and report.samefile(name):

@@ -282,6 +282,28 @@ class Defaults(msgspec.Struct):
     flags: dict[str, bool | str | list[str]]
 
 
+class LeftOut(msgspec.Struct):
+    """Results that a search counted and did not keep."""
+
+    op: str
+    backend: str
+    dtype: str
+    status: Status
+    count: int
+
+
+class Search(msgspec.Struct):
+    """How `opcheck fuzz` went. Its report keeps a few results of each sort."""
+
+    #: In seconds: for the search, and for one call.
+    budget: float
+    timeout: float
+    #: The results of drawn cases, and those among them whose call torch refused.
+    judged: int = 0
+    refused: int = 0
+    left_out: list[LeftOut] = []
+
+
 class Run(msgspec.Struct):
     """What was asked for. Enough to write the command that reruns a case."""
 
@@ -308,13 +330,14 @@ class Run(msgspec.Struct):
     shard: tuple[int, int] | None = None
     #: A digest of every case of the whole run, the same in each of its shards.
     plan_digest: str = ""
-    #: The opcheck command that wrote the report: "run" or "sweep".
+    #: The opcheck command that wrote the report: "run", "sweep" or "fuzz".
     command: str = "run"
     #: A sweep's `--arg` words, each KEY=VALUE.
     arguments: list[str] = []
     defaults: Defaults | None = None
     #: The regions in which a finding fails the run. Empty stands for all.
     fail_on: list[Region] = []
+    search: Search | None = None
 
 
 class Report(msgspec.Struct):

@@ -76,6 +76,13 @@ class Summary:
         self.failing = 0
         #: Those that would but for `--fail-on`, and those that are past the size of their known issue.
         self.outside_gate = self.outgrown = 0
+        # Whether a finding is known cannot be told without it, so those are only mentioned in `caveats`.
+        for each in run.search.left_out if run.search else ():
+            if each.status not in FINDINGS:
+                self.total += each.count
+                self.compared += each.count * (each.status in RAN)
+                for tally in self.cells[each.op, each.backend, each.dtype], self.by_backend[each.backend]:
+                    tally.counts[each.status] += each.count
 
     @classmethod
     def of(cls, report: Report) -> Summary:
@@ -175,6 +182,13 @@ class Summary:
         if not self.run.finished:
             planned = f" of {self.run.planned:,}" if self.run.planned else ""
             notes.append(f"The run is unfinished: it has {self.total:,}{planned} results.")
+        if search := self.run.search:
+            repeats = sum(each.count for each in search.left_out if each.status in FINDINGS)
+            notes.append(
+                f"This search, with seed {self.run.seed}, drew {text.counted(search.judged, 'case')}, "
+                f"of which torch refused {search.refused:,}. The report lists a few of each sort"
+                + (f", and leaves {text.counted(repeats, 'repeat')} of findings out." if repeats else ".")
+            )
         if self.run.shard:
             notes.append("This is shard {} of {}.".format(*self.run.shard))
         return notes

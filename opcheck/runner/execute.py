@@ -99,7 +99,7 @@ def execute(request: Request, site: Site, progress: Progress) -> Ending:
     report = request.report or (request.resume and unfinished_report(REPORTS, run)) or _new_report(run)
     changed = partial(site.ask, changed_files)
     journal = Journal(_journal_path(report), run, backends.environment, request.resume, changed)
-    with contextlib.closing(journal), _stopping_on_signals() as cancel:
+    with contextlib.closing(journal), stopping_on_signals() as cancel:
         abandoned = _work(request, plan, backends, site, journal, progress, cancel)
         finished, seconds = journal.count == plan.size, round(time.monotonic() - began, 2)
         run = msgspec.structs.replace(run, started=journal.started, finished=finished, seconds=seconds)
@@ -203,7 +203,7 @@ def _journal_path(report: Path) -> Path:
 
 
 @contextlib.contextmanager
-def _stopping_on_signals() -> Iterator[threading.Event]:
+def stopping_on_signals() -> Iterator[threading.Event]:
     """The first signal stops the work and lets the report be written. A second Ctrl-C stops that too."""
     cancel, received = threading.Event(), []
 

@@ -10,6 +10,7 @@ from opcheck.report import text
 from opcheck.report.diff import settings
 from opcheck.report.diff.growth import growth
 from opcheck.report.diff.model import CATEGORIES, DEFAULT_FAIL_ON, Change, Diff, Side
+from opcheck.report.diff.searches import compare_searches
 from opcheck.report.findings import RANK, checks_of, problems, region_of, region_rank
 from opcheck.report.findings.size import varies
 from opcheck.report.model import FINDINGS, NOT_RUN, RAN, Check, Report, Result
@@ -64,6 +65,12 @@ def compare(old: Source, new: Source, fail_on: Collection[str] = DEFAULT_FAIL_ON
     )
     changes: dict[str, list[Change]] = {category: [] for category in CATEGORIES}
     unchanged = shared = other_inputs = 0
+    notes, are_searches = settings.selection_notes(old_run, new_run), old_run.search and new_run.search
+    if are_searches:
+        found, remarks, unchanged = compare_searches(before.values(), after.values(), old.backend is None)
+        notes, before, after = [*notes, *remarks], {}, {}
+        for change in found:
+            changes[change.category].append(change)
     for key, result in after.items():
         earlier = before.pop(key, None)
         if earlier is None:
@@ -83,8 +90,8 @@ def compare(old: Source, new: Source, fail_on: Collection[str] = DEFAULT_FAIL_ON
         environment=settings.environment_changes(old_env, new_env, old.backend, new.backend),
         tolerances=tolerances,
         flags_loosened=bool(context.loosened_dtypes),
-        problems=why_incomparable(old, new, shared, other_inputs),
-        notes=settings.selection_notes(old_run, new_run),
+        problems=[] if are_searches else why_incomparable(old, new, shared, other_inputs),
+        notes=notes,
         changes=changes,
         unchanged=unchanged,
         fail_on=fail_on,

@@ -16,7 +16,7 @@ from opcheck.report.findings.checks import (
     side_of,
 )
 from opcheck.report.findings.faults import fault_of
-from opcheck.report.findings.groups import Group, Groups, example_order
+from opcheck.report.findings.groups import Group, Groups, defect_of, example_order
 from opcheck.report.findings.rerun import rerun_command
 from opcheck.report.findings.size import error_of, extents_of, share_of, worst_of
 from opcheck.report.findings.words import (
@@ -43,6 +43,7 @@ __all__ = [
     "Groups",
     "case_words",
     "checks_of",
+    "defect_of",
     "describe",
     "error_of",
     "example_order",

@@ -154,7 +154,15 @@ def example_order(result: Result) -> tuple[object, ...]:
     check = problems(result)[0]
     is_untraced = result.history is not None and result.history.search != "found"
     size = sum(scale.elements for scale in result.scale.values()), check.total or 0
-    return _gravity(check), is_untraced, RANK[check.status], size, -error_of(check), result.case
+    return (
+        _gravity(check),
+        is_untraced,
+        RANK[check.status],
+        not result.source,
+        size,
+        -error_of(check),
+        result.case,
+    )
 
 
 def _gravity(check: Check) -> tuple[bool, int]:
@@ -172,7 +180,7 @@ class Groups:
         if result.status in FINDINGS:
             # Outputs come before gradients: a wrong forward pass explains a wrong backward pass.
             check = problems(result)[0]
-            key = (result.backend, result.op, _kind(check) + _condition(result), result.known)
+            key = defect_of(result)
             if key not in self._groups:
                 self._groups[key] = Group(*key)
             self._groups[key].add(result, check)
@@ -181,8 +189,7 @@ class Groups:
         """The group that an added result went into."""
         if result.status not in FINDINGS:
             return None
-        kind = _kind(problems(result)[0]) + _condition(result)
-        return self._groups[result.backend, result.op, kind, result.known]
+        return self._groups[defect_of(result)]
 
     def worst_first(self) -> list[Group]:
         return sorted(
@@ -198,6 +205,11 @@ class Groups:
             for region in (None, *REGIONS)
             if (found := [group for group in new if group.region == region])
         ]
+
+
+def defect_of(result: Result) -> tuple[str, str, str, str | None]:
+    """Equal for the findings of one group: their backend, operator, kind and known issue."""
+    return result.backend, result.op, _kind(problems(result)[0]) + _condition(result), result.known
 
 
 def _condition(result: Result) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from opcheck.report import text
-from opcheck.report.model import Environment, Result, Run
+from opcheck.report.model import Environment, Result, Run, Search
 
 #: With more earlier cases than this, the command runs all cases of their operators.
 _MOST_EARLIER = 32
@@ -18,12 +18,14 @@ def rerun_command(result: Result, run: Run, environment: Environment | None = No
         words += _repeated("--arg", run.arguments)
         words += ["--exhaustive"] if run.level == "full" else []
         words += ["--seed", str(run.seed)] if run.seed else []
+    elif run.search is not None:
+        words = [*_again_after_a_search(result, run, run.search), "--backend", result.backend, *modules]
     else:
         # A file of kernels is refused unless each of its kernels has a spec.
         others = [call for call in result.history.earlier if not call.own] if result.history else []
         alone = result.source is not None and not result.backend.endswith(".py") and not others
         specs, suites = ([str(result.source)], []) if alone else (run.specs, run.suites)
-        words = ["run", *(f"./{spec}" if spec.startswith("-") else spec for spec in specs)]
+        words = ["run", *_paths(specs)]
         words += [*_repeated("--suite", suites), *modules]
         words += _repeated("--op", list(dict.fromkeys([*(call.op for call in others), result.op])))
         if len(others) <= _MOST_EARLIER:
@@ -42,6 +44,24 @@ def rerun_command(result: Result, run: Run, environment: Environment | None = No
             words += ["--backend-option", f"{key}={setting}"]
     # It names all that matters, so no file of defaults may add to it.
     return " ".join([*_module_path(run), "opcheck", *map(text.shell_word, words), "--no-config"])
+
+
+def _again_after_a_search(result: Result, run: Run, search: Search) -> list[str]:
+    """Its saved spec; for a finding that has none, the search again, of its operator alone."""
+    timeout = ["--timeout", f"{search.timeout:g}"] if result.status == "timeout" else []
+    if result.source is None:
+        words = [*_paths(run.specs), *_repeated("--suite", run.suites), *_repeated("--dtype", run.dtypes)]
+        words += ["--op", result.op, "--seed", str(run.seed), "--budget", f"{search.budget:g}"]
+        return ["fuzz", *words, *timeout]
+    # A file of kernels is refused unless each of its kernels has a spec.
+    others = (
+        [*_paths(run.specs), "--case", result.case] if run.specs and result.backend.endswith(".py") else []
+    )
+    return ["run", *_paths([result.source]), *others, *timeout]
+
+
+def _paths(specs: list[str]) -> list[str]:
+    return [f"./{spec}" if spec.startswith("-") else spec for spec in specs]
 
 
 def _module_path(run: Run) -> list[str]:

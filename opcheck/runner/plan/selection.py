@@ -100,6 +100,23 @@ class Selection:
         check_keywords(self._specs, self._ask, run.modules)
         return plan
 
+    def checked_specs(self, infos: Sequence[BackendInfo]) -> list[Spec]:
+        """For a caller that makes its own cases: the selected specs that these backends may run."""
+        if self._opinfo:
+            raise UsageError(f"--suite {SUITE} has fixed samples, and no specs to draw cases from")
+        for info in infos:
+            check_kernel_names(info, self._loaded, {spec.op for spec in self._loaded})
+        specs = self._specs
+        if all(info.operators is not None for info in infos):
+            kernels = [name for info in infos for name in info.operators or ()]
+            specs = [
+                spec for spec in may_call(specs, kernels) if spec.op in kernels or _is_twin(spec, kernels)
+            ]
+        named = ((name, spec) for spec in self.own_specs() for name in (spec.op, spec.reference) if name)
+        check_operators(dict(named), self._ask, self._run.modules)
+        check_keywords(specs, self._ask, self._run.modules)
+        return specs
+
     def sources(self) -> dict[tuple[str, str], str]:
         """The user's file for each spec name and operator that only one file has."""
         paths: dict[tuple[str, str], set[str]] = {}
@@ -191,6 +208,10 @@ def may_call(specs: Iterable[Spec], functions: Sequence[str]) -> list[Spec]:
     """Spares expanding the whole catalog for a few kernels. A spec calls its operator or an in-place twin."""
     stems = set(map(_stem, functions))
     return [spec for spec in specs if spec.inplace in functions or _stem(spec.op) in stems]
+
+
+def _is_twin(spec: Spec, functions: Sequence[str]) -> bool:
+    return any(case.function in functions for case in expand(spec))
 
 
 def is_built_in(path: str) -> bool:

@@ -1,0 +1,105 @@
+"""A whole search: choose the operators, spend the budget, and write the report."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from pathlib import Path
+
+import msgspec
+from rich.console import Console
+
+from opcheck.core.settings import Settings
+from opcheck.errors import UsageError
+from opcheck.fuzz.draw.stream import Stream
+from opcheck.fuzz.ledger import Defect, Ledger
+from opcheck.fuzz.progress import SearchProgress
+from opcheck.fuzz.search import Searcher, Terms
+from opcheck.report import text
+from opcheck.report.io import check_writable, write_report
+from opcheck.report.model import Run, Search
+from opcheck.report.summary import Summary
+from opcheck.runner.execute import REPORTS, Ending, Request, stopping_on_signals
+from opcheck.runner.plan.selection import NothingToRun, Selection
+from opcheck.runner.plan.targets import check_options, find_backends
+from opcheck.runner.sites.local import LocalSite
+from opcheck.runner.workers.lane import DEFAULT_TIMEOUT
+from opcheck.runner.workers.protocol import Setup
+from opcheck.spec.model import Spec
+
+#: A hang costs up to three time limits before it is saved, so a short search gets a short limit.
+_LEAST_TIMEOUT, _TIMEOUTS_IN_A_BUDGET = 5.0, 10
+
+
+@dataclass(frozen=True)
+class SearchEnding:
+    ending: Ending
+    defects: Sequence[Defect]
+
+
+def execute(
+    request: Request, budget: float, folder: Path | None, site: LocalSite, console: Console
+) -> SearchEnding:
+    """`folder` is where findings are saved; by default beside the report."""
+    began, run = time.monotonic(), request.run
+    report = request.report or REPORTS / time.strftime(f"fuzz-%Y%m%d-%H%M%S-seed-{run.seed}.json")
+    check_writable(report)
+    folder = _writable(folder or _beside(report))
+    selection = Selection(run, site.ask)
+    backends = find_backends(site.ask, request.backends, run.backend_options, run.modules)
+    check_options(site.ask, request.backends, run.backend_options)
+    streams = _streams(selection.checked_specs(backends.infos), run)
+    timeout = request.timeout or min(max(budget / _TIMEOUTS_IN_A_BUDGET, _LEAST_TIMEOUT), DEFAULT_TIMEOUT)
+    setup = Setup(backends.targets, run.backend_options, Settings(run.seed), tuple(run.modules), timeout)
+    started = datetime.now(timezone.utc).isoformat(timespec="seconds")
+    run = msgspec.structs.replace(run, command="fuzz", started=started, search=Search(budget, timeout))
+    terms = Terms(run, backends, setup, request.jobs or site.default_lanes(setup), budget, folder)
+    ledger = Ledger(request.known, backends.environment)
+    with stopping_on_signals() as interrupted:
+        with contextlib.closing(SearchProgress(console, budget, ledger)) as progress:
+            operators = text.counted(len({stream.spec.op for stream in streams}), "operator")
+            names = ", ".join(target.name for target in setup.targets)
+            progress.say(
+                f"Searching {operators} on {names} for {budget:g} s with seed {run.seed}, "
+                f"{terms.lanes} at a time"
+            )
+            searcher = Searcher(terms, streams, site, ledger, interrupted, progress.say)
+            searcher.run(progress.tick)
+        results = ledger.results()
+        run.search = Search(budget, timeout, ledger.judged, ledger.refused, ledger.left_out())
+        run.finished, run.seconds = not interrupted.is_set(), round(time.monotonic() - began, 2)
+        run.planned = len(results) if run.finished else 0
+        write_report(report, run, backends.environment, results)
+    summary = Summary(run, backends.environment)
+    for result in results:
+        summary.add(result)
+    abandoned = {setup.targets[target].name: reason for target, reason in searcher.abandoned.items()}
+    ending = Ending(summary, report, abandoned, ledger.own_faults, ledger.stray_crashes)
+    return SearchEnding(ending, list(ledger.defects.values()))
+
+
+def _streams(specs: Sequence[Spec], run: Run) -> list[Stream]:
+    streams = [Stream(spec, run.seed, run.dtypes) for spec in specs]
+    if usable := [stream for stream in streams if not stream.is_empty]:
+        return usable
+    if any(not Stream(spec, run.seed).is_empty for spec in specs):
+        raise UsageError(f"--dtype {', '.join(run.dtypes)} matches none of the selected specs")
+    raise NothingToRun("nothing to search: the selected specs have no valid call that a backend takes")
+
+
+def _beside(report: Path) -> Path:
+    if report.is_relative_to("/dev") or (report.exists() and not report.is_file()):
+        return REPORTS / time.strftime("fuzz-%Y%m%d-%H%M%S-findings")
+    return report.with_name(report.name.removesuffix(".gz").removesuffix(".json") + "-findings")
+
+
+def _writable(folder: Path) -> Path:
+    """Refuses it now, and not at the first finding. Without one, no folder is left behind."""
+    is_new = not folder.exists()
+    check_writable(folder / "finding.yaml")
+    if is_new:
+        folder.rmdir()
+    return folder
