@@ -42,8 +42,7 @@ def command(
     if len(reports) > 1 and form in ("junit", "csv"):
         raise UsageError(f"--format {form} takes one report; `opcheck merge` joins the shards of a run")
     out.check_output(output, [*reports, *([known] if known else [])])
-    report, history = _read(reports)
-    leftovers = _mark(report, known) if known else []
+    report, leftovers, history = _read(reports, known)
     if form in ("junit", "csv"):
         for leftover in leftovers:
             click.echo(str(leftover), err=True)
@@ -62,19 +61,19 @@ def command(
         out.write(report_page(report, summary, history, leftovers), output)
 
 
-def _read(paths: Sequence[str]) -> tuple[Report, list[trend.Point]]:
-    """The latest report and a point for each, oldest first. At most two are in memory at once."""
-    if len(paths) == 1:
-        return read_report(paths[0]), []
-    latest: Report | None = None
-    points = []
-    for path in paths:
+def _read(paths: Sequence[str], known: str | None) -> tuple[Report, list[Leftover], list[trend.Point]]:
+    """The latest report, marked, and a point for each, oldest first. At most two are in memory at once."""
+    maker, points = trend.PointMaker(), []
+    latest_path, latest = paths[0], read_report(paths[0])
+    for path in paths[1:]:
         report = read_report(path)
-        points.append(trend.Point.of(path, report))
-        if latest is None or _time(report.run.started) >= _time(latest.run.started):
-            latest = report
-    assert latest is not None
-    return latest, sorted(points, key=lambda point: _time(point.started))
+        if _time(report.run.started) >= _time(latest.run.started):
+            (latest_path, latest), (path, report) = (path, report), (latest_path, latest)
+        points.append(maker.point(path, report))
+    leftovers = _mark(latest, known) if known else []
+    if points:
+        points.append(maker.point(latest_path, latest))
+    return latest, leftovers, sorted(points, key=lambda point: _time(point.started))
 
 
 def _time(started: str) -> float:

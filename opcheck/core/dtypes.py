@@ -12,7 +12,7 @@ COMPLEX = ("complex128", "complex64")
 INTEGERS = ("int64", "int32", "int16", "int8", "uint8")
 ALL = (*FLOATS, *COMPLEX, *INTEGERS, "bool")
 
-_ALIASES = {
+ALIASES = {
     **dict.fromkeys(("double", "fp64", "f64"), "float64"),
     **dict.fromkeys(("float", "fp32", "f32", "single"), "float32"),
     **dict.fromkeys(("half", "fp16", "f16"), "float16"),
@@ -37,7 +37,7 @@ _UNSUPPORTED = re.compile(
 
 def canonical(name: str) -> str | None:
     """The name in `ALL` that `fp16`, `half`, `torch.float16` and the like stand for."""
-    word = _ALIASES.get(_bare(name), _bare(name))
+    word = ALIASES.get(_bare(name), _bare(name))
     return word if word in ALL else None
 
 
@@ -47,7 +47,7 @@ def why_unknown(name: object) -> str:
     if _UNSUPPORTED.fullmatch(word):
         return f"opcheck does not support the dtype {shown}; it has {', '.join(ALL)}"
     width = re.sub(r"\D", "", word)
-    alike = (known for known in (*ALL, *_ALIASES) if re.sub(r"\D", "", known) == width)
+    alike = (known for known in (*ALL, *ALIASES) if re.sub(r"\D", "", known) == width)
     return f"unknown dtype {shown}" + (did_you_mean(word, alike) or f"; expected one of {', '.join(ALL)}")
 
 

@@ -2,55 +2,142 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, field
+from itertools import pairwise, zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 from opcheck.report import text
-from opcheck.report.diff.compare import DRIFT_FACTOR
 from opcheck.report.diff.settings import flattened
-from opcheck.report.model import FINDINGS, Report
-from opcheck.report.summary import Tally, has_gap
+from opcheck.report.findings import fault_of, problems
+from opcheck.report.model import FINDINGS, RAN, Region, Report, Result
+from opcheck.report.summary import has_gap
+
+#: What can become of a case from one report to the next. The first two are gains.
+MOVES = ("fixed", "newly run", "newly failing", "no longer run")
 
 
-@dataclass(frozen=True)
+class ResultKind(NamedTuple):
+    """All that a trend tells apart about a result."""
+
+    op: str
+    backend: str
+    dtype: str
+    state: str
+    region: Region | None
+    fault: str | None
+    checks_run: int
+
+    @property
+    def fails(self) -> bool:
+        """A known issue does: accepting a bug is not a fix."""
+        return self.state == "known" or self.state in FINDINGS
+
+
+class Move(NamedTuple):
+    name: str
+    before: ResultKind | None
+    after: ResultKind | None
+
+
+@dataclass
 class Point:
-    """The little that a trend needs of one report, so that a year of them fits in memory."""
+    """The little that a trend needs of one report: a pointer for each result, and sums."""
 
     name: str
     started: str
     finished: bool
     environment: dict[str, str]
-    by_backend: dict[str, Tally]
-    #: By (operator, backend): the results, and the largest error among the checks that pass.
-    by_operator: dict[tuple[str, str], Tally]
-    passing_ulp: dict[tuple[str, str], float]
+    #: The keys of `environment` that are versions of backends.
+    backend_versions: list[str]
+    counts: Counter[ResultKind] = field(default_factory=Counter)
+    #: The largest error among the results that pass.
+    passing_ulp: dict[ResultKind, float] = field(default_factory=dict)
+    #: By the number that `PointMaker` gave each case. None where this report lacks it.
+    cases: list[ResultKind | None] = field(default_factory=list)
 
-    @classmethod
-    def of(cls, path: str, report: Report) -> Point:
-        run = report.run
-        point = cls(Path(path).name, run.started, run.finished, flattened(report.environment), {}, {}, {})
+
+class PointMaker:
+    """Makes points that share their names, and number their cases alike."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[tuple[str, str, str], int] = {}
+        self._kinds: dict[ResultKind, ResultKind] = {}
+
+    def point(self, path: str, report: Report) -> Point:
+        run, flat = report.run, flattened(report.environment)
+        versions = [
+            key
+            for info in report.environment.backends
+            for name in info.versions
+            for key in (name, f"{info.name} {name}")
+            if key in flat
+        ]
+        point = Point(Path(path).name, run.started, run.finished, flat, versions)
+        point.cases = [None] * len(self._numbers)
         for result in report.results:
-            key, partial = (result.op, result.backend), has_gap(result)
-            if key not in point.by_operator:
-                point.by_operator[key] = Tally()
-                point.by_backend.setdefault(result.backend, Tally())
-            point.by_operator[key].add(result, partial)
-            point.by_backend[result.backend].add(result, partial)
-            for check in result.checks:
-                if check.status == "pass" and check.max_ulp is not None:
-                    point.passing_ulp[key] = max(check.max_ulp, point.passing_ulp.get(key, 0.0))
+            kind = _kind_of(result)
+            kind = self._kinds.setdefault(kind, kind)
+            point.counts[kind] += 1
+            number = self._numbers.setdefault((kind.op, kind.backend, result.case), len(self._numbers))
+            point.cases[number : number + 1] = [kind]
+            for check in result.checks if result.status == "pass" else ():
+                if check.max_ulp is not None:
+                    point.passing_ulp[kind] = max(check.max_ulp, point.passing_ulp.get(kind, 0.0))
         return point
 
 
-def findings(tally: Tally) -> int:
-    """Known issues count: accepting a bug is not a fix."""
-    return tally.known + sum(tally.counts[status] for status in FINDINGS)
+def state_of(result: Result) -> str:
+    """Its status, or "known", or "partial" for a pass with a check that did not run."""
+    if result.known is not None and result.status in FINDINGS:
+        return "known"
+    return "partial" if has_gap(result) else result.status
+
+
+def _kind_of(result: Result) -> ResultKind:
+    check = problems(result)[0] if result.status in FINDINGS else None
+    region, fault = (check.region, fault_of(check)) if check else (None, None)
+    ran = max(sum(each.status in RAN for each in result.checks), 1) if result.status in RAN else 0
+    return ResultKind(result.op, result.backend, result.dtype, state_of(result), region, fault, ran)
+
+
+def moves(history: Sequence[Point]) -> list[Counter[Move]]:
+    """For each report, what became of its cases since their backend last ran.
+
+    A case that is missing has not moved if the run is unfinished, or left out its whole backend.
+    """
+    last: list[ResultKind | None] = []
+    seen: set[str] = set()
+    found = []
+    for point in history:
+        present = {kind.backend for kind in point.counts}
+        moved: Counter[Move] = Counter()
+        pairs, last = zip_longest(last, point.cases), []
+        for before, after in pairs:
+            if before and not after and not (point.finished and before.backend in present):
+                after = before
+            last.append(after)
+            if before is not after and (before or after.backend in seen) and (name := _move(before, after)):
+                moved[Move(name, before, after)] += 1
+        seen |= present
+        found.append(moved)
+    return found
+
+
+def _move(before: ResultKind | None, after: ResultKind | None) -> str | None:
+    failed = before is not None and before.fails
+    if after and after.fails:
+        return None if failed else "newly failing"
+    ran, runs = (kind.checks_run if kind else 0 for kind in (before, after))
+    if runs < ran:
+        return "no longer run"
+    return "fixed" if failed else "newly run" if runs > ran else None
 
 
 def backends(history: Sequence[Point]) -> list[str]:
-    return sorted({backend for point in history for backend in point.by_backend})
+    return sorted({kind.backend for point in history for kind in point.counts})
 
 
 def what_changed(history: Sequence[Point]) -> list[str]:
@@ -69,20 +156,21 @@ def table(history: Sequence[Point]) -> list[list[str]]:
     """A head and a row for each report. Not yet safe to print."""
     names = backends(history)
     rows = [["report", *(f"{name} findings" for name in names), "what changed"]]
-    for point, note in zip(history, what_changed(history), strict=True):
-        tallies = [point.by_backend.get(name) for name in names]
-        rows.append([point.name, *(f"{findings(t):,} of {t.total:,}" if t else "-" for t in tallies), note])
+    for point, moved, note in zip(history, moves(history), what_changed(history), strict=True):
+        rows.append([point.name, *(_cell(name, point, moved) for name in names), note])
     return rows
 
 
-def movers(history: Sequence[Point]) -> list[tuple[str, str]]:
-    """Each (operator, backend) whose verdicts or accuracy moved, the largest swing in findings first."""
-    moved = []
-    for key in {key for point in history for key in point.by_operator}:
-        tallies = [point.by_operator.get(key) for point in history]
-        states = {(tally.state, findings(tally)) if tally else None for tally in tallies}
-        errors = [point.passing_ulp[key] for point in history if key in point.passing_ulp] or [0.0]
-        if len(states) > 1 or max(errors) >= max(DRIFT_FACTOR * min(errors), min(errors) + 1):
-            counts = [findings(tally) if tally else 0 for tally in tallies]
-            moved.append((min(counts) - max(counts), -counts[-1], key))
-    return [key for *_, key in sorted(moved)]
+def _cell(backend: str, point: Point, moved: Counter[Move]) -> str:
+    """As "3 of 100 [2 mismatch, 1 error; 4 known; 5 fixed]". Known issues stand apart, as in the report."""
+    counts: Counter[str] = Counter()
+    for kind, count in point.counts.items():
+        counts[kind.state] += count * (kind.backend == backend)
+    total = counts.total()
+    for move, count in moved.items():
+        counts[move.name] += count * any(kind and kind.backend == backend for kind in move[1:])
+    lists = [
+        ", ".join(f"{counts[n]:,} {n}" for n in names if counts[n]) for names in (FINDINGS, ["known"], MOVES)
+    ]
+    more = f" [{'; '.join(filter(None, lists))}]" if any(lists) else ""
+    return f"{sum(counts[status] for status in FINDINGS):,} of {total:,}{more}" if total else "-"
