@@ -149,7 +149,9 @@ def _syntax_error(path: Path, text: str, error: Exception) -> FileError:
     lines, found = text.rstrip().split("\n"), _POSITION.fullmatch(str(error))
     number = min(int(found[2]), len(lines)) if found and found[2] else len(lines)
     line, hint = lines[number - 1], ""
-    if re.search("[\u2018\u2019\u201c\u201d\xa0]", line):
+    if line.startswith("```"):
+        hint = "; remove the lines with ```, which are Markdown"
+    elif re.search("[\u2018\u2019\u201c\u201d\xa0]", line):
         hint = "; the line has a curly quote or a no-break space"
     elif re.search(r"=\s*(True|False|TRUE|FALSE|yes|no|on|off)\s*(#|$)", line):
         hint = "; write true or false"
