@@ -10,7 +10,6 @@ from random import Random
 from typing import Any
 
 from opcheck.cases.expand.derived.arguments import Slot, arguments, with_argument
-from opcheck.cases.expand.derived.seeds import Seed
 from opcheck.core.case import Arg, Case, Data, map_leaves
 from opcheck.fuzz.draw.shapes import log_uniform
 from opcheck.spec.arguments import leaves
@@ -26,20 +25,28 @@ class ListedNumbers:
     stays at most 1 if all listed ones do, since it may be a probability.
     """
 
-    def __init__(self, calls: Iterable[Seed]) -> None:
+    def __init__(self, calls: Iterable[tuple[Case, Any]], has_windows: bool) -> None:
+        """Each call comes with its `dim`. `has_windows` says that a list of integers may be a window's size."""
         self._listed: defaultdict[Slot, set[float]] = defaultdict(set)
-        #: Arguments that name dimensions or repeat sizes. Those follow the shape.
+        #: Arguments that name dimensions, or repeat or divide sizes. Those have to suit the shape.
         self._tied: set[Slot] = set()
-        for seed in calls:
-            shapes = [tensor.shape for _, tensor in seed.case.inputs]
-            for slot, arg in arguments(seed.case):
+        dividing: dict[Slot, bool] = {}
+        for case, dim in calls:
+            sizes = {size for _, tensor in case.inputs for size in tensor.shape if size > 1}
+            for slot, arg in arguments(case):
                 self._listed[slot].update(filter(_is_number, leaves(arg)))
-                if _is_tied(slot, arg, shapes, seed.axes.dim):
-                    self._tied.add(slot)
+                if whole := [leaf for leaf in leaves(arg) if type(leaf) is int]:
+                    is_list = isinstance(arg, tuple) and isinstance(slot, int) and not has_windows
+                    repeats = len(whole) > 1 and any(n > 4 and n in sizes for n in whole)
+                    if is_list or _names_axes(slot, whole, dim) or repeats:
+                        self._tied.add(slot)
+                    divides = all(n > 0 and any(size % n == 0 for size in sizes) for n in whole)
+                    dividing[slot] = dividing.get(slot, not case.traits.elementwise) and divides
+        self._tied.update(slot for slot, always in dividing.items() if always)
 
     def vary(self, random: Random, case: Case) -> Case:
         for slot, arg in arguments(case):
-            if slot not in self._tied and random.random() < 0.6:
+            if slot not in self._tied and random.random() < 0.75:
                 drawn = map_leaves(arg, lambda leaf, slot=slot: self._near(random, slot, leaf))  # type: ignore[misc]
                 case = _with_points(with_argument(case, slot, drawn), drawn)
         return case
@@ -56,7 +63,8 @@ class ListedNumbers:
             return sign * (random.randint(low, high) if random.random() < 0.85 else high + 1)
         if not (nonzero := [size for size in sizes if size]):
             return number
-        low, high = nonzero[0] / _AROUND, nonzero[-1] * _AROUND
+        reach = _AROUND if len(nonzero) == 1 or random.random() < 0.5 else 1
+        low, high = nonzero[0] / reach, nonzero[-1] * reach
         high = min(high, 1.0) if nonzero[-1] <= 1 else high
         size = log_uniform(random, low, high) if random.random() < 0.7 else random.uniform(low, high)
         return sign * float(f"{size:.{random.choice((2, 3, 7))}g}")
@@ -73,14 +81,10 @@ def _is_number(leaf: Any) -> bool:
     return type(leaf) in (int, float) and math.isfinite(leaf)
 
 
-def _is_tied(slot: Slot, arg: Arg, shapes: list[tuple[int, ...]], dim: Any) -> bool:
-    whole = [leaf for leaf in leaves(arg) if type(leaf) is int]
-    if not whole:
-        return False
+def _names_axes(slot: Slot, whole: list[int], dim: Any) -> bool:
     if isinstance(slot, str):
-        return "dim" in slot or "axis" in slot or "groups" in slot
-    is_dim = whole == (list(dim) if isinstance(dim, (list, tuple)) else [dim])
-    return is_dim or any(tuple(whole) == shape[-len(whole) :] for shape in shapes if max(whole) > 4)
+        return "dim" in slot or "axis" in slot
+    return whole == (list(dim) if isinstance(dim, (list, tuple)) else [dim])
 
 
 def _with_points(case: Case, arg: Arg) -> Case:

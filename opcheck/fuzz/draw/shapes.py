@@ -8,8 +8,10 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
+from opcheck.cases.expand.derived.arguments import arguments
 from opcheck.cases.expand.derived.axes import Axes
 from opcheck.core.case import Case
+from opcheck.spec.arguments import leaves
 
 #: The longest axis in most cases, and in the rest. Kernels change their algorithm mostly below the first.
 _USUAL_LENGTH, MOST_LENGTH = 2**14 + 64, 2**17 + 64
@@ -35,13 +37,24 @@ def length(random: Random, most: int) -> int:
     return min(max(drawn, 1), most)
 
 
-def lengths(random: Random, axes: Axes, among: Container[int]) -> dict[int, int]:
-    """For the axes `among`. One may have any length; the others share what that leaves of a drawn size."""
+def lengths(random: Random, axes: Axes, among: Container[int], are_distinct: bool) -> dict[int, int]:
+    """For the axes `among`. One may have any length; the others share what that leaves of a drawn size.
+
+    Unless the axes `are_distinct`, one may stand for two, as when an outer product gets one tensor twice.
+    """
     order = [axis for axis in axes.lengths if axis in among]
     random.shuffle(order)
     if random.random() < 0.4:
         order.sort(key=lambda axis: not axes.is_row(axis))
-    least = {axis: axes.lengths[axis].at_least(max(axes.lengths[axis].least, 1)) for axis in order}
+    is_flat = axes.case.traits.elementwise
+    # An integer argument may be a window or a count, which needs an axis that is long enough.
+    counts = (leaf for _, arg in arguments(axes.case) for leaf in leaves(arg) if type(leaf) is int)
+    floor = 3 * max(counts, default=0) if not is_flat and random.random() < 0.6 else 0
+    least = {
+        axis: axes.lengths[axis].at_least(max(axes.lengths[axis].least, min(floor, axis, 16), 1))
+        for axis in order
+    }
+    may_repeat = not (are_distinct or is_flat) and len(axes.case.inputs) > 1
     chosen, room = dict(least), 4 * MOST_LENGTH
     for turn, axis in enumerate(order):
         limits = axes.lengths[axis]
@@ -50,7 +63,7 @@ def lengths(random: Random, axes: Axes, among: Container[int]) -> dict[int, int]
         drawn = axis if turn and random.random() < 0.25 else length(random, most)
         while True:
             chosen[axis] = max(drawn - drawn % limits.multiple, least[axis])
-            if chosen[axis] == least[axis] or _fits(axes, chosen, room):
+            if chosen[axis] == least[axis] or _fits(axes, chosen, room, may_repeat):
                 break
             drawn = length(random, drawn - 1)
         if not turn:
@@ -62,12 +75,13 @@ def lengths(random: Random, axes: Axes, among: Container[int]) -> dict[int, int]
     return chosen
 
 
-def _fits(axes: Axes, chosen: Mapping[int, int], elements: int) -> bool:
+def _fits(axes: Axes, chosen: Mapping[int, int], elements: int, may_repeat: bool) -> bool:
     shapes = [tensor.shape for _, tensor in axes.case.inputs]
     sizes = {size for shape in shapes for size in shape}
     volume = math.prod(
         chosen.get(size, size) ** max(shape.count(size) for shape in shapes) for size in sizes if size
     )
+    volume *= max(chosen.values()) if may_repeat else 1
     return volume <= MOST_VOLUME and axes.elements(chosen) <= elements
 
 

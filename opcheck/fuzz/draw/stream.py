@@ -16,7 +16,7 @@ from opcheck.cases.expand.building import build
 from opcheck.cases.expand.derived import KINDS
 from opcheck.cases.expand.derived.axes import Axes
 from opcheck.cases.expand.derived.layouts import laid_out
-from opcheck.cases.expand.derived.seeds import Seed, Seeds
+from opcheck.cases.expand.derived.seeds import Seeds
 from opcheck.cases.expand.generate import STANDARD, Choice, Generator
 from opcheck.cases.expand.recipes import draw
 from opcheck.cases.ids import identified
@@ -38,6 +38,8 @@ _SCALED_DATA = ("shifted", "tiny", "wide", "large")
 _MOST_ELEMENTS = 4 * shapes.MOST_LENGTH
 _LONG = 2**15
 _TRIES = 20
+#: Of so many written cases, the numbers are read.
+_MOST_READ = 200
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class _Start:
     can_resize: bool = True
     #: Whether its arguments are the spec's own, and not the point of a derived kind.
     is_listed: bool = True
+    #: Whether equal sizes are sure to be one axis, as in the calls that a spec offers for resizing.
+    has_own_axes: bool = False
 
 
 class Stream:
@@ -113,7 +117,7 @@ class Stream:
         is_also = extra in template.extras
         rows = tuple(
             0
-            if (is_also and (extra.call or not axis.optional)) or (axis.optional and random.random() < 0.4)
+            if (is_also and (extra.call or not axis.optional)) or (axis.optional and random.random() < 0.25)
             else random.randrange(len(axis.rows))
             for axis in template.axes
         )
@@ -129,7 +133,7 @@ class Stream:
             case = rescaled(random, case, draw(data, Tensor(()), "float32"))
         facts = {name: value.value for name, value in generator.bindings(choice).items()}
         facts |= {"data": data if isinstance(data, str) else data.kind, "form": form}
-        return _Start(case, facts, can_resize)
+        return _Start(case, facts, can_resize, has_own_axes=not is_also)
 
     def _extra(self, random: Random, generator: Generator, dtype: str) -> tuple[Extra, bool]:
         """A change to the plain call, and whether `axes` allows its lengths to be drawn."""
@@ -164,7 +168,7 @@ class Stream:
         is_free = start.is_listed and case.traits.elementwise and not case.shares_memory
         if is_free and random.random() < 0.3 and self._allows(start, tag="broadcast"):
             case = shapes.broadcast(random, case)
-        if start.is_listed and random.random() < 0.6:
+        if start.is_listed and random.random() < 0.8:
             case = self._numbers.vary(random, case)
         if random.random() < 0.5:
             case = self._laid_out(random, start, case)
@@ -174,7 +178,7 @@ class Stream:
         calls = (start.case, *start.case.after)
         own, *earlier = every = [Axes(call, self._sizing, start.facts.get("dim")) for call in calls]
         shared = [axis for axis in own.lengths if all(axis in axes.lengths for axes in earlier)]
-        lengths = shapes.lengths(random, own, shared)
+        lengths = shapes.lengths(random, own, shared, start.has_own_axes)
         drawn = lengths.values()
         tags = {"empty": 0 in drawn, "no_rows": 0 in drawn, "single": 1 in drawn}
         tags |= {"long": max(drawn, default=0) >= _LONG, "width": bool(lengths)}
@@ -225,9 +229,9 @@ class Stream:
 
     @cached_property
     def _numbers(self) -> ListedNumbers:
-        if self._generator is not None:
-            return ListedNumbers(Seeds(self._generator, TAG, STANDARD, {}).calls())
-        cases = (build(self.spec, call) for call in self._written[:200])
-        return ListedNumbers(
-            Seed(case, Axes(case, self._sizing), Choice(case.dtype, "", ())) for case in cases
-        )
+        if self._generator is None:
+            # Written cases do not say which argument is a dimension, so any positional integer may be.
+            cases = [build(self.spec, call) for call in self._written[:_MOST_READ]]
+            return ListedNumbers(((case, arg) for case in cases for arg in (None, *case.args)), False)
+        calls = Seeds(self._generator, TAG, STANDARD, {}).calls()
+        return ListedNumbers(((seed.case, seed.axes.dim) for seed in calls), self.spec.family == "layer")

@@ -211,7 +211,7 @@ def may_call(specs: Iterable[Spec], functions: Sequence[str]) -> list[Spec]:
 
 
 def _is_twin(spec: Spec, functions: Sequence[str]) -> bool:
-    return any(case.function in functions for case in expand(spec))
+    return any(case.function in functions for case in expand(spec, LEVELS[0]))
 
 
 def is_built_in(path: str) -> bool:
