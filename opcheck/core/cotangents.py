@@ -6,32 +6,20 @@ from dataclasses import replace
 from typing import Any
 
 from opcheck.core.case import Data, TensorSpec
-from opcheck.core.layouts import dense_strides
 
-#: The axes along which these repeat one value. `expanded_all` is the gradient of `y.sum()`.
-_REPEATED = {
-    "expanded": slice(0, 1),
-    "expanded_rows": slice(None, -1),
-    "expanded_columns": slice(-1, None),
-    "expanded_all": slice(None),
-}
-REPEATING_COTANGENTS = tuple(_REPEATED)
+#: These repeat values along some axes. `expanded_all` is the gradient of `y.sum()`.
+REPEATING_COTANGENTS = ("expanded", "expanded_rows", "expanded_last", "expanded_all")
 COTANGENT_LAYOUTS = (
-    *("contiguous", "transposed", "sliced", "offset", "channels_last", "permuted", "narrowed"),
+    *("contiguous", "transposed", "sliced", "offset", "channels_last"),
+    *("permuted", "padded", "padded_columns"),
     *REPEATING_COTANGENTS,
 )
 
 
 def cotangent_spec(layout: Any, shape: tuple[int, ...], dtype: str) -> TensorSpec:
     """The cotangent of an output of this shape, described as an input would be."""
-    spec, axes = TensorSpec(shape, dtype, Data("cotangent")), list(range(len(shape)))
-    if layout in _REPEATED:
-        repeated = axes[_REPEATED[layout]]
-        dense = dense_strides([1 if axis in repeated else shape[axis] for axis in axes], axes)
-        strides = tuple(0 if axis in repeated else dense[axis] for axis in axes)
-    elif layout == "narrowed":
-        # Rows have gaps between them, as after `cat` along the last axis.
-        strides = dense_strides([*shape[:-1], *(size + 3 for size in shape[-1:])], axes)
-    else:
-        return replace(spec, layout=layout)
-    return replace(spec, layout="strided", strides=strides)
+    spec = TensorSpec(shape, dtype, Data("cotangent"), layout)
+    if layout in ("expanded_rows", "expanded_all"):
+        strides = tuple(int(layout == "expanded_rows" and at == len(shape) - 1) for at in range(len(shape)))
+        return replace(spec, layout="strided", strides=strides)
+    return spec

@@ -159,7 +159,7 @@ FAULTS = {
         "reused",
         1,
     ),
-    "cotangent's layout": (replace(EXP, cotangent="narrowed"), "backward.reads_storage", "value", 2),
+    "cotangent's layout": (replace(EXP, cotangent="padded"), "backward.reads_storage", "value", 2),
     "second pass": (replace(EXP, backward="twice"), "backward.accumulates", "value", 1),
     "second order": (replace(EXP, backward="second_order"), "backward.halves_second_order", "value", 1),
     "cotangent overwritten": (EXP, "backward.overwrites_cotangent", "overwritten", 1),

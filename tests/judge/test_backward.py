@@ -56,10 +56,11 @@ def test_each_layout_reaches_the_kernel_as_described():
         "offset": ((60, 20, 5, 1), 3),
         "channels_last": ((60, 1, 15, 3), 0),
         "permuted": ((60, 5, 15, 1), 0),
-        "narrowed": ((96, 32, 8, 1), 0),
+        "padded": ((96, 32, 8, 1), 2),
+        "padded_columns": ((105, 35, 1, 7), 2),
         "expanded": ((0, 20, 5, 1), 0),
         "expanded_rows": ((0, 0, 0, 1), 0),
-        "expanded_columns": ((12, 4, 1, 0), 0),
+        "expanded_last": ((12, 4, 1, 0), 0),
         "expanded_all": ((0, 0, 0, 0), 0),
     }
 
@@ -123,8 +124,8 @@ def test_a_device_gets_only_some_variants_below_the_full_level():
         Trial(LINEAR, Settings(seed, probes=probes)).judge(device := Device())
         return device.calls
 
-    # Twice; six subsets; four layouts at rank 2, and three that repeat and take two calls.
-    assert (calls("none"), calls("all")) == (2, 2 + 1 + 6 + 4 + 2 * 3)
+    # Twice; six subsets; five layouts at rank 2, and three that repeat and take two calls.
+    assert (calls("none"), calls("all")) == (2, 2 + 1 + 6 + 5 + 2 * 3)
     assert {2, 3} <= {calls("some", seed) for seed in range(20)} <= {2, 3, 4}
 
 

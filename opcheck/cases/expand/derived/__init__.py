@@ -31,6 +31,7 @@ KINDS: dict[str, Callable[[Seeds], Derived]] = {
     "large_integers": values.large_integers,
     "triangles": values.triangles,
     "expanded_cotangent": backward.expanded_cotangents,
+    "thin": backward.thin,
     "second_order": backward.second_order,
     "same_memory": aliasing.same_memory,
     "overwritten_operand": aliasing.overwritten_operands,

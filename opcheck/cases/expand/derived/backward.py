@@ -6,12 +6,15 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from opcheck.cases.expand.derived.seeds import Derived, Seed, Seeds
+from opcheck.cases.expand.derived.sizes import roles
 from opcheck.cases.expand.generate import FULL, STANDARD
 from opcheck.core.case import Case, TensorSpec
 from opcheck.core.cotangents import REPEATING_COTANGENTS
 
 #: At the standard level, so many calls besides the plain one get the second order.
 _OTHER_CALLS = 3
+#: About this many input elements, which is more than a block's shared memory holds.
+_THIN = 1 << 15
 
 
 def expanded_cotangents(seeds: Seeds) -> Derived:
@@ -24,6 +27,26 @@ def expanded_cotangents(seeds: Seeds) -> Derived:
                 step = (number + turn) % len(REPEATING_COTANGENTS)
                 layout = REPEATING_COTANGENTS[-1 - step]
                 yield STANDARD if is_usual else FULL, replace(typed.case, cotangent=layout)
+
+
+def thin(seeds: Seeds) -> Derived:
+    """One axis of length 1 beside a long one, under a strided cotangent.
+
+    A product is then one of a matrix and a vector, which has a backward kernel of its own.
+    """
+    is_product = seeds.spec.family == "contraction"
+    if seeds.spec.traits.elementwise or not seeds.spec.grad or not (is_product or seeds.level == FULL):
+        return
+    places = [first for first, *_ in roles(seeds)]
+    for seed, axis in places:
+        others = [other for other in seed.axes.lengths if other != axis]
+        # The outermost axis is the one that grows with a batch.
+        for other in others[:1] if seed.case.grad else ():
+            length = other * -(-_THIN // seed.axes.elements({axis: 1}))
+            # A call of another rank has other roles, and is mostly folded into the first.
+            is_usual = is_product and seed.case.id == places[0][0].case.id
+            case = seed.axes.resize({axis: 1, other: length})
+            yield STANDARD if is_usual else FULL, case and replace(case, cotangent="sliced")
 
 
 def second_order(seeds: Seeds) -> Derived:
