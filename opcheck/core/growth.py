@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
 from opcheck.core.case import Case
@@ -85,7 +85,7 @@ class GrownCase(Case):
     growth: Growth = Growth()
 
     def small(self) -> Case:
-        return Case(**{field.name: getattr(self, field.name) for field in fields(Case)} | {"large": None})
+        return replace(Case(**{field.name: getattr(self, field.name) for field in fields(Case)}), large=None)
 
     @property
     def size(self) -> int:
