@@ -6,6 +6,8 @@ LEVEL ?= standard
 KNOWN ?= $(wildcard known-issues.yaml)
 RUN_FLAGS ?=
 FAIL_ON ?=
+FUZZ ?= 0
+FUZZ_FLAGS ?=
 NIGHTLY ?= reports/nightly
 NIGHTS ?= 30
 
@@ -15,7 +17,7 @@ NIGHTS ?= 30
 nightly: $(READY)
 	@dir="$(NIGHTLY)"; out="$$dir/latest"; report="$$out/report.json.gz"; good="$$dir/last-good.json.gz"; \
 	rm -rf "$$out" && mkdir -p "$$out" "$$dir/history" || exit; \
-	bad=; changed=; \
+	bad=; changed=; searched=; \
 	$(OPCHECK) run --level $(LEVEL) $(addprefix --backend ,$(BACKENDS)) $(if $(KNOWN),--known "$(KNOWN)") \
 		$(RUN_FLAGS) --json "$$report" || bad="the run exited $$?"; \
 	test -f "$$report" || { echo "nightly: no report was written; $$bad" >&2; exit 1; }; \
@@ -25,6 +27,14 @@ nightly: $(READY)
 	$(OPCHECK) report "$$report" $(if $(KNOWN),--known "$(KNOWN)") -o "$$out/report.md" && \
 	$(OPCHECK) report "$$dir"/history/*.json.gz $(if $(KNOWN),--known "$(KNOWN)") -o "$$out/report.html" || \
 		bad="$${bad:-rendering failed}"; \
+	if test "$(or $(FUZZ),0)" != 0; then \
+		$(OPCHECK) fuzz --budget $(FUZZ) $(addprefix --backend ,$(BACKENDS)) $(if $(KNOWN),--known "$(KNOWN)") \
+			$(FUZZ_FLAGS) --save "$$out/fuzz-findings" --json "$$out/fuzz.json.gz" || searched=$$?; \
+		for page in fuzz.html fuzz.md fuzz.xml; do \
+			test ! -f "$$out/fuzz.json.gz" || $(OPCHECK) report "$$out/fuzz.json.gz" -o "$$out/$$page"; \
+		done; \
+		test ! -d "$$out/fuzz-findings" || cp -R "$$out/fuzz-findings" "$$dir"; \
+	fi; \
 	if test -f "$$good"; then \
 		for page in diff.html diff.md diff.json diff.xml; do \
 			$(OPCHECK) diff "$$good" "$$report" $(addprefix --fail-on ,$(FAIL_ON)) -o "$$out/$$page"; \
@@ -33,6 +43,7 @@ nightly: $(READY)
 	else \
 		echo "nightly: there is no good report to compare with yet"; \
 	fi; \
+	test -z "$$searched" || echo "nightly: the search exited $$searched. Read $$out/fuzz.html" >&2; \
 	if test -n "$$changed"; then \
 		echo "nightly: the diff above exited $$changed$${bad:+ and $$bad}, so the last good report stays." \
 			"Read $$out/diff.html for what changed, then $$out/report.html" >&2; exit 1; \
@@ -40,4 +51,4 @@ nightly: $(READY)
 		echo "nightly: $$bad, so the last good report stays. Read $$out/report.html" >&2; exit 1; \
 	fi; \
 	cp "$$report" "$$good.new" && mv "$$good.new" "$$good" && \
-	echo "nightly: good, and now the report to compare with. Read $$out/report.html"
+	echo "nightly: good, and now the report to compare with. Read $$out/report.html" && test -z "$$searched"

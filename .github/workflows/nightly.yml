@@ -16,6 +16,8 @@ on:
       fail-on:
         description: What fails the diff ("regressed,grew" accepts coverage that was dropped on purpose)
         default: regressed,grew,lost,vanished,incomparable
+      fuzz:
+        description: Seconds of search with a new seed (by default the variable FUZZ_SECONDS, or none)
 
 permissions:
   contents: read
@@ -31,6 +33,7 @@ jobs:
       BACKENDS: ${{ inputs.backends || 'cpu onnxruntime' }}
       LEVEL: ${{ inputs.level || 'standard' }}
       FAIL_ON: ${{ inputs.fail-on }}
+      FUZZ: ${{ inputs.fuzz || vars.FUZZ_SECONDS || '0' }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -64,7 +67,7 @@ jobs:
       - name: Write the job summary
         if: ${{ !cancelled() }}
         run: |
-          for page in reports/nightly/latest/diff.md reports/nightly/latest/report.md; do
+          for page in reports/nightly/latest/{diff,report,fuzz}.md; do
             if [ -f "$page" ]; then { cat "$page"; echo; } >> "$GITHUB_STEP_SUMMARY"; fi
           done
       - uses: actions/upload-artifact@v4

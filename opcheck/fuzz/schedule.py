@@ -46,9 +46,11 @@ class Schedule:
         share = min(usable, key=lambda share: (share.cost, share.turns), default=None)
         if share is None:
             return None
-        share.position += self._size
+        # First turns are short, so that every operator is soon reached.
+        size = min(self._size, max(share.position, self._most // 4))
+        share.position += size
         share.turns += 1
-        return share, range(share.position - self._size, share.position)
+        return share, range(share.position - size, share.position)
 
     def give_back(self, share: Share, seconds: float) -> None:
         share.turns -= 1

@@ -81,7 +81,7 @@ class Ending:
         if summary.compared and failed and not exit_zero:
             return ExitCode.FINDINGS
         # More shards than cases leave one empty, which is no fault of that shard's.
-        if self.abandoned or (not summary.compared and summary.total):
+        if self.abandoned or (not summary.compared and (summary.total or summary.run.search)):
             return ExitCode.NOTHING_CHECKED
         return ExitCode.CLEAN
 

@@ -26,7 +26,7 @@ class ListedNumbers:
     """
 
     def __init__(self, calls: Iterable[tuple[Case, Any]], has_windows: bool) -> None:
-        """Each call comes with its `dim`. `has_windows` says that a list of integers may be a window's size."""
+        """Each call comes with its `dim`. With `has_windows`, a list of integers may be a window's size."""
         self._listed: defaultdict[Slot, set[float]] = defaultdict(set)
         #: Arguments that name dimensions, or repeat or divide sizes. Those have to suit the shape.
         self._tied: set[Slot] = set()

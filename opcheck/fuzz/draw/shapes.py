@@ -16,7 +16,7 @@ from opcheck.spec.arguments import leaves
 #: The longest axis in most cases, and in the rest. Kernels change their algorithm mostly below the first.
 _USUAL_LENGTH, MOST_LENGTH = 2**14 + 64, 2**17 + 64
 #: The product of all of a call's axes bounds its outputs and its work, which its inputs do not.
-MOST_VOLUME = 2**21
+_MOST_VOLUME = 2**21
 #: Sizes for a new shape. They differ from each other and from any likely argument, so each is an axis.
 _PLACEHOLDERS = (23, 29, 31, 37, 41, 43)
 
@@ -48,41 +48,46 @@ def lengths(random: Random, axes: Axes, among: Container[int], are_distinct: boo
         order.sort(key=lambda axis: not axes.is_row(axis))
     is_flat = axes.case.traits.elementwise
     # An integer argument may be a window or a count, which needs an axis that is long enough.
-    counts = (leaf for _, arg in arguments(axes.case) for leaf in leaves(arg) if type(leaf) is int)
+    counts = [leaf for _, arg in arguments(axes.case) for leaf in leaves(arg) if type(leaf) is int]
+    # So does an index from a list, which `resize` leaves as it is.
+    listed = (t.data.params for _, t in axes.case.inputs if t.data.kind in ("choice", "values"))
+    counts += [index for indices in listed for index in indices if type(index) is int]
     floor = 3 * max(counts, default=0) if not is_flat and random.random() < 0.6 else 0
     least = {
         axis: axes.lengths[axis].at_least(max(axes.lengths[axis].least, min(floor, axis, 16), 1))
         for axis in order
     }
     may_repeat = not (are_distinct or is_flat) and len(axes.case.inputs) > 1
-    chosen, room = dict(least), 4 * MOST_LENGTH
+    chosen, room, volume = dict(least), 4 * MOST_LENGTH, float(_MOST_VOLUME)
     for turn, axis in enumerate(order):
         limits = axes.lengths[axis]
-        most = MOST_LENGTH if random.random() < 0.15 else _USUAL_LENGTH
+        most = MOST_LENGTH if random.random() < 0.1 else _USUAL_LENGTH
         most = min(most, limits.most or most)
         drawn = axis if turn and random.random() < 0.25 else length(random, most)
         while True:
             chosen[axis] = max(drawn - drawn % limits.multiple, least[axis])
-            if chosen[axis] == least[axis] or _fits(axes, chosen, room, may_repeat):
+            fits = axes.elements(chosen) <= room and _volume(axes, chosen, may_repeat) <= volume
+            if fits or chosen[axis] == least[axis]:
                 break
             drawn = length(random, drawn - 1)
         if not turn:
-            several = axes.elements(chosen) * log_uniform(random, 1, 8)
-            room = min(int(max(several, log_uniform(random, 2**8, 2**16))), room)
+            # Most cases are small, since one that is ten times as large takes the time of several.
+            times, size = log_uniform(random, 1, 6), 2 ** random.triangular(7, 17, 10)
+            room = min(int(max(times * axes.elements(chosen), size)), room)
+            volume = min(max(times * _volume(axes, chosen, may_repeat), 16 * size), volume)
     empty = [axis for axis in order if axes.lengths[axis].least == 0]
     if empty and random.random() < 0.02:
         chosen[random.choice(empty)] = 0
     return chosen
 
 
-def _fits(axes: Axes, chosen: Mapping[int, int], elements: int, may_repeat: bool) -> bool:
+def _volume(axes: Axes, chosen: Mapping[int, int], may_repeat: bool) -> int:
     shapes = [tensor.shape for _, tensor in axes.case.inputs]
     sizes = {size for shape in shapes for size in shape}
     volume = math.prod(
         chosen.get(size, size) ** max(shape.count(size) for shape in shapes) for size in sizes if size
     )
-    volume *= max(chosen.values()) if may_repeat else 1
-    return volume <= MOST_VOLUME and axes.elements(chosen) <= elements
+    return volume * (max(chosen.values()) if may_repeat else 1)
 
 
 def other_rank(random: Random, dim: Any) -> tuple[list[int], Any]:

@@ -35,7 +35,9 @@ _KINDS = [tag for tag in KINDS if tag not in (*_OWN_KINDS, "second_order")]
 #: In these families `shape` may have any rank.
 _ANY_RANK = ("unary", "activation", "binary", "loss", "rows", "reduction")
 _SCALED_DATA = ("shifted", "tiny", "wide", "large")
-_MOST_ELEMENTS = 4 * shapes.MOST_LENGTH
+_MOST_ELEMENTS, _MOST_AS_WRITTEN = 4 * shapes.MOST_LENGTH, 2**14
+#: Its reference costs many times that of the first order.
+_MOST_FOR_SECOND_ORDER = 2**13
 _LONG = 2**15
 _TRIES = 20
 #: Of so many written cases, the numbers are read.
@@ -160,7 +162,8 @@ class Stream:
 
     def _changed(self, random: Random, start: _Start) -> Case | None:
         case = self._resized(random, start) if start.can_resize else start.case
-        if case is None or case.numel > _MOST_ELEMENTS:
+        # A large call that is not resized is all but one of the catalog's.
+        if case is None or case.numel > (_MOST_AS_WRITTEN if case is start.case else _MOST_ELEMENTS):
             return None
         # A twin differs from its earlier call in one thing, which must stay the only one.
         if case.after:
@@ -220,7 +223,8 @@ class Stream:
             return replace(case, backward="twice")
         # As in the catalog: on harmless data, and without the ties that sixteen bits make.
         is_plain = case.form == "plain" and start.facts.get("data") == "normal" and not case.traits.ties
-        if way < 0.15 and is_plain and self._allows(start, tag="second_order"):
+        is_due = way < 0.15 and is_plain and case.numel <= _MOST_FOR_SECOND_ORDER
+        if is_due and self._allows(start, tag="second_order"):
             return replace(case, backward="second_order")
         return case
 
