@@ -11,7 +11,7 @@ from on_npu import configure, environment, launched, needs_wheel, on_npu
 from opcheck.backends.devices.npu_errors import why_not_imported
 from opcheck.backends.kernels import KernelBackend
 from opcheck.backends.registry import open_backend, probe
-from opcheck.core.case import Constant
+from opcheck.core.case import Constant, Large
 from opcheck.errors import UsageError
 
 SILU, SOFTPLUS = "torch.nn.functional.silu", "torch.nn.functional.softplus"
@@ -162,3 +162,13 @@ def test_operators_without_a_derivative():
     call = call_of("torch_npu.npu_rms_norm", x, tensor(4), backward=(2, 4))
     assert backend.run(call).grads[0].shape == (2, 4)
     assert refusal(open_backend("cpu", {}), call).status == "unsupported"
+
+
+@on_npu()
+def test_a_large_call_is_built_and_read_back_on_the_device():
+    result = verdict(npu(), SILU, tensor(5, grad=True), large=Large("length", 12))
+    assert [(check.name, check.status) for check in result.checks][:2] == [
+        ("output", "pass"),
+        ("grad[0]", "pass"),
+    ]
+    assert result.checks[0].total > 2**12 and launched()
