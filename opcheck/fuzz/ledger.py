@@ -15,6 +15,7 @@ from opcheck.runner.workers.protocol import OWN_FAULT
 
 #: So many results are kept of each sort: of findings, and of the others.
 _FINDINGS_KEPT, _OTHERS_KEPT = 5, 2
+_ATTEMPTS = 3
 
 
 @dataclass
@@ -29,6 +30,14 @@ class Defect:
     replayed: Result | None = None
     #: Why there is none.
     why_not: str = "the search ended first"
+    #: How often one of its findings was taken up, and whether the next one should be.
+    attempts: int = 0
+    is_waiting: bool = False
+
+    def end_attempt(self) -> None:
+        """One finding may not fail again, where another does."""
+        self.attempts += 1
+        self.is_waiting = self.path is None and self.attempts < _ATTEMPTS
 
 
 class Ledger:
@@ -43,7 +52,7 @@ class Ledger:
         self.judged = self.refused = self.own_faults = self.stray_crashes = 0
 
     def add(self, result: Result) -> Defect | None:
-        """Takes a `marked` result. Gives its defect, if it is the first or gravest finding of that."""
+        """Takes a `marked` result. Gives its defect if that is new, graver than before, or not saved."""
         self.judged += 1
         self.refused += any(check.cause == "inapplicable" for check in result.checks)
         is_own_fault = (result.reason or "").startswith(OWN_FAULT)
@@ -68,8 +77,8 @@ class Ledger:
         defect = self.defects.get(key := defect_of(result))
         if defect is None:
             defect = self.defects[key] = Defect(gravity, result)
-        elif gravity < defect.gravity:
-            defect.gravity = gravity
+        elif gravity < defect.gravity or defect.is_waiting:
+            defect.gravity, defect.is_waiting = gravity, False
         else:
             return None
         return defect

@@ -6,7 +6,7 @@ import contextlib
 import re
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +27,7 @@ from opcheck.runner.sites.local import LocalSite
 from opcheck.runner.workers import machine
 from opcheck.runner.workers.lane import Lane, LocalLane, TargetLost
 from opcheck.runner.workers.process import Cancelled, Died
-from opcheck.runner.workers.protocol import Setup, Task, decode_result
+from opcheck.runner.workers.protocol import Setup, Task, Verdict, decode_result
 from opcheck.spec.parse import short_name
 
 #: Seconds past the budget for a finding that is in hand: the first half to shrink it, the rest to replay it.
@@ -36,6 +36,7 @@ SLACK = 10.0
 _LEAST_SHRINKING, _MOST_SHRINKING, _SHRINKING_SHARE = 1.0, 30.0, 0.3
 #: The most cases in a turn. A backend that compiles pays for each batch.
 _TURN, _COMPILED_TURN = 16, 64
+_LONG_SILENCE = 3.0
 
 
 @dataclass(frozen=True)
@@ -110,28 +111,36 @@ class Searcher:
 
     def _judge(self, lane: Lane, share: Share, numbers: range) -> list[tuple[Defect, Result, int]]:
         """Gives the findings to save, each with its defect and target."""
-        cases = filter(None, map(share.stream.case, numbers))
-        plan = make_plan([cases], self._terms.backends.infos, Selector())
-        share.unused = 0 if plan.size else share.unused + len(numbers)
         found: dict[int, tuple[Defect, Result, int]] = {}
+        answered = time.monotonic()
         try:
-            for packed, jobs in (batch.task() for batch in plan.batches):
-                task = Task(packed, [job for job in jobs if job.target not in self.abandoned])
-                with (
-                    contextlib.closing(lane.run(task)) if task.jobs else contextlib.nullcontext(()) as stream
-                ):
-                    for verdict in (verdict for verdicts in stream for verdict in verdicts):
-                        result = decode_result(verdict.line)
-                        if defect := self._record(share, result):
-                            found[id(defect)] = defect, result, verdict.job.target
-                        if result.status == "timeout":
-                            # The rest of the turn may hang as well.
-                            return list(found.values())
+            with contextlib.closing(self._verdicts(lane, share, numbers)) as verdicts:
+                for verdict in verdicts:
+                    result, answered = decode_result(verdict.line), time.monotonic()
+                    if defect := self._record(share, result):
+                        found[id(defect)] = defect, result, verdict.job.target
+                    if result.status == "timeout":
+                        break  # The rest of the turn may hang as well.
         except TargetLost as lost:
             self.abandoned.setdefault(lost.target, lost.reason)
         except Cancelled:
-            pass
+            # A hang is a verdict only after a second try, which there may have been no time for.
+            if (silence := time.monotonic() - answered) > _LONG_SILENCE:
+                op = share.stream.spec.op
+                self._say(f"warning: {op} had given no answer for {silence:.0f} s when the search ended")
         return list(found.values())
+
+    def _verdicts(self, lane: Lane, share: Share, numbers: range) -> Generator[Verdict, None, None]:
+        cases = filter(None, map(share.stream.case, numbers))
+        plan = make_plan([cases], self._terms.backends.infos, Selector())
+        used = False
+        for packed, jobs in (batch.task() for batch in plan.batches):
+            if open_jobs := [job for job in jobs if job.target not in self.abandoned]:
+                used = True
+                with contextlib.closing(lane.run(Task(packed, open_jobs))) as stream:
+                    for verdicts in stream:
+                        yield from verdicts
+        share.unused = 0 if used else share.unused + len(numbers)
 
     def _record(self, share: Share, result: Result) -> Defect | None:
         share.was_compared |= result.status in RAN
@@ -159,6 +168,7 @@ class Searcher:
             defect.why_not = str(error)
         finally:
             self._shrinking += time.monotonic() - began
+            defect.end_attempt()
             bench.dismiss(target)
 
     def _save(self, defect: Defect, replay: Replay) -> None:
