@@ -59,7 +59,7 @@ def _subsets(items: Sequence[int]) -> list[tuple[int, ...]]:
 
 def _memory(layout: str, outputs: Mapping[int, tuple[int, ...]]) -> tuple[object, ...]:
     """Equal for layouts that put every element in the same place."""
-    found = []
+    found: list[tuple[int, tuple[int, ...]]] = []
     for shape in outputs.values():
         place = placement(cotangent_spec("offset" if layout == "contiguous" else layout, shape, ""))
         if place is None and 0 not in shape:
