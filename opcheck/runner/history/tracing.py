@@ -31,6 +31,7 @@ from opcheck.runner.history.search import (
 )
 from opcheck.runner.workers.lane import LocalLane, TargetLost
 from opcheck.runner.workers.protocol import Death, Job, Setup, Task, Verdict, decode_result, unpack
+from opcheck.spec.names import is_users_own
 
 #: After so many equal answers in one dtype, the witness is no longer asked about a defect. A case with more
 #: input elements than the second counts for all of them.
@@ -102,6 +103,10 @@ class TracingLane:
         defect = self._defect(job, finding)
         # A death is a verdict only in a new process.
         if not case.after and (finding.status in ("crash", "timeout") or self._is_settled(defect, case)):
+            return finding
+        # Most of the cost is the reference's, and torch's own findings are many, costly and long known.
+        is_torch = self._targets[job.target].name == "cpu" and not is_users_own(case.function)
+        if is_torch and not (case.after or finding.varies):
             return finding
         alone = self._witness.judge(case.alone(), job.target)
         search = self._search(job, case, finding)

@@ -23,7 +23,8 @@ from opcheck.core.dtypes import differentiable
 from opcheck.spec.arguments import leaves
 
 #: Whether the standard level runs it, the earlier call, and the judged one. None if it cannot be made.
-Pairs = Iterator[tuple[bool, Case | None, Case | None]]
+Pair = tuple[bool, Case | None, Case | None]
+Pairs = Iterator[Pair]
 
 TAG = "twin"
 _ANY_VALUES = ("normal", "integers", "ties", "halves")
@@ -139,8 +140,8 @@ def _swapped(seeds: Seeds, calls: list[Seed]) -> Pairs:
     for number, (inner, outer) in enumerate(pairwise(reversed(own))):
         length = _OWN_LENGTHS[seeds.turn(len(_OWN_LENGTHS), "swapped", number)]
         other = min(inner, outer, _OWN_LENGTHS[0] - 1)
-        pair = axes.resize({inner: length, outer: other}), axes.resize({inner: other, outer: length})
-        yield number < (1 if seeds.is_flat else 2), *pair
+        earlier, case = axes.resize({inner: length, outer: other}), axes.resize({inner: other, outer: length})
+        yield number < (1 if seeds.is_flat else 2), earlier, case
 
 
 def _broadcast(seeds: Seeds, calls: list[Seed]) -> Pairs:
@@ -149,8 +150,8 @@ def _broadcast(seeds: Seeds, calls: list[Seed]) -> Pairs:
     if seeds.spec.traits.elementwise and len(first) > 1:
         for position in range(min(len(first), 4)):
             side = _OWN_LENGTHS[seeds.turn(len(_OWN_LENGTHS) - 4, "broadcast") + position]
-            square = _shaped(calls[0].case, lambda _, t: t.shape and (side, side))  # noqa: B023
-            yield True, *(_with_shape(square, position, shape) for shape in ((1, side), (side, 1)))
+            full = _shaped(calls[0].case, lambda _, t: t.shape and (side, side))  # noqa: B023
+            yield True, _with_shape(full, position, (1, side)), _with_shape(full, position, (side, 1))
         return
     # Elsewhere, a tensor broadcasts if the spec gives it with an axis of length 1.
     seen = set()
@@ -234,7 +235,8 @@ def _with_setting(case: Case, slot: Slot, source: dict[Slot, Arg]) -> Case:
         )
     group = "kwargs" if slot in case.kwargs else "init"
     named = {name: source.get(name) if name == slot else arg for name, arg in getattr(case, group).items()}
-    return replace(case, **{group: {k: v for k, v in named.items() if k != slot or slot in source}})
+    kept = {name: arg for name, arg in named.items() if name != slot or slot in source}
+    return replace(case, kwargs=kept) if group == "kwargs" else replace(case, init=kept)
 
 
 def _dims(seeds: Seeds, calls: list[Seed]) -> Pairs:
@@ -249,7 +251,7 @@ def _dims(seeds: Seeds, calls: list[Seed]) -> Pairs:
                 last, side = list(seed.axes.lengths), side if rank == 2 else 6
             if case := seed.axes.resize(dict.fromkeys(last, side)):
                 slot = "dim" if "dim" in slots else slots[0]
-                yield True, *(_with_setting(case, slot, {slot: at}) for at in (-2, -1))
+                yield True, _with_setting(case, slot, {slot: -2}), _with_setting(case, slot, {slot: -1})
                 return
 
 
@@ -266,21 +268,21 @@ def _numbers(seeds: Seeds, calls: list[Seed]) -> Pairs:
             case = _on(case, Data("points", (abs(near[1]), abs(sum(near)) / 2)), 1)
         elif is_guard:
             case = _on(case, Data("normal", (0, abs(size) / 100)), 1)
-        yield True, *(_with_number(case, slot, number) for number in near)
+        yield _number_pair(case, slot, size, _SEVENTH_DIGIT)
         if abs(size) >= 1:
             case = _apart(seeds, seed, "decimal", slot)
-            yield True, *(_with_number(case, slot, math.copysign(n / 10, value)) for n in _SEVENTH_DIGIT)
+            yield _number_pair(case, slot, math.copysign(0.1, value), _SEVENTH_DIGIT)
         elif traits.elementwise or traits.exact or is_guard:
             case = _on(
                 _apart(seeds, seed, "zero", slot),
                 Data("normal", (0, 1e-9 if not traits.elementwise else 1e-6)),
                 1,
             )
-            yield True, *(_with_number(case, slot, math.copysign(number, value)) for number in _NEAR_ZERO)
+            yield _number_pair(case, slot, math.copysign(1, value), _NEAR_ZERO)
         # These are one number in float32.
         if "float64" in seeds.spec.dtypes:
             case = _in_dtype(_apart(seeds, seed, "float64", slot), "float64")
-            yield True, *(_with_number(case, slot, value * factor) for factor in (1 + 2e-9, 1 + 1e-9))
+            yield _number_pair(case, slot, value, (1 + 2e-9, 1 + 1e-9))
         if traits.elementwise or traits.exact:
             case = _apart(seeds, seed, "sign", slot)
             yield traits.exact, _with_number(case, slot, 0.0), _with_number(case, slot, -0.0)
@@ -295,6 +297,10 @@ def _floats(seeds: Seeds, calls: list[Seed]) -> Iterator[tuple[Seed, Slot, float
             if type(value) is float and 1e-30 < abs(value) < 1e30 and slot not in seen:
                 seen.add(slot)
                 yield seed, slot, value
+
+
+def _number_pair(case: Case, slot: Slot, size: float, factors: tuple[float, float]) -> Pair:
+    return True, _with_number(case, slot, size * factors[0]), _with_number(case, slot, size * factors[1])
 
 
 def _with_number(case: Case, slot: Slot, number: float) -> Case:
