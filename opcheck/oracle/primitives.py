@@ -151,6 +151,11 @@ def _var_mean(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bo
     return squares / max(count, 0), mean.view(squares.shape)
 
 
+def _weight_norm_backward(grad: Tensor, v: Tensor, g: Tensor, norms: Tensor, dim: int) -> Any:
+    sums = (grad * v).sum_to_size(norms.shape)
+    return g / norms * (grad - v * sums / norms.square()), sums / norms
+
+
 def terms_in(name: str, total: Tensor, operands: list[Tensor]) -> float:
     """About how many terms each element of a sum has."""
     sizes = [operand.numel() / max(total.numel(), 1) for operand in operands]
@@ -170,5 +175,6 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
         **get_decompositions([getattr(aten, name) for name in _SPELT_OUT]),
         **dict.fromkeys((aten.mean.default, aten.mean.dim), _mean),
         aten.var_mean.correction: _var_mean,
+        aten._weight_norm_interface_backward.default: _weight_norm_backward,
         aten.var.correction: lambda *args, **kwargs: _var_mean(*args, **kwargs)[0],
     }
