@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 from report.browser.pages import write_pages
 
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+FLAGS = ["--disable-gpu", "--disable-quic"]
 VISIBLE = "[...document.querySelectorAll(selector)].filter((node) => node.checkVisibility())"
 VISITS = itertools.count()
 
@@ -23,9 +24,7 @@ def tab():
     if BROWSER is None:
         pytest.skip("Chromium is not on PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=BROWSER, args=["--disable-gpu", "--disable-quic"]
-        )
+        browser = playwright.chromium.launch(executable_path=BROWSER, args=FLAGS)
         context = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
         yield context.new_page()
         browser.close()
@@ -37,11 +36,15 @@ class Reader:
     def __init__(self, page, folder):
         self.page, self.folder, self.faults = page, folder, []
 
-    def open(self, name, fragment="", width=1200):
-        """As a link from elsewhere would: the query makes it a new document."""
+    def open(self, name, fragment="", width=1000, anew=False):
+        """The address is all of a page's state, so one that is already open is loaded again only if `anew`."""
         if self.page.viewport_size != (size := {"width": width, "height": 740}):
             self.page.set_viewport_size(size)
-        self.page.goto(f"{(self.folder / name).as_uri()}?{next(VISITS)}{fragment}")
+        url = (self.folder / name).as_uri()
+        if anew or not self.page.url.startswith(url):
+            self.page.goto(f"{url}?{next(VISITS)}{fragment}")
+        else:
+            self.page.evaluate("(fragment) => { location.hash = fragment; }", fragment)
 
     def on(self, selector, expression, containing=""):
         """The value of `expression` at the first visible `node` that the selector and the text find."""

@@ -45,7 +45,7 @@ def test_text_is_legible_on_a_phone(reader, name):
 
 @pytest.mark.parametrize("name", ["report.html", "sweep.html", "diff.html"])
 def test_tab_reaches_every_control_and_shows_where_it_is(reader, name):
-    reader.open(name)
+    reader.open(name, anew=True)
     stops = reader.page.evaluate(WATCH_FOCUS)
     reader.press(*["Tab"] * stops)
     assert stops > 10 and reader.page.evaluate("[...unseen].map((node) => node.outerHTML)") == []

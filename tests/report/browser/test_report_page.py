@@ -50,10 +50,10 @@ def test_the_address_holds_the_view_and_back_gives_the_one_before(reader):
 
 
 def test_a_link_opens_its_case_far_down_a_list_or_says_that_it_is_gone(reader):
-    reader.open("report.html", "#results?case=erf/float32/8,normal/0bf16a+on+cpu")
+    reader.open("report.html", "#results?case=erf/float32/8,normal/0bf16a+on+cpu", anew=True)
     assert reader.texts(".item[open] dd")[-1] == "unsupported: because of unsupported"
     assert 0 < reader.box(".item[open]")["y"] < 740
-    reader.open("report.html", "#findings?dtype=float8&finding=gone%ZZ")
+    reader.open("report.html", "#findings?dtype=float8&finding=gone%ZZ", anew=True)
     assert "“gone%ZZ”, which is not among" in reader.texts(".warning")[0]
     assert reader.value("dtype") == "float8" and reader.texts(".hint") == ["No result matches."]
     reader.click("#clear")
