@@ -1,6 +1,8 @@
 """What a search keeps, how it shares its time, and the command from end to end."""
 
 import signal
+import subprocess
+from pathlib import Path
 
 import pytest
 from report.samples import check, opcheck, report, result, save
@@ -18,6 +20,14 @@ if op == "torch.abs" and n > 40:
     os.abort()
 if op == "torch.neg" and 100 <= n <= 3000:
     return x.clone()
+"""
+STAGED = """
+echo "$@" >> calls
+for last; do :; done
+case $1 in run|fuzz) echo $1 > "$last";; esac
+[ $1 = fuzz ] || exit 0
+mkdir reports/nightly/latest/fuzz-findings && touch reports/nightly/latest/fuzz-findings/a.yaml
+exit 1
 """
 
 
@@ -67,6 +77,32 @@ def test_two_searches_are_compared_by_their_defects(tmp_path):
     more = opcheck("diff", old, search("new.json", 2, "torch.sin", "torch.tan"))
     assert more.code == 1 and "torch.tan" in more.out
     assert opcheck("diff", old, search("new.json", 2, "torch.tan", known="accepted")).code == 0
+
+
+def test_a_draft_from_a_search_names_no_case(tmp_path):
+    found = report(result(case="a/float32/7/1"), result("mismatch", case="a/float32/9/2"))
+    assert "case:" in opcheck("known", save(tmp_path / "run.json", found)).out
+    found.run.search = Search(1, 1)
+    drafted = opcheck("known", save(tmp_path / "search.json", found)).out
+    assert "op: torch.exp" in drafted and "case:" not in drafted
+
+
+def test_a_nightly_search_fails_make_and_leaves_the_diff_alone(tmp_path):
+    (tmp_path / "opcheck.sh").write_text(STAGED)
+    makefile, nightly = Path(__file__).parents[2] / "nightly.mk", tmp_path / "reports" / "nightly"
+
+    def night(*settings):
+        words = ["make", "-f", makefile, "OPCHECK=sh opcheck.sh", *settings, "nightly"]
+        return subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+
+    assert night().returncode == 0 and "fuzz" not in (tmp_path / "calls").read_text()
+    (nightly / "last-good.json.gz").write_text("older")
+    done = night("FUZZ=30")
+    assert done.returncode != 0 and "the search exited 1" in done.stderr
+    assert (nightly / "last-good.json.gz").read_text() == "run\n"
+    calls = (tmp_path / "calls").read_text().splitlines()
+    assert not any("fuzz" in call for call in calls if call.startswith("diff"))
+    assert night().returncode == 0 and (nightly / "fuzz-findings" / "a.yaml").exists()
 
 
 @pytest.mark.parametrize("budget", ["0", "-1", "nan", "inf"])

@@ -72,7 +72,8 @@ class _Bug:
 def draft(report: Report, strict: bool, broad: bool) -> Draft:
     neighbours: dict[tuple[str, str], list[Result]] = defaultdict(list)
     bugs: dict[tuple[str, str, Status], _Bug] = defaultdict(_Bug)
-    covered = 0
+    # A search's cases are chance, and the next one draws others.
+    covered, broad = 0, broad or report.run.search is not None
     for result in report.results:
         neighbours[result.backend, result.op].append(result)
         if fails_run(result, strict, report.run.fail_on):
