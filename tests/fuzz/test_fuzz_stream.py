@@ -80,6 +80,13 @@ def test_an_output_stays_bounded_though_the_inputs_are_small():
     assert 2**18 < max(sizes) <= 2**21 and any(case.aliases for case in cases)
 
 
+def test_an_axis_keeps_its_length_if_a_written_offset_ends_it():
+    args = [{"shape": [19, 7]}, {"values": [0, 4, 19], "dtype": "int64"}]
+    cases = drawn({"op": "torch.tensor_split", "cases": [{"args": args}]}, 20)
+    rows, columns = map(set, zip(*map(shape_of, cases), strict=True))
+    assert rows == {19} and len(columns) > 10
+
+
 def test_a_written_case_is_resized_and_an_invalid_one_left_out():
     valid, invalid = {"args": [{"shape": [6, 9]}, 1]}, {"args": [{"shape": [6]}, 4], "raises": True}
     cases = drawn({"op": "torch.cumsum", "cases": [valid, invalid]}, 30)

@@ -97,6 +97,9 @@ class Stream:
         tag = random.choice(_KINDS)
         if tag not in self._derived:
             made = KINDS[tag](Seeds(generator, tag, STANDARD, {}))
+            if (self.spec.family, tag) == ("loss", "mixed"):
+                # torch's losses follow no rule of promotion among floats: one takes its target's dtype.
+                made = ((level, case) for level, case in made if level == STANDARD)
             self._derived[tag] = [
                 replace(case, derived=tag)
                 for _, case in made
@@ -180,7 +183,10 @@ class Stream:
     def _resized(self, random: Random, start: _Start) -> Case | None:
         calls = (start.case, *start.case.after)
         own, *earlier = every = [Axes(call, self._sizing, start.facts.get("dim")) for call in calls]
-        shared = [axis for axis in own.lengths if all(axis in axes.lengths for axes in earlier)]
+        # An offset that is written out, and equals a size, marks the end of that axis.
+        written = (t.data.params for _, t in start.case.inputs if t.data.kind == "values")
+        ends = {values[-1] for values in written if values and type(values[-1]) is int}
+        shared = [n for n in own.lengths if n not in ends and all(n in axes.lengths for axes in earlier)]
         lengths = shapes.lengths(random, own, shared, start.has_own_axes)
         drawn = lengths.values()
         tags = {"empty": 0 in drawn, "no_rows": 0 in drawn, "single": 1 in drawn}
