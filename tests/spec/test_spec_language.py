@@ -146,6 +146,7 @@ def test_adding_a_case_or_a_size_renames_no_other() -> None:
 def test_options_meet_in_pairs_but_for_those_excluded() -> None:
     options = {"a": [1, 2], "b": [1, 2], "c": [1, 2, 3], "d": [1]}
     found = cases(args=[X], options=options, exclude=[{"a": 2, "b": "given"}], layouts=[])
+    found = [case for case in found if not case.derived]
     assert len(found) < 3 * 3 * 4 * 2 / 2
     for first, second in itertools.combinations(options, 2):
         pairs = set(itertools.product([None, *options[first]], [None, *options[second]]))
