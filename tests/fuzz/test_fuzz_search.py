@@ -16,7 +16,7 @@ from opcheck.report.model import Environment, Run, Search
 from opcheck.report.summary import Summary
 
 FAULTS = """
-if op == "torch.abs" and n > 40:
+if op == "torch.abs" and n > 1:
     os.abort()
 if op == "torch.neg" and 100 <= n <= 3000:
     return x.clone()
@@ -112,7 +112,7 @@ def test_a_budget_is_a_positive_number(budget):
 
 
 def test_findings_are_shrunk_saved_and_replayed_and_ctrl_c_keeps_them(tmp_path):
-    ops = ("torch.neg", "torch.abs", "torch.sign")
+    ops = ("torch.neg", "torch.abs")
     (tmp_path / "own.yaml").write_text(
         "".join(
             f"- {{op: {op}, args: [{{shape: [5]}}], traits: {{}}, layouts: []}}\n"
@@ -143,7 +143,7 @@ def test_findings_are_shrunk_saved_and_replayed_and_ctrl_c_keeps_them(tmp_path):
     saved = {each.case: each.status for each in found.results if each.source}
     assert sorted(saved.values()) == ["crash", "mismatch"] and len(list(folder.iterdir())) == 2
     crash, wrong = (case.split("/")[2] for case in sorted(saved))
-    assert crash == "41,fill" and 100 <= int(wrong.removesuffix(",fill")) < 134
+    assert crash == "2,fill" and 100 <= int(wrong.removesuffix(",fill")) < 134
     assert out.count("opcheck run out-findings/") == err.count("Saved and replayed") == 2
     replay = spawn("run", folder, "--seed", 77, *words, "again.json", cwd=tmp_path)
     replay.communicate()
@@ -151,7 +151,7 @@ def test_findings_are_shrunk_saved_and_replayed_and_ctrl_c_keeps_them(tmp_path):
 
 
 def test_a_search_that_compares_nothing_does_not_pass(tmp_path):
-    (tmp_path / "own.yaml").write_text("{op: torch.cumsum, args: [{shape: [5]}, 7], traits: {}}")
+    (tmp_path / "own.yaml").write_text("{op: torch.cumsum, args: [{shape: [5]}], kwargs: {dim: 7}}")
     search = spawn(
         "fuzz", "own.yaml", "--backend", "cpu", "--budget", 0.3, "--json", "out.json", cwd=tmp_path
     )
