@@ -224,8 +224,8 @@ class Case:
     @property
     def backward_options(self) -> dict[str, Any]:
         """The fields about the backward pass that are not at their defaults, if there is such a pass."""
-        given = ((name, getattr(self, name)) for name in BACKWARD_DEFAULTS if self.grad)
-        return {name: value for name, value in given if value != BACKWARD_DEFAULTS[name]}
+        given = {n: value for n, usual in BACKWARD_DEFAULTS.items() if (value := getattr(self, n)) != usual}
+        return given if given and self.grad else {}
 
     @cached_property
     def numel(self) -> int:

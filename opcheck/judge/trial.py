@@ -21,6 +21,7 @@ from opcheck.errors import CannotJudge, OperatorMissing, describe
 from opcheck.judge.footprint import ran_out, require_room, unless_too_large
 from opcheck.judge.large.calls import large_calls
 from opcheck.judge.large.trial import judge_large
+from opcheck.judge.outgrowth import outgrown
 from opcheck.judge.probes import Run, find_missing, probe
 from opcheck.judge.properties.aliasing import check_aliasing
 from opcheck.judge.properties.position import check_positions, constant_cotangents
@@ -74,6 +75,8 @@ class Trial:
     @cached_property
     def tensors(self) -> list[Tensor]:
         require_room(self.case)
+        if elements := outgrown(self.case, self.settings.seed):
+            raise ReferenceRaised(f"at this length the output would have {elements:,} elements")
         return make_inputs(self.case, self.settings.seed)
 
     @cached_property

@@ -62,6 +62,8 @@ class Rounding(Primitives):
         self._noise, self._dtype, self._stored, self._only_sums = noise, dtype, stored, only_sums
         self._roundoff, self._tiny = standard(dtype).roundoff, computed_in(dtype).tiny
         self._attends = False
+        #: The size of the terms of the latest batched product.
+        self._terms = torch.empty(0)
 
     def function(self, name: str, value: Tensor) -> Tensor:
         if self._only_sums:
@@ -74,6 +76,7 @@ class Rounding(Primitives):
         # Each addition rounds the partial sum. Those errors cancel like a random walk, but lean one way
         # between terms that are equal.
         terms = terms_in(name, total, operands)
+        self._terms = size if name == "bmm" else self._terms
         growth = math.sqrt(min(terms, _LONGEST)) / 2
         if terms > 16:
             growth += min(terms, _RUN) / 8 * math.sqrt(math.prod(map(_repetition, operands[:2])))
@@ -100,6 +103,8 @@ class Rounding(Primitives):
         result = self._as_flash_attention(name, args, super().step(func, args, kwargs))
         if self.depth or name not in self._stored or self._only_sums:
             return result
+        if isinstance(result, list):
+            return each(self._store, result)
         # Statistics that a step returns beside its result are kept in float32.
         return (self._store(result[0]), *result[1:]) if isinstance(result, tuple) else self._store(result)
 
@@ -119,6 +124,10 @@ class Rounding(Primitives):
             grad, probabilities, dim = args[:3]
             row = grad.square().nan_to_num(0, 0).mean(dim, keepdim=True).sqrt()
             error = max(standard(self._dtype).eps, 2 * self._roundoff) * row
+            if self._terms.numel() == grad.numel():
+                # That summary is a sum of its own over the head, so its rounding and `grad`'s do not cancel.
+                terms = self._terms.reshape(grad.shape) * probabilities.nan_to_num(0, 0)
+                error = error + self._roundoff * terms.sum(dim, keepdim=True)
             return result + probabilities * error * self._noise.like(row)
         return result
 

@@ -45,7 +45,8 @@ _SPELT_OUT = (
 
 
 def name_of_step(func: Any) -> str:
-    return func.overloadpacket.__name__.rstrip("_")
+    """An operator on lists of tensors has the name of the one that it applies to each."""
+    return func.overloadpacket.__name__.rstrip("_").removeprefix("_foreach_")
 
 
 def is_float(value: Any) -> bool:
@@ -124,11 +125,13 @@ class Primitives(_Mode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Args = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         selects = name_of_step(func) in _EXACT or any(a in ("amax", "amin") for a in args if type(a) is str)
-        if selects or func.is_view or not any(map(is_float, args)):
+        on_lists = func.__name__.startswith("_foreach_")
+        operands = args[0] if on_lists and not func._schema.is_mutable else args
+        if selects or func.is_view or not any(map(is_float, operands)):
             return func(*args, **kwargs)
         if not func._schema.is_mutable:
             return self.step(func, args, kwargs)
-        plain = _out_of_place(func)
+        plain = None if on_lists else _out_of_place(func)
         return func(*args, **kwargs) if plain is None else args[0].copy_(self.step(plain, args, kwargs))
 
 

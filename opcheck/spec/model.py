@@ -158,6 +158,8 @@ class Sizing:
     calls: tuple[Extra, ...] = ()
     fixed: tuple[int, ...] = ()
     lengths: Mapping[int, Lengths] = field(default_factory=dict)
+    #: Whether an axis of millions takes seconds, and so belongs to the full level.
+    slow: bool = False
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ TEMPLATE_KEYS = (
     *("main_dtypes", "inplace", "out", "axes"),
 )
 EXTRA_KEYS = ("args", "kwargs", "data", "dtypes", "level", "tag")
-SIZING_KEYS = ("calls", "fixed", "limits")
+SIZING_KEYS = ("calls", "fixed", "limits", "slow")
 LIMIT_KEYS = ("sizes", "least", "most", "multiple")
 #: What a rule under `exclude` can name besides variables and options.
 RULE_KEYS = ("dtype", "data", "layout", "form", "tag")
@@ -157,6 +157,7 @@ def _extra(field: Field, names: Sequence[str]) -> Extra:
 
 def _sizing(field: Field, names: Sequence[str]) -> Sizing:
     keys = field.mapping(SIZING_KEYS)
+    slow = "slow" in keys and keys.pop("slow").flag()
     listed = {key: keys[key].items() if key in keys else [] for key in SIZING_KEYS}
     if len(listed["calls"]) > MAX_ROWS:
         raise keys["calls"].error(f"'axes' may name at most {MAX_ROWS} calls")
@@ -173,7 +174,7 @@ def _sizing(field: Field, names: Sequence[str]) -> Sizing:
             raise entry.error(f"the size {wrong[0]} is outside its own limits")
         lengths.update(dict.fromkeys(sizes, allowed))
     fixed = tuple(size.whole(1) for size in listed["fixed"])
-    return Sizing(tuple(_extra(call, names) for call in listed["calls"]), fixed, lengths)
+    return Sizing(tuple(_extra(call, names) for call in listed["calls"]), fixed, lengths, slow)
 
 
 def _rule(field: Field, names: Sequence[str]) -> dict[str, tuple[Any, ...]]:

@@ -37,6 +37,7 @@
       - {<<: *dense, size: [8, 10], kernel: [1, 1]}
     fixed: [2, 3, 4]
     limits: [{sizes: [9, 11], least: 3}]
+    slow: true
 
 - <<: *conv
   op: torch.nn.functional.conv1d
@@ -55,7 +56,7 @@
     - {batch: [3], size: [4711], dtypes: [float32], kwargs: {}}
     - {size: [9], channels: 33, filters: 65, per_group: 33}
     - {size: [9], channels: 1031, filters: 3, per_group: 1031, data: [positive, normal]}
-  axes: {calls: [*dense, *depthwise], fixed: [3, 4], limits: [{sizes: 35, least: 3}]}
+  axes: {calls: [*dense, *depthwise], fixed: [3, 4], limits: [{sizes: 35, least: 3}], slow: true}
 
 - <<: *conv
   op: torch.nn.functional.conv3d
@@ -106,3 +107,4 @@
       - {batch: [5], channels: 9, filters: 9, per_group: 1, group_count: 9}
     fixed: [2, 3, 4]
     limits: [{sizes: [6, 7], least: 1}]
+    slow: true

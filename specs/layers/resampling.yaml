@@ -28,7 +28,12 @@
       - [bilinear, default, true]
       - [bicubic, default, true]
   data: [normal, shifted, few_nan]
-  exclude: [{dtype: [float16, bfloat16], smooth: true}]
+  exclude:
+    - {dtype: [float16, bfloat16], smooth: true}
+    # Along thousands of pixels, float32 holds the coordinates only if the scale is a power of two.
+    - {tag: &lengths [width, long], size: given}
+    - {tag: *lengths, scale: [[1.375, 0.625]]}
+    - {tag: *lengths, corners: true}
   also:
     - {shape: [2, 3, 35], size: 67, mode: linear}
     - {shape: [2, 3, 35], size: 16, mode: linear, corners: true}
@@ -48,7 +53,10 @@
     calls:
       - {}
       - &line {shape: [2, 3, 35], size: 67, scale: default, recompute: default, mode: linear, smooth: default}
-      - {<<: *line, shape: [2, 3, 4, 6, 7], size: [5, 3, 9], mode: trilinear}
+      - &box {<<: *line, shape: [2, 3, 4, 6, 7], size: [5, 3, 9], mode: trilinear}
+      - &doubled {size: default, scale: 2, recompute: default}
+      - {<<: [*doubled, *line]}
+      - {<<: [*doubled, *box]}
     limits: [{sizes: [3, 4, 6, 7, 10, 35], least: 1}]
 
 - op: torch.nn.functional.grid_sample
@@ -59,6 +67,8 @@
     grid: [{shape: [2, 5, 9, 2], uniform: [-1.3, 1.3]}, {shape: [2, 5, 9, 2], uniform: [-5, 5]}]
   options: {mode: [nearest, bicubic], padding_mode: [border, reflection], align_corners: [true, false]}
   data: [normal, shifted]
+  # torch's CPU kernel holds coordinates in 16 bits, and on a wide image writes past the end of its gradient.
+  exclude: [{tag: [width, millions, offsets], dtype: [float16, bfloat16]}]
   also:
     - {grid: {shape: [2, 5, 9, 2], choice: [-1, 1, 0, 0.5, -0.25], grad: false}, align_corners: true}
     - {args: [{shape: [1, 2, 4, 5, 6]}, &volume {shape: [1, 3, 4, 5, 3], uniform: [-1.3, 1.3]}]}

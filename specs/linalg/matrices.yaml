@@ -36,6 +36,7 @@
   args: [{shape: [$batch, $n, $n], well_conditioned: true}]
   matrix: {n: [5, 1, 2, 3, 17, 33], batch: [[], [3], [2, 3]]}
   layouts: [transposed, sliced, offset]
+  axes: {slow: true}
   also:
     - {n: 0}
     - {batch: [0]}
@@ -84,6 +85,7 @@
   options: {n: [16, 75], dim: [0], norm: [forward, ortho, backward]}
   data: [normal, positive, wide]
   also: [{shape: [1]}, {shape: [2]}, {shape: [4099]}, {shape: [2, 16384]}]
+  axes: {slow: true}
 - {<<: *fourier, op: torch.fft.rfft, dtypes: [float32, float64, int32]}
 - {<<: *fourier, op: torch.fft.irfft, dtypes: [complex64, complex128], main_dtypes: [complex64], also: [{shape: [2]}, {shape: [2, 2049]}]}
 

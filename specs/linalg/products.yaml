@@ -161,7 +161,7 @@
   data: [normal, positive, few_nan]
   layouts: [transposed, sliced]
   also: [{k: 1}, {k: 4099, data: positive}]
-- {<<: *scaled, op: torch.addbmm, args: [{shape: [5, 9]}, {shape: [3, 5, $k]}, {shape: [3, $k, 9]}]}
+- {<<: *scaled, op: torch.addbmm, args: [{shape: [5, 9]}, {shape: [3, 5, $k]}, {shape: [3, $k, 9]}], axes: {slow: true}}
 - {<<: *scaled, op: torch.addr, args: [{shape: [5, $k]}, {shape: [5]}, {shape: [$k]}]}
 
 - op: torch.vdot

@@ -83,6 +83,7 @@
   matrix: {shape: [[67, 2]]}
   options: {return_inverse: [true], return_counts: [true], dim: [0, 1]}
   data: [whole, ties, ladder, constant]
+  axes: {slow: true}
   unexercised: {sorted: the order is then left open}
   also:
     - {args: [{shape: []}], dtypes: [float32]}
@@ -109,6 +110,7 @@
   matrix: {shape: [[67, 2], [4099]]}
   options: {return_inverse: [true], return_counts: [true], dim: [0]}
   layouts: []
+  axes: {slow: true}
 
 - op: torch.bucketize
   dtypes: [floats, int64, int32]

@@ -88,6 +88,7 @@
     - {args: [{shape: [9, 67]}], kwargs: {dim: 1, unbiased: false}}
     - {args: [{shape: [4099]}], data: [shifted, {normal: [0, 100]}]}
     - {args: [{shape: [5, 1031]}], kwargs: {dim: 1}, data: shifted}
+  axes: {slow: true}
 - {<<: *variance, op: torch.std}
 
 - op: torch.logsumexp
@@ -142,6 +143,7 @@
   data: [normal, shifted, few_nan]
   layouts: [transposed]
   also: [{args: [{shape: [9, 67]}], kwargs: {dim: 1, unbiased: false}}, {args: [{shape: [4099]}], data: shifted}]
+  axes: {slow: true}
 - {<<: *moments, op: torch.std_mean}
 
 - &skipping

@@ -100,3 +100,19 @@ def test_a_tag_leaves_a_kind_out():
 def test_a_derived_call_that_torch_refuses_is_no_fault_of_the_spec():
     results = [judge(case) for case in derived({"op": "torch.max", "args": [{"shape": [3, 5]}]}, "empty")]
     assert {(result.status, result.checks[0].cause) for result in results} == {("skipped", "inapplicable")}
+
+
+def test_a_length_at_which_the_output_would_be_its_square_is_not_tried():
+    entry = {"op": "torch.outer", "dtypes": ["float32"], "args": [{"shape": [5]}, {"shape": [5]}]}
+    (case,) = derived(entry, "long")
+    result = judge(case)
+    assert (result.status, result.checks[0].cause) == ("skipped", "inapplicable")
+    assert f"{65539**2:,} elements" in result.checks[0].reason
+    entry["args"] = [{"shape": [5]}, {"shape": [7]}]
+    assert {judge(case).status for case in derived(entry, "long")} == {"pass"}
+
+
+def test_a_slow_operator_gets_its_millions_at_the_full_level():
+    slow = PRODUCT | {"axes": {"slow": True}}
+    assert derived(PRODUCT, "millions") and not derived(slow, "millions")
+    assert derived(slow, "millions", "full") == derived(PRODUCT, "millions", "full")

@@ -39,3 +39,10 @@ def test_value_and_derivative_agree_with_float64(spec):
                 assert defined[known] == pytest.approx(flat(tensor)[known], rel=1e-6, abs=1e-12), case.id
                 compared.add(name)
     assert "output" in compared
+
+
+@pytest.mark.parametrize("x", [1 + 2**-20, -1 - 2**-20, -1.0, 1 - 2**-20])
+@pytest.mark.parametrize("exponent", [2.0**17, 2.0**17 + 1, -(2.0**17) - 1])
+def test_a_power_with_a_huge_exponent_keeps_its_sign(x, exponent):
+    with mp.workprec(400):
+        assert float(FORMULAS["pow"](mp.mpf(x), mp.mpf(exponent))) == pytest.approx(x**exponent, rel=1e-13)

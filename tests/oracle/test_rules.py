@@ -349,3 +349,20 @@ def test_a_radius_is_counted_only_where_it_lets_through_an_element_with_no_digit
     case = case_of("gelu", values(-3.0, -7.0))
     (output, _) = judge(case, lambda x: x * (1 + torch.erf(x * 0.5**0.5)) / 2).checks
     assert (output.status, sum(output.excused.values())) == ("pass", 1)
+
+
+def test_attention_over_one_key_may_leave_rounding_where_its_gradient_is_zero():
+    heads = [{"shape": [1, 2, rows, 1024]} for rows in (9, 1, 1)]
+    case = case_of("scaled_dot_product_attention", *heads, grad=True)
+    assert judge(case).status == "pass"
+
+    def leaking(q, k, v):
+        return F.scaled_dot_product_attention(q, k, v) + 1e-4 * (q - q.detach())
+
+    assert judge(case, leaking).status in WRONG
+
+
+def test_an_operator_on_lists_may_start_its_backward_pass_from_the_stored_output():
+    case = case_of("torch._foreach_tanh", [values(2.375)], dtype="bfloat16", grad=True)
+    assert judge(case).status == "pass"
+    assert judge(case, lambda xs: [with_backward(torch.tanh, lambda x, g: -g / 30)(*xs)]).status in WRONG

@@ -23,6 +23,13 @@ def _saturating(function: Callable[[Number], Number]) -> Callable[[Number], Numb
 _exp, _expm1 = _saturating(mp.exp), _saturating(mp.expm1)
 
 
+def _pow(x: Number, exponent: Number) -> Number:
+    """mpmath squares once for each bit of a whole exponent, and 1e300 is whole."""
+    if not x or abs(exponent) < 2**16 or (x < 0 and not mp.isint(exponent)):
+        return mp.power(x, exponent)
+    return _exp(exponent * mp.log(abs(x))) * (-1 if x < 0 and exponent % 2 else 1)
+
+
 def _sigmoid(x: Number) -> Number:
     return 1 / (1 + _exp(-x))
 
@@ -117,7 +124,7 @@ FORMULAS: dict[str, Callable[..., Number]] = {
     "floor_divide": lambda x, other: mp.floor(x / other),
     "remainder": lambda x, other: x - other * mp.floor(x / other),
     "fmod": lambda x, other: x - other * _trunc(x / other),
-    "pow": lambda x, exponent: mp.power(x, exponent),
+    "pow": _pow,
     "atan2": mp.atan2,
     "hypot": mp.hypot,
     "maximum": max,

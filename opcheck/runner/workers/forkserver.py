@@ -41,6 +41,8 @@ _PRELOAD = (
     "torch.fx.experimental.symbolic_shapes",
 )
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+#: Page faults are otherwise a third of a large case's time. A user's own setting wins.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 class ForkServer:
@@ -100,7 +102,7 @@ class ForkServer:
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=self._output,
-                env={**os.environ, **_ONE_THREAD, "PYTHONUNBUFFERED": "1"},
+                env={**_HUGE_PAGES, **os.environ, **_ONE_THREAD, "PYTHONUNBUFFERED": "1"},
                 # Ctrl-C must reach the parent alone, or every running case would look like a crash.
                 start_new_session=True,
             )

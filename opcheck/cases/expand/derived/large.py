@@ -16,12 +16,9 @@ _SLOW_FAMILIES = ("layer", "rows")
 
 def millions(seeds: Seeds) -> Derived:
     """Each axis past what a grid of 2^16 blocks of 128 threads covers."""
-    family = seeds.spec.family
+    is_slow = seeds.spec.family in _SLOW_FAMILIES or seeds.template.sizing.slow
     for position, seed in enumerate(_starts(seeds, seeds.dtypes[0])):
-        yield (
-            FULL if position or family in _SLOW_FAMILIES else STANDARD,
-            _large(seeds, without_gradients(seed.case), "length"),
-        )
+        yield FULL if position or is_slow else STANDARD, _large(seeds, without_gradients(seed.case), "length")
 
 
 def offsets(seeds: Seeds) -> Derived:
