@@ -118,11 +118,9 @@ class Trial:
             notes += [f"{check.name} {SHARED}" for check in checks if "same-as-torch" in check.excused]
             result = assemble(self.case, name, _without_empty_passes(checks, outcome), notes)
             if result.status in ("pass", "imprecise") and not self.case.after:
-                found = probe(judge, backend, outcome, run, partial(self._judge_variant, backend))
-                if found := next(
-                    (r for r in found if STATUSES.index(r.status) < STATUSES.index(result.status)), None
-                ):
-                    return found
+                for probed in probe(judge, backend, outcome, run, partial(self._judge_variant, backend)):
+                    if STATUSES.index(probed.status) < STATUSES.index(result.status):
+                        return probed
         if result.status in FINDINGS and not backend.spent and not self.case.after:
             result.varies = _fingerprint(outcome) != _fingerprint(run(cotangents))
         return result

@@ -124,7 +124,8 @@ def moves(history: Sequence[Point]) -> list[Counter[Move]]:
             if before and not after and not (point.finished and before.backend in present):
                 after = before
             last.append(after)
-            if before is not after and (before or after.backend in seen) and (name := _move(before, after)):
+            is_comparable = before or (after and after.backend in seen)
+            if before is not after and is_comparable and (name := _move(before, after)):
                 moved[Move(name, before, after)] += 1
         seen |= present
         found.append(moved)

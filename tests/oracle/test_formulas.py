@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
+from mpmath import mp
 
 from opcheck.cases.expand.specs import expand
 from opcheck.core.settings import Settings
 from opcheck.judge.trial import Trial
 from opcheck.oracle.arrays import flat
 from opcheck.oracle.definitions.evaluate import by_definition
-from opcheck.oracle.definitions.formulas import formula_name
+from opcheck.oracle.definitions.formulas import FORMULAS, formula_name
 from opcheck.spec.load import load_specs
 
 SPECS = [spec for spec in load_specs() if spec.template and spec.traits.elementwise and spec.grad]

@@ -86,7 +86,7 @@ class BackwardPass:
         self, roots: list[Tensor], leaves: list[Tensor], seeds: list[Tensor], **how: bool
     ) -> Sequence[Tensor | None]:
         with self._device.running(self._case, "backward"):
-            return torch.autograd.grad(roots, leaves, seeds, allow_unused=True, **how)  # type: ignore[arg-type]
+            return torch.autograd.grad(roots, leaves, seeds, allow_unused=True, **how)
 
 
 def _is_cut(roots: Iterable[Tensor]) -> bool:

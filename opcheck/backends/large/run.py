@@ -51,7 +51,7 @@ class _Root(torch.autograd.Function):
         return output.new_empty(())
 
     @staticmethod
-    def backward(ctx: Any, _: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, _: Tensor) -> tuple[Tensor, None]:
         return ctx.seed(), None
 
 

@@ -24,7 +24,7 @@ _dtype_text = cache(str)
 
 def make_inputs(case: Case, seed: int) -> list[Tensor]:
     """Contiguous host tensors in the order of `case.inputs`, without dimension names."""
-    tensors = []
+    tensors: list[Tensor] = []
     for position, (_, spec) in enumerate(case.inputs):
         _check_names(spec)
         if position in case.aliases:

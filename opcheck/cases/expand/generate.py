@@ -267,7 +267,7 @@ class Generator:
         extra = self.extra(choice)
         facts = {name: field.value for name, field in self.bindings(choice).items()}
         data = choice.data.kind if isinstance(choice.data, Values) else choice.data
-        tag = tag or (extra and extra.tag)
+        tag = tag or (extra.tag if extra else None)
         facts.update(dtype=choice.dtype, data=data, layout=choice.layout, form=choice.form, tag=tag)
         return not self.excludes(facts)
 
@@ -309,7 +309,8 @@ class Generator:
 
 
 def _takes(tensor: Tensor, layout: str) -> bool:
-    return not tensor.layout and takes_layout(tensor.shape, tensor.values and tensor.values.kind, layout)
+    data = tensor.values.kind if tensor.values else None
+    return not tensor.layout and takes_layout(tensor.shape, data, layout)
 
 
 def takes_layout(shape: Sequence[int], data: str | None, layout: str, even_alike: bool = False) -> bool:

@@ -37,7 +37,7 @@ class Reader:
         self.page, self.folder, self.faults = page, folder, []
 
     def open(self, name, fragment="", width=1000, anew=False):
-        """The address is all of a page's state, so one that is already open is loaded again only if `anew`."""
+        """The address is all of a page's state, so one that is open is loaded again only if `anew`."""
         if self.page.viewport_size != (size := {"width": width, "height": 740}):
             self.page.set_viewport_size(size)
         url = (self.folder / name).as_uri()

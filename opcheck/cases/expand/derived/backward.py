@@ -70,7 +70,8 @@ def second_order(seeds: Seeds) -> Derived:
 def _unlike(seeds: Seeds) -> list[Seed]:
     """The plain call, then each time the call with the most that none before it has, while there is one."""
     rest = [(seed, _modes(seed.case)) for seed in seeds.calls()]
-    chosen, seen = [], set[Hashable]()
+    chosen: list[Seed] = []
+    seen: set[Hashable] = set()
     while rest:
         seed, modes = max(rest, key=lambda pair: len(pair[1] - seen)) if chosen else rest[0]
         chosen.append(seed)

@@ -23,7 +23,7 @@ def nights_data(history: Sequence[trend.Point]) -> dict[str, Any]:
                 "backends": sorted({text.plain(kind.backend) for kind in point.counts}),
                 "versions": [text.plain(point.environment.get(name, "")) for name in versions],
                 "moves": [
-                    [move.name, kinds.get(move.before), kinds.get(move.after), count]
+                    [move.name, move.before and kinds[move.before], move.after and kinds[move.after], count]
                     for move, count in moves.items()
                 ],
             }
