@@ -37,7 +37,7 @@ def test_a_workflow_passes_actionlint(workflow):
 def test_the_oldest_environment_has_each_declared_minimum():
     project = (ROOT / "pyproject.toml").read_text()
     for_users = project[project.index("\ndependencies = [") : project.index("\nbenchmarks = [")]
-    declared = dict(re.findall(r'"([\w-]+)>=([\d.]+)"', for_users))
+    declared = dict(re.findall(r'"([\w-]+)>=([\d.]+)[";]', for_users))
     pinned = dict(re.findall(r"^([\w-]+)==(\S+)$", (ROOT / "constraints-oldest.txt").read_text(), re.M))
     assert "torch" in declared
     assert {name: Version(v) for name, v in pinned.items()} == {n: Version(v) for n, v in declared.items()}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import cache
 
@@ -175,12 +175,15 @@ def test_every_keyword_meets_data_that_makes_it_matter() -> None:
 def test_the_catalog_has_over_200_operators_and_a_fitting_size() -> None:
     assert len([op for op in catalog() if op.startswith("torch.")]) > 200
     assert len([op for op in catalog() if op.startswith("torch_npu.npu_")]) == 12
-    assert 20_000 < sum(len(cases) for _, cases in catalog().values()) < 35_000
+    derived = Counter(case.derived is not None for _, cases in catalog().values() for case in cases)
+    assert 20_000 < derived[False] < 35_000
+    assert 20_000 < derived[True] < 35_000
 
 
-def test_torch_accepts_a_sample_of_every_spec() -> None:
+def test_torch_accepts_a_sample_of_what_every_spec_lists() -> None:
     refused = {}
-    for _, cases in catalog().values():
+    for _, every in catalog().values():
+        cases = [case for case in every if not case.derived]
         small = [c for c in cases if c.numel < 3000 and c.form == "plain" and c.dtype in (*FLOATS, "bool")]
         for case in small[::9] or cases[:1]:
             try:
