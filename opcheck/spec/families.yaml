@@ -184,6 +184,7 @@ foreach:
   matrix: {list: [&list [{shape: [3, 5, 7]}, {shape: []}, {shape: [67]}]]}
   data: [normal, special, ladder]
   layouts: [transposed]
+  more_layouts: [sliced]
   inplace: true
   also:
     - {list: [{shape: [5]}, {shape: [0, 3]}, {shape: [9]}], dtypes: [float32], tag: empty}

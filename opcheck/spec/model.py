@@ -171,6 +171,8 @@ class Template:
     extras: tuple[Extra, ...]
     data: tuple[str | Values, ...]
     layouts: tuple[str, ...]
+    #: Those and the `more_layouts`, which only derived and fuzzed cases get.
+    derived_layouts: tuple[str, ...]
     forms: tuple[str, ...]
     #: The dtypes that meet every size, layout and option; the others get fewer cases.
     main_dtypes: tuple[str, ...]

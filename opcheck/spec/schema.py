@@ -92,6 +92,7 @@ def _keys() -> dict[str, tuple[str, dict[str, Any]]]:
             _one_or_more({"anyOf": [{"enum": list(RECIPES)}, {"type": "object"}]}),
         ),
         "layouts": ("The layouts to try.", _one_or_more({"enum": list(LAYOUTS)})),
+        "more_layouts": ("Further layouts, for derived cases alone.", _one_or_more({"enum": list(LAYOUTS)})),
         "domain": ("[low, high] for generated values, but for the special ones.", bounds),
         "within": ("[low, high] for all generated values.", bounds),
         "points": ("Thresholds to hit exactly.", _one_or_more(_NUMBER)),

@@ -25,7 +25,8 @@ from opcheck.spec.model import (
 from opcheck.spec.tensors import DATA_KINDS, read_bounds, read_number, read_values
 
 TEMPLATE_KEYS = (
-    *(*CALL_KEYS, "matrix", "options", "also", "exclude", "data", "layouts", "domain", "points"),
+    *(*CALL_KEYS, "matrix", "options", "also", "exclude", "data", "domain", "points"),
+    *("layouts", "more_layouts"),
     *("main_dtypes", "inplace", "out", "axes"),
 )
 EXTRA_KEYS = ("args", "kwargs", "data", "dtypes", "level", "tag")
@@ -57,15 +58,15 @@ def read_template(keys: Mapping[str, Field], dtypes: Sequence[str]) -> Template:
     usual = [dtype for dtype in ("float32", "float16", "bfloat16") if dtype in dtypes]
     usual = usual or [dtype for dtype in ("int32", "int64") if dtype in dtypes] or list(dtypes[:1])
     main = keys["main_dtypes"].dtypes() if "main_dtypes" in keys else usual
-    layouts = (
-        [item.one_of(LAYOUTS) for item in keys["layouts"].items()] if "layouts" in keys else SIMPLE_LAYOUTS
-    )
+    layouts = _layouts(keys["layouts"]) if "layouts" in keys else _strided(SIMPLE_LAYOUTS)
+    more = _layouts(keys["more_layouts"]) if "more_layouts" in keys else ()
     return Template(
         call={key: keys[key] for key in CALL_KEYS if key in keys},
         axes=axes,
         extras=tuple(_extra(item, names) for item in listed["also"]),
         data=tuple(map(_recipe, listed["data"])) or ("normal",),
-        layouts=tuple(layout for layout in layouts if layout != "contiguous"),
+        layouts=layouts,
+        derived_layouts=tuple(dict.fromkeys((*layouts, *more))),
         forms=tuple(
             form
             for form in FORMS
@@ -153,6 +154,14 @@ def _extra(field: Field, names: Sequence[str]) -> Extra:
         level=keys["level"].one_of(LEVELS) if "level" in keys else "standard",
         tag=keys["tag"].text() if "tag" in keys else None,
     )
+
+
+def _layouts(field: Field) -> tuple[str, ...]:
+    return _strided([item.one_of(LAYOUTS) for item in field.items()])
+
+
+def _strided(layouts: Sequence[str]) -> tuple[str, ...]:
+    return tuple(layout for layout in layouts if layout != "contiguous")
 
 
 def _sizing(field: Field, names: Sequence[str]) -> Sizing:

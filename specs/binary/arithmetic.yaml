@@ -15,7 +15,12 @@
 - op: torch.div
   family: binary
   dtypes: [floats, integers, bool, complex]
-  also: [{b: 0, data: special, dtypes: [float32, int32]}, {b: 1.0e-5, data: tiny}, {b: 70000.0, data: large}]
+  also:
+    - {b: 0, data: special, dtypes: [float32, int32]}
+    - {b: 1.0e-5, data: tiny}
+    - {b: 70000.0, data: large}
+    # The square of the divisor's modulus leaves float32's range, and the quotient does not.
+    - {data: [{normal: [0, 1.0e+25]}, {normal: [0, 1.0e-25]}], dtypes: [complex64]}
 
 - &division
   op: torch.floor_divide

@@ -60,6 +60,7 @@
   matrix: {other: [{shape: [3, 5, 7, 11], integers: [0, 8]}, 3]}
   data: [ladder]
   layouts: [transposed]
+  more_layouts: [sliced]
   unexercised: {out: Python's operators take none}
 - {<<: *shift, op: torch.Tensor.__rshift__, inplace: torch.Tensor.__irshift__}
 - {<<: *shift, op: torch.Tensor.__or__, inplace: torch.Tensor.__ior__}
@@ -72,4 +73,5 @@
   args: [{shape: [3, 5, 7, 11]}]
   data: [special, ladder]
   layouts: [transposed]
+  more_layouts: [sliced]
 - {<<: *infinite, op: torch.isneginf}

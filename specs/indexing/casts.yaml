@@ -49,6 +49,7 @@
   matrix: {shape: [[3, 5, 7, 11]], to: [int32, int64, int16, int8, uint8]}
   data: [ladder, special]
   layouts: [transposed]
+  more_layouts: [sliced]
   also: []
 
 - <<: *cast
@@ -57,4 +58,5 @@
   matrix: {shape: [[3, 5, 7, 11]], to: [bool]}
   data: [ties, special, ladder]
   layouts: [transposed]
+  more_layouts: [sliced]
   also: [{data: {choice: [0, 256, -256, 65536, 4294967296]}, dtypes: [int64]}]

@@ -99,6 +99,7 @@
   matrix: {"shape, dim, size, index": *lookups, reduce: [add, multiply]}
   data: [normal]
   layouts: []
+  more_layouts: [transposed, sliced]
   also: []
 
 - <<: *scatter
@@ -213,6 +214,7 @@
   args: [{shape: [3, 5]}, {shape: [67], dtype: int64, integers: [-15, 15]}, {shape: [67]}, true]
   data: [normal]
   layouts: []
+  more_layouts: [transposed, sliced]
 
 - <<: *rows
   op: torch.masked_scatter
@@ -230,3 +232,4 @@
   matrix: {shape: [[35, 9], [5, 5, 5]]}
   options: {wrap: [true]}
   layouts: []
+  more_layouts: [transposed, sliced]

@@ -123,6 +123,7 @@
   matrix: {"gain, dim": [[[9, 1, 1], 0], [[1, 1, 7], 2]]}
   data: [normal, tiny]
   layouts: []
+  more_layouts: [transposed, sliced]
 
 - op: torch.renorm
   family: layer
@@ -132,3 +133,4 @@
   matrix: {"p, dim, limit": [[2, 0, 5.9], [1, 1, 7.1]]}
   data: [normal, wide, tiny]
   layouts: [transposed]
+  more_layouts: [sliced]

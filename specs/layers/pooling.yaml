@@ -156,6 +156,7 @@
   family: movement
   dtypes: [floats]
   layouts: []
+  more_layouts: [transposed, sliced]
   args: [{shape: [$batch, 1, 5]}, {shape: [$batch, 1, 5], dtype: int64, permutation: 9}, [1, 2]]
   matrix: {batch: [[2, 3], [3]]}
   options: {"stride, padding, output_size": [[[1, 3], default, default], [[1, 3], [0, 1], default], [default, default, [1, 11]]]}
@@ -164,6 +165,7 @@
   family: movement
   dtypes: [floats]
   layouts: []
+  more_layouts: [transposed, sliced]
   args: [{shape: [$batch, 1, 1, 5]}, {shape: [$batch, 1, 1, 5], dtype: int64, permutation: 33}, 2]
   matrix: {batch: [[2, 3], [3]]}
   options: {"stride, padding, output_size": [[3, default, default], [3, [0, 0, 1], default], [default, default, [2, 3, 11]]]}

@@ -125,6 +125,7 @@
   matrix: {"theta, size": [[[2, 2, 3], [2, 3, 7, 10]], [[2, 3, 4], [2, 1, 3, 4, 5]]], corners: [false, true]}
   data: [normal, wide]
   layouts: [transposed]
+  more_layouts: [sliced]
   axes: {calls: [{theta: [5, 2, 3], size: [5, 3, 7, 10]}], fixed: [2, 3]}
 
 - op: torch.nn.functional.channel_shuffle

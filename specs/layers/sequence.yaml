@@ -22,6 +22,7 @@
   matrix: {limit: [5.5, 1.0]}
   options: {norm_type: [1.0, 4.0]}
   layouts: []
+  more_layouts: [transposed, sliced]
 
 - op: torch.nn.functional.one_hot
   dtypes: [int64]
@@ -86,6 +87,7 @@
     padding_idx: [3]
   data: [normal, few_nan]
   layouts: []
+  more_layouts: [transposed, sliced]
   unexercised:
     sparse: gives a sparse gradient
     max_norm, norm_type: rescale the weight as in embedding, before the bags are made
@@ -109,6 +111,7 @@
       - [2, true, [*input, *hidden, *bias, *bias, *input, *hidden, *bias, *bias]]
     input, batch_first: [[[2, 3, 5], false], [[3, 2, 5], true]]
   layouts: []
+  more_layouts: [transposed, sliced]
   axes: {calls: [{input: [6, 3, 5], batch_first: false}], fixed: [2, 8, 24, 32], limits: [{sizes: 6, least: 1, most: 200}]}
 - <<: *recurrent
   op: torch.gru

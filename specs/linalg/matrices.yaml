@@ -97,6 +97,7 @@
   options: {dim: [-1, [0, 1]]}
   data: [normal]
   layouts: [transposed]
+  more_layouts: [sliced]
 - {<<: *shift, op: torch.fft.ifftshift}
 
 - &small
@@ -105,6 +106,7 @@
   dtypes: [float32, float64]
   matrix: {n: [5, 17], batch: [[], [3]]}
   layouts: [transposed]
+  more_layouts: [sliced]
 - {<<: *small, op: torch.slogdet}
 
 # Only one triangle of the matrix may be read.
@@ -125,6 +127,7 @@
   matrix: {shape: [[9, 33], [35, 3]]}
   options: {p: [1, 3]}
   layouts: [transposed]
+  more_layouts: [sliced]
   axes: {limits: [{sizes: [9, 35], most: 400}]}
 # The gradient goes to the largest difference alone.
 - {<<: *pairs, name: pdist_largest, traits: {steps: true}, options: {}, kwargs: {p: .inf}}

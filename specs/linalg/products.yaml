@@ -182,6 +182,7 @@
   options: {dim: [0]}
   data: [normal, whole]
   layouts: [transposed]
+  more_layouts: [sliced]
   axes: {fixed: [3]}
 
 - op: torch.trace

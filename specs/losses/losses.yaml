@@ -126,6 +126,7 @@
   options: {weight: *class_weights, reduction: [none, sum], label_smoothing: [0.1]}
   data: [normal, wide]
   layouts: [transposed, channels_last]
+  more_layouts: [sliced]
   exclude: []
   also: [*many_classes]
 
@@ -137,6 +138,7 @@
   matrix: {inputs: [[12, 7, 11]]}
   options: {blank: [6], reduction: [none, sum]}
   layouts: [transposed]
+  more_layouts: [sliced]
   # The third input is too short for its target.
   also: [{inputs: [12, 7, 3], kwargs: {zero_infinity: true}}]
   axes: {fixed: [3, 5, 12], limits: [{sizes: 7, least: 7}]}
@@ -149,4 +151,5 @@
   options: {reduction: [none, sum]}
   data: [normal, wide]
   layouts: [transposed]
+  more_layouts: [sliced]
   unexercised: {"size_average, reduce": deprecated spellings of reduction}

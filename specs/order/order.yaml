@@ -19,6 +19,7 @@
   kwargs: {dim: $dim, stable: true}
   data: [ties, whole, special]
   layouts: [transposed]
+  more_layouts: [sliced]
   exclude: [{tag: long}]
 - {<<: *stable, op: torch.argsort, name: argsort_stable, grad: false, out: false}
 
@@ -110,6 +111,7 @@
   matrix: {shape: [[67, 2], [4099]]}
   options: {return_inverse: [true], return_counts: [true], dim: [0]}
   layouts: []
+  more_layouts: [transposed, sliced]
   axes: {slow: true}
 
 - op: torch.bucketize
@@ -120,6 +122,7 @@
   options: {right: [true], out_int32: [true]}
   data: [whole, normal, special]
   layouts: []
+  more_layouts: [transposed, sliced]
 
 - op: torch.isin
   dtypes: [float32, float16, int64, int32]
@@ -131,4 +134,5 @@
   matrix: {among: [{shape: [5], integers: [-40, 40]}, {shape: [67], integers: [-40, 40]}, 3]}
   options: {invert: [true]}
   layouts: [transposed]
+  more_layouts: [sliced]
   unexercised: {assume_unique: a promise that changes no value}

@@ -46,6 +46,16 @@
     - {args: [{shape: [2053, 3]}], kwargs: {dim: 1}, data: {uniform: [0.7, 1.4]}}
     - {args: [{shape: [66001, 2]}], kwargs: {dim: 1}, dtypes: [float32]}
   axes: {calls: [{shape: [2, 3, 5, 4], data: {uniform: [0.99, 1.01]}}]}
+# With one zero a single first derivative is left, and with two a single pair of second ones.
+- op: torch.prod
+  name: prod_zeros
+  dtypes: [float32]
+  grad: true
+  traits: {accumulates: true}
+  cases:
+    - {args: [{values: [1.5, 0, -2, 0.75, 3]}], backward: second_order}
+    - {args: [{values: [1.5, 0, -2, 0, 3]}], backward: second_order}
+    - {args: [{values: [[1.5, 0, -2, 0.75], [0, 3, 0, -1.25]]}], kwargs: {dim: 1}, backward: second_order}
 
 - &extreme {op: torch.amax, family: reduction, exact: true, exclude: [{tag: empty}]}
 - {<<: *extreme, op: torch.amin}
@@ -142,6 +152,7 @@
   options: {"dim, keepdim": [[-1, default], [[1, 3], true]], "correction, unbiased": [[0, default]]}
   data: [normal, shifted, few_nan]
   layouts: [transposed]
+  more_layouts: [sliced]
   also: [{args: [{shape: [9, 67]}], kwargs: {dim: 1, unbiased: false}}, {args: [{shape: [4099]}], data: shifted}]
   axes: {slow: true}
 - {<<: *moments, op: torch.std_mean}
@@ -171,6 +182,7 @@
   matrix: {n: [67, 4099]}
   options: {weights: [{shape: [$n], dtype: float32}], minlength: [17]}
   layouts: []
+  more_layouts: [transposed, sliced]
 
 # No value lies near the edge of a bin, where rounding may put it on either side.
 - op: torch.histc

@@ -49,3 +49,4 @@
   matrix: {"shape, dim": [[[9, 67], 1], [[35, 9], 0], [[2, 1031], -1]]}
   data: [normal, ties, few_nan]
   layouts: [transposed]
+  more_layouts: [sliced]

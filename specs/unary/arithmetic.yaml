@@ -1,8 +1,12 @@
-- {op: torch.abs, family: unary, dtypes: [floats, integers, complex]}
+- op: torch.abs
+  family: unary
+  dtypes: [floats, integers, complex]
+  # The squares of the parts leave float32's range, and the modulus does not.
+  also: &moduli [{data: [{normal: [0, 1.0e+25]}, {normal: [0, 1.0e-25]}], dtypes: [complex64]}]
 - {op: torch.neg, family: unary, dtypes: [floats, integers, complex], exact: true}
 - {op: torch.sign, family: unary, traits: {steps: true}}
 - {op: torch.square, family: unary, dtypes: [floats, integers, complex]}
-- {op: torch.reciprocal, family: unary, dtypes: &all [floats, integers, bool, complex]}
+- {op: torch.reciprocal, family: unary, dtypes: &all [floats, integers, bool, complex], also: *moduli}
 - {op: torch.sqrt, family: unary, dtypes: *all, domain: [0, null]}
 - {op: torch.rsqrt, family: unary, dtypes: *all, domain: [0, null]}
 

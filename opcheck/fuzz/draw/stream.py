@@ -198,7 +198,7 @@ class Stream:
         return None if case is None or None in resized else replace(case, after=tuple(filter(None, after)))
 
     def _laid_out(self, random: Random, start: _Start, case: Case) -> Case:
-        offered = self.spec.template.layouts if self.spec.template else LAYOUTS[1:]
+        offered = self.spec.template.derived_layouts if self.spec.template else LAYOUTS[1:]
         compound = [name for name, like in COMPOUND_LAYOUTS.items() if like in offered]
         layouts = [
             layout

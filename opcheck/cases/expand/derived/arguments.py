@@ -73,10 +73,26 @@ def identities(seeds: Seeds) -> Derived:
                 seen.add(key)
                 for neutral in _neutral(arg, shape):
                     yield STANDARD, with_argument(case, slot, neutral)
+    yield from _whole_windows(seeds)
     if (plain := seeds.plain()) and seeds.spec.traits.elementwise:
         for slot in _operands(plain.case)[1:]:
             for neutral in (0, 1):
                 yield STANDARD, with_argument(plain.case, slot, neutral)
+
+
+def _whole_windows(seeds: Seeds) -> Derived:
+    """A window that covers the input takes a global kernel, which may know none of the options."""
+    calls = seeds.calls()
+    own = {
+        slot: size
+        for seed in calls
+        for slot, arg in enumerate(seed.case.args)
+        if seed.case.inputs and (size := _own_size(arg, seed.case.inputs[0][1].shape))
+    }
+    for slot, size in own.items():
+        for seed in seeds.each_option():
+            if slot < len(seed.case.args):
+                yield STANDARD, with_argument(seed.case, slot, size)
 
 
 def no_dims(seeds: Seeds) -> Derived:
@@ -121,5 +137,11 @@ def _neutral(arg: Arg, shape: tuple[int, ...]) -> list[Arg]:
     if sorted(item % len(arg) for item in arg) == list(range(len(shape))):
         return [tuple(range(len(shape)))]
     kind = type(arg[0])
-    own_size = [shape[-len(arg) :]] if kind is int and len(arg) < len(shape) and 0 not in arg else []
-    return [(kind(0),) * len(arg), (kind(1),) * len(arg), *own_size]
+    return [(kind(0),) * len(arg), (kind(1),) * len(arg), *filter(None, [_own_size(arg, shape)])]
+
+
+def _own_size(arg: Arg, shape: tuple[int, ...]) -> tuple[int, ...] | None:
+    """The input's innermost sizes, in place of an argument that may be a window or an output's size."""
+    if isinstance(arg, tuple) and 0 < len(arg) < len(shape) and all(type(n) is int and n for n in arg):
+        return shape[-len(arg) :]
+    return None

@@ -65,6 +65,11 @@ def second_order(seeds: Seeds) -> Derived:
                 is_usual = number <= _OTHER_CALLS * is_curved
             if (is_usual or seeds.level == FULL) and (typed := seeds.changed(seed, dtype)):
                 yield STANDARD if is_usual else FULL, replace(typed.case, backward="second_order")
+    # A formula that divides by its input has a branch for zeros, which is seldom right to the second order.
+    if is_curved and not (traits.ties or traits.elementwise) and "whole" in seeds.data(seeds.dtypes[0]):
+        for seed in calls[:1]:
+            if zeros := seeds.changed(seed, data="whole"):
+                yield STANDARD, replace(zeros.case, backward="second_order")
 
 
 def _unlike(seeds: Seeds) -> list[Seed]:

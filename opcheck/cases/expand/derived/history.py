@@ -325,7 +325,7 @@ def _strides(seeds: Seeds, calls: list[Seed]) -> Pairs:
     seed = max(calls, key=lambda seed: len(seed.case.inputs))
     for position in range(min(len(seed.case.inputs), 4)):
         has_usual = position > 2
-        for layout in sorted(seeds.template.layouts, key=lambda name: name != "transposed"):
+        for layout in sorted(seeds.template.derived_layouts, key=lambda name: name != "transposed"):
             case = _apart(seeds, seed, "strides", position, layout)
             if laid := laid_out(case, layout, [position]):
                 yield (not has_usual, laid, case) if position % 2 else (not has_usual, case, laid)

@@ -13,7 +13,7 @@ from opcheck.core.layouts import COMPOUND_LAYOUTS
 
 
 def strided(seeds: Seeds) -> Derived:
-    offered = seeds.template.layouts
+    offered = seeds.template.derived_layouts
     compound = [name for name, like in COMPOUND_LAYOUTS.items() if like in offered and name not in offered]
     every = [layout for layout in (*offered, *compound) if seeds.allows_layout(layout)]
     calls = seeds.calls()
@@ -37,6 +37,15 @@ def strided(seeds: Seeds) -> Derived:
         for layout in every:
             usual = layout in ("sliced", "padded_columns") or (layout == "offset" and not seeds.is_flat)
             yield STANDARD if usual else FULL, laid_out(fullest, layout, [position])
+
+    # One element of a larger tensor, as `scales[3]` is. A kernel fetches it as it would a Python number.
+    plain = calls[0].case
+    for position, (_, tensor) in enumerate(plain.inputs if "offset" in every else ()):
+        is_operand = seeds.spec.traits.elementwise and len(plain.inputs) > 1 and tensor.data.kind != "values"
+        if is_operand or not tensor.shape:
+            tensors = [each for _, each in plain.inputs]
+            tensors[position] = replace(tensor, shape=(), layout="offset")
+            yield STANDARD, plain.with_inputs(tensors)
 
     # With an axis of length 1 two layouts look alike, and a long one takes a vectorised kernel.
     for number, places in enumerate(roles(seeds)):

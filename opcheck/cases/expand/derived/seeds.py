@@ -53,6 +53,17 @@ class Seeds:
         seeds = filter(None, map(self._seed, choices))
         return list({seed.case.id: seed for seed in seeds}.values())
 
+    def each_option(self) -> list[Seed]:
+        """The plain call with each value of each option alone."""
+        generator, plain = self._generator, self._bases({})[0]
+        rows = (
+            generator.with_row(at, row)
+            for at, axis in enumerate(self.template.axes)
+            if axis.optional
+            for row in range(1, len(axis.rows))
+        )
+        return list(filter(None, (self._seed(replace(plain, rows=row)) for row in rows)))
+
     def plain(self, **changes: Any) -> Seed | None:
         """The first of `calls`, unless the spec excludes it."""
         return self._seed(self._bases(changes)[0])

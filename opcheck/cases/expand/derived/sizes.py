@@ -13,6 +13,8 @@ from opcheck.core.case import Case
 #: of real models, with one in each band between two powers.
 _WIDTHS = (48, 64, 96, 128, 192, 384, 768, 1024, 1536, 3072, 5120, 11008)
 _MORE_WIDTHS = (32, 80, 256, 512, 2048, 4096, 8192, 24576)
+#: Rows of an odd length start off every vector boundary, and kernels peel their first elements.
+_ODD_WIDTHS = (45, 101, 203, 419, 787, 1571, 3001, 6007)
 #: Rarer ones, vocabularies, and a length in each band that no vector width divides.
 _RARE_WIDTHS = (
     *(16, 24, 40, 72, 112, 160, 320, 576, 640, 896, 1280, 2560, 3584, 7168, 14336, 16384, 32000, 50257),
@@ -22,6 +24,8 @@ _RARE_WIDTHS = (
 _PAST_INT16, _PAST_UINT16 = 2**15 + 3, 2**16 + 3
 #: Just past a grid of 2^16 blocks of 64 and of 128 threads.
 _MILLIONS = (2**22 + 3, 2**23 + 3)
+#: A position from here on is no whole number of float32.
+_PAST_FLOAT32 = 2**24 + 35
 #: Enough to fill a matrix unit's tile, and one more.
 _TILE = 17
 
@@ -75,6 +79,19 @@ def widths(seeds: Seeds) -> Derived:
                     # Every other case has one of the other calls, so that options meet the widths too.
                     place = places[seeds.turn(len(places), width, dtype) if (step + turn) % 2 else 0]
                     yield STANDARD if is_usual else FULL, sized(seeds, place, width, dtype, 2**14 + 4 * width)
+        if is_row:
+            yield from _odd_rows(seeds, places[0])
+
+
+def _odd_rows(seeds: Seeds, place: Place) -> Derived:
+    """Every band in a main dtype, and in float64, of which a block holds fewer. The others take turns."""
+    main = seeds.dtypes
+    others = [dtype for dtype in seeds.spec.dtypes if dtype not in (*main, "float64")]
+    for step, width in enumerate(_ODD_WIDTHS, seeds.turn(len(_ODD_WIDTHS), "odd")):
+        usual = (main[step % len(main)], "float64", *(others[step % len(others) :][:1] if others else ()))
+        for dtype in seeds.spec.dtypes:
+            if dtype in usual or seeds.level == FULL:
+                yield STANDARD if dtype in usual else FULL, sized(seeds, place, width, dtype, 4 * width)
 
 
 def long(seeds: Seeds) -> Derived:
@@ -92,6 +109,8 @@ def long(seeds: Seeds) -> Derived:
         if seeds.level < FULL:
             continue
         yield FULL, tiled
+        if not (seeds.spec.grad or seeds.is_flat):
+            yield FULL, sized(seeds, place, _PAST_FLOAT32, dtype, _PAST_FLOAT32 // 2)
         for turn, other in enumerate(seeds.dtypes):
             for length in (2**15, 2**16, _PAST_UINT16):
                 varied = places[seeds.turn(len(places), other, length)]
