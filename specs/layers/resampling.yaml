@@ -76,7 +76,14 @@
     - {shape: [2, 35, 1, 1]}
     - {shape: [1, 2, 67, 131], grid: {shape: [1, 33, 35, 2], uniform: [-1, 1]}}
     - {shape: [1, 3, 7, 10], grid: {shape: [1, 151, 157, 2], uniform: [-1, 1]}, dtypes: [float32], kwargs: {}}
-  axes: {calls: [{shape: [4, 3, 7, 10], grid: {shape: [4, 5, 9, 2], uniform: [-1.3, 1.3]}}], fixed: [2]}
+    # On a long axis float32 holds only such coordinates as these exactly.
+    - &long_axis {shape: [1, 2, 3, 65539], dtypes: [float32], kwargs: {},
+        grid: {shape: [1, 5, 9, 2], choice: [-1, -0.875, -0.5, 0.125, 0.25, 0.625, 0.9375, 1], grad: false}}
+    - {<<: *long_axis, shape: [1, 2, 65539, 3]}
+  axes:
+    calls: [{shape: [4, 3, 7, 10], grid: {shape: [4, 5, 9, 2], uniform: [-1.3, 1.3]}}]
+    fixed: [2]
+    limits: [{sizes: [7, 10], most: 400}]
 
 - op: torch.nn.functional.pad
   family: movement
