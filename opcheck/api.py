@@ -34,6 +34,8 @@ from opcheck.spec.names import is_users_own, own_code_advice
 if TYPE_CHECKING:
     import torch
 
+    from opcheck.cases.given.pair import Pair
+
 _OWN_CODE = (
     "a spec given to opcheck.check can name your own code only as an operator under torch.ops, "
     "which torch.library.custom_op makes of a function"
@@ -51,8 +53,11 @@ class CheckFailed(AssertionError):
 
 def check(
     kernel: Callable[..., Any],
-    like: str | Callable[..., Any],
+    like: str | Callable[..., Any] | None = None,
     *,
+    reference: Callable[..., Any] | None = None,
+    inputs: Sequence[Any] | Mapping[str, Any] | torch.Tensor | None = None,
+    kwargs: Mapping[str, Any] | None = None,
     dtypes: Sequence[str | torch.dtype] | str | torch.dtype = (),
     device: str | torch.device = "cpu",
     grad: bool = True,
@@ -62,7 +67,10 @@ def check(
     strict: bool = False,
     tolerance: Literal["opcheck", "torch", "torch_npu", "ascend", "msprobe"] = "opcheck",
 ) -> list[Result]:
-    """Assert that `kernel` computes the operator `like`, and return the results.
+    """Assert that `kernel` computes what `reference` does, or the operator `like`, and return the results.
+
+    Kernel and `reference` are functions or modules. They get `inputs` and `kwargs`, and then variations of
+    those: other values, layouts, cotangents and sizes. The given tensors and modules are never changed.
 
     `like` is a dotted name such as "torch.nn.functional.silu", or that function itself. The kernel gets the
     calls of that operator's built-in specs, or of `spec`: a file, a folder, or a mapping with a spec's keys.
@@ -83,6 +91,12 @@ def check(
     if isinstance(kernel, type) and issubclass(kernel, torch.autograd.Function):
         kernel = kernel.apply
     wanted = [_dtype(name) for name in ([dtypes] if isinstance(dtypes, str | torch.dtype) else dtypes)]
+    run = Run(level=level, seed=seed, strict=strict, tolerance=tolerance)
+    if reference is not None or inputs is not None or kwargs is not None or like is None:
+        from opcheck.cases.given.pair import Pair
+
+        _check_pair_arguments(like, reference, inputs, spec)
+        return _check_pair(Pair(kernel, reference, inputs, kwargs, device=str(device), grad=grad), wanted, run)
     with own_code_advice(_OWN_CODE):
         name, specs = _specs(like, spec)
     check_keywords(may_call(specs, [name]), lambda function, *args: function(*args))
@@ -103,7 +117,6 @@ def check(
         results = _judge(site, cases, backend, settings)
         own = (each for each in called if not is_built_in(each.path))
         raising = [r for each in own if (r := _raising(site, each, cases_of(each), results, settings))]
-    run = Run(level=level, seed=seed, strict=strict, tolerance=tolerance)
     summary = Summary(run, Environment(backends=[backend.info]))
     for result in results:
         summary.add(result)
@@ -117,6 +130,32 @@ def check(
         remarks.append(f"The device is unusable in this process; {left:,} cases did not run.")
     if summary.failed or not summary.compared or remarks:
         raise CheckFailed("\n\n".join([failure_text(summary, rerun=False), *remarks]), results)
+    return results
+
+
+def _check_pair_arguments(like: Any, reference: Any, inputs: Any, spec: Any) -> None:
+    usage = "check(kernel, reference=function, inputs=(x, w))"
+    if reference is None:
+        raise UsageError(f"say what the kernel computes: check(kernel, like=operator), or {usage}")
+    if inputs is None:
+        raise UsageError(f"a reference needs the inputs of one call, as in {usage}")
+    if like is not None or spec is not None:
+        raise UsageError("`reference` and `inputs` take the place of `like` and `spec`; give only one pair")
+
+
+def _check_pair(pair: Pair, dtypes: Sequence[str], run: Run) -> list[Result]:
+    __tracebackhide__ = True
+    from opcheck.backends.kernels import KernelBackend
+    from opcheck.cases.given.variations import Scope
+    from opcheck.runner.given.in_caller import judge_pair
+    from opcheck.runner.given.verdict import failure
+
+    backend = KernelBackend(pair.name, {pair.name: pair.kernel}, pair.device)
+    settings = Settings(run.seed, run.tolerance, probes=PROBES[run.level])
+    judged = judge_pair(pair, backend, dtypes, run.level, settings, Scope())
+    results = [result for _, result in judged]
+    if message := failure(pair, judged, run.strict):
+        raise CheckFailed(message, results)
     return results
 
 

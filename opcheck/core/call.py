@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import torch
@@ -70,6 +71,11 @@ def flatten(result: Any) -> list[Tensor]:
         return [result]
     if isinstance(result, (tuple, list)):
         return [tensor for item in result for tensor in flatten(item)]
+    if isinstance(result, Mapping):
+        # By key, since a kernel need not fill its result in the reference's order.
+        return flatten([result[key] for key in sorted(result, key=str)])
+    if is_dataclass(result):
+        return flatten({field.name: getattr(result, field.name) for field in fields(result)})
     if isinstance(result, float):
         return [torch.tensor(result, dtype=torch.float64)]
     if isinstance(result, (bool, int, complex)):

@@ -154,6 +154,8 @@ class Case:
     backward: str = "once"
     #: Chooses its values and cotangents, in place of the run's seed.
     seed: int | None = None
+    #: Whether the judge may also try it with other backward passes.
+    probed: bool = True
 
     def seed_in(self, run_seed: int) -> int:
         return run_seed if self.seed is None else self.seed

@@ -20,6 +20,7 @@ from opcheck.judge.sweep import SweepErrors
 from opcheck.oracle.acceptance import WRONG_SIGN, Acceptance, Rule
 from opcheck.oracle.arrays import Array, equal, flat, magnitude, take, ulp
 from opcheck.oracle.definitions.evaluate import SAMPLE, by_definition
+from opcheck.oracle.evaluate import is_composite
 from opcheck.oracle.oracle import Oracle
 from opcheck.oracle.reference import Pointwise
 from opcheck.report.model import REGIONS, Check, Extent, Region, Worst
@@ -185,6 +186,9 @@ class Comparison:
             severe, excess = np.ones(error.size, dtype=bool), error
         else:
             rtol, atol = acceptance.precision.lenient
+            if is_composite(acceptance.reference.case) and not acceptance.is_separate:
+                # Or zeros would be merely imprecise for a wide softmax, and for the gradients of a mean.
+                atol *= min(magnitude(acceptance.expected).max(), 1.0) or 1.0
             severe, excess = error > atol + rtol * magnitude(expected), error / radius
 
         def worst_among(chosen: Array) -> tuple[tuple[bool, float], Worst, str]:

@@ -77,7 +77,7 @@ def _chosen(oracle: Oracle, backend: Backend) -> Sequence[dict[str, object]]:
     case, extent, cotangents = oracle.case, oracle.settings.probes, oracle.reference.cotangents
     if extent == "none" or cotangents is None or backend.info.compiles or oracle.is_random:
         return ()
-    if any(spec.data.kind in _HARD_DATA for _, spec in case.inputs):
+    if not case.probed or any(spec.data.kind in _HARD_DATA for _, spec in case.inputs):
         return ()
     # A user's own kernels are few, so there is time for all.
     everything = extent == "all" or backend.info.operators is not None

@@ -16,7 +16,7 @@ import torch
 
 from opcheck.core.case import Case
 from opcheck.oracle.arrays import Array, distance, equal, flat, magnitude, take
-from opcheck.oracle.evaluate import is_grad
+from opcheck.oracle.evaluate import is_composite, is_grad
 from opcheck.oracle.precision import Precision, inexact
 from opcheck.oracle.reference import Pointwise, Reference, Slot
 from opcheck.oracle.torch_cpu import TorchCpu
@@ -82,6 +82,10 @@ class Acceptance:
         """The coarsest on its way: a float32 gradient that came through a 16-bit output has that rounding."""
         outputs = (slot.dtype for name, slot in self.context.slots.items() if not is_grad(name))
         dtypes = (self.slot.dtype, *(filter(inexact, outputs) if self.is_grad else ()))
+        if is_composite(self.reference.case) and inexact(self.slot.dtype):
+            # A loss in float32 may be of logits in bfloat16.
+            steps = (kind for _, kind in self.context.torch_cpu.steps)
+            dtypes += tuple(filter(inexact, (*steps, *(tensor.dtype for tensor in self.reference.tensors))))
         return max(dtypes, key=lambda dtype: torch.finfo(dtype).eps) if len(dtypes) > 1 else dtypes[0]
 
     def radius(self, scale: Array) -> Array:

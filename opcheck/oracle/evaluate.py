@@ -16,8 +16,10 @@ from opcheck.cases.data.tensors import make_direction, named
 from opcheck.cases.operators.resolve import resolve
 from opcheck.core.call import alias_of, flatten, invoke
 from opcheck.core.case import Arg, Case, Constant, map_leaves
+from opcheck.core.widening import Widening
 from opcheck.oracle.arrays import wide_dtype
 from opcheck.report.model import SECOND_ORDER
+from opcheck.spec.names import is_users_own
 
 #: Tensors by the name of their check: `output`, `output[1]`, `grad[0]`, `updated[running_mean]`.
 Slots = dict[str, Tensor]
@@ -43,6 +45,12 @@ def second_grad_name(label: str) -> str:
 
 def is_grad(name: str) -> bool:
     return name.startswith("grad")
+
+
+def is_composite(case: Case) -> bool:
+    """Whether the reference is the user's own Python, whose steps a kernel may fuse, split or store."""
+    name = case.reference or case.function
+    return is_users_own(name) and not name.startswith("torch.ops.")
 
 
 def map_arguments(case: Case, change: Callable[[Arg], Arg]) -> Case:
@@ -75,7 +83,10 @@ def in_float64(case: Case) -> Iterator[None]:
     before = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
     try:
-        with sdpa_kernel(SDPBackend.MATH) if may_attend else nullcontext():
+        with (
+            sdpa_kernel(SDPBackend.MATH) if may_attend or is_composite(case) else nullcontext(),
+            Widening() if is_composite(case) else nullcontext(),
+        ):
             yield
     finally:
         torch.set_default_dtype(before)

@@ -14,7 +14,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
+
+from opcheck.core.widening import EagerMode
 
 aten = torch.ops.aten
 Args = Sequence[Any]
@@ -60,14 +61,7 @@ def each(change: Callable[..., Tensor], result: Any, *beside: Any) -> Any:
     return change(result, *beside) if is_float(result) else result
 
 
-class _Mode(TorchDispatchMode):
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """Nothing is compiled here, and to shield the mode from the compiler torch would import it."""
-        return False
-
-
-class StepRecorder(_Mode):
+class StepRecorder(EagerMode):
     def __init__(self) -> None:
         super().__init__()
         self.steps: set[tuple[str, torch.dtype]] = set()
@@ -86,7 +80,7 @@ class StepRecorder(_Mode):
         return result
 
 
-class Primitives(_Mode):
+class Primitives(EagerMode):
     """Subclasses say what becomes of the result of a `step`, of a `sum` and of any other `function`."""
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from opcheck.cases.data import distributions as spread
-from opcheck.cases.data import planted, structured
+from opcheck.cases.data import planted, recorded, structured
 from opcheck.cases.data.consecutive import consecutive
 from opcheck.cases.data.draw import Draw
 from opcheck.core.case import Case, Data
@@ -40,6 +40,8 @@ KINDS: dict[str, Callable[..., Array]] = {
     "well_conditioned": structured.well_conditioned,
     "positive_definite": structured.positive_definite,
     "triangles": structured.triangles,
+    "recorded": recorded.recorded,
+    "labels": recorded.labels,
 }
 
 

@@ -10,7 +10,8 @@ import importlib
 import inspect
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from types import ModuleType
 from typing import Any
@@ -50,6 +51,7 @@ _METHODS = frozenset(
 ) | frozenset(("getitem", "setitem", "truediv", "floordiv", "mod", "invert", "pos", "type", "unique"))
 
 _modules: list[str] = []
+_lent: dict[str, Callable[..., Any]] = {}
 
 
 def allow_modules(names: Iterable[str]) -> None:
@@ -68,9 +70,23 @@ def allow_modules(names: Iterable[str]) -> None:
         _modules.append(name)
 
 
-@cache
+@contextmanager
+def lending(name: str, function: Callable[..., Any]) -> Iterator[None]:
+    """Meanwhile `name` stands for a function that the user handed over, and that has no name of its own."""
+    _lent[name] = function
+    try:
+        yield
+    finally:
+        del _lent[name]
+
+
 def resolve(name: str) -> Callable[..., Any]:
     """Raise `NotAnOperator` for a name that is not allowed, `OperatorMissing` for one that is not loaded."""
+    return _lent[name] if name in _lent else _resolve(name)
+
+
+@cache
+def _resolve(name: str) -> Callable[..., Any]:
     if name.startswith(opinfo_database.PREFIX):
         return opinfo_database.resolve_entry(name)
     check_operator_name(name, tuple(_modules))

@@ -12,7 +12,7 @@ from torch import Tensor
 from opcheck.oracle.acceptance import Acceptance
 from opcheck.oracle.arrays import Array, equal, flat, magnitude
 from opcheck.oracle.casts import with_scalars_in
-from opcheck.oracle.evaluate import attempt, evaluate_wide, grad_name
+from opcheck.oracle.evaluate import attempt, evaluate_wide, grad_name, is_composite
 from opcheck.oracle.noise import Noise
 from opcheck.oracle.precision import computed_in, inexact, standard
 
@@ -143,6 +143,9 @@ def true_slope(tensor: Acceptance) -> Iterator[Array]:
     """The slope of the forward pass, where that is smooth and torch's backward formula is not its slope."""
     reference, names = tensor.reference, [grad_name(label) for label, _ in tensor.reference.case.inputs]
     if tensor.name not in names or reference.case.traits.elementwise or tensor.expected.size > 1 << 13:
+        return
+    if is_composite(reference.case):
+        # Its `detach` and its straight-through steps are meant.
         return
     x = reference.wide_inputs()[at := names.index(tensor.name)]
     step = 1e-6 * float(magnitude(flat(x)).mean())

@@ -10,6 +10,8 @@ import torch
 
 from opcheck.oracle.acceptance import Acceptance
 from opcheck.oracle.arrays import Array, distance, flat, magnitude, ulp, wide_dtype
+from opcheck.oracle.composite import GAIN, StepRounding
+from opcheck.oracle.evaluate import is_composite
 from opcheck.oracle.noise import LIBRARY, Noise, Rounding
 from opcheck.oracle.precision import HALVES, computed_in, inexact, standard
 from opcheck.oracle.primitives import Primitives
@@ -77,6 +79,9 @@ def noise(tensor: Acceptance) -> Iterator[Array]:
 
     An elementwise formula that loses more than a quarter of its result this way is a poor formula.
     """
+    if is_composite(tensor.reference.case) and not tensor.is_separate and not _jumps(tensor):
+        yield from _noise_of_steps(tensor)
+        return
     dtype, precision, size = tensor.dtype, standard(tensor.dtype), magnitude(tensor.plain)
     limit = np.maximum(precision.defect * _scale(tensor), size / 4) if tensor.is_separate else np.inf
     stored = set[str]()
@@ -98,6 +103,18 @@ def noise(tensor: Acceptance) -> Iterator[Array]:
         )
         if moved is not None:
             yield np.minimum(_FACTOR * (magnitude(moved - quiet) - last), limit)
+
+
+def _noise_of_steps(tensor: Acceptance) -> Iterator[Array]:
+    dtype, sources = tensor.dtype, tensor.reference.tensors
+    # Under autocast no input is in 16 bits, and any may be cast.
+    narrow = [at for at, source in enumerate(sources) if source.dtype in HALVES] or range(len(sources))
+    quiet = tensor.varied("decomposed", mode=Primitives())
+    for seed in range(0 if quiet is None else _RUNS):
+        mode = StepRounding(seed, dtype)
+        moved = tensor.varied(("steps", seed, dtype), lambda at, x: mode.reach(x) if at in narrow else x, mode)  # noqa: B023
+        if moved is not None:
+            yield _FACTOR / GAIN * magnitude(moved - quiet)
 
 
 def _jumps(tensor: Acceptance) -> bool:

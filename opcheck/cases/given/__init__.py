@@ -1,0 +1,1 @@
+"""Cases from a kernel, a reference and the tensors of one call, with no spec. Start at `pair.py`."""

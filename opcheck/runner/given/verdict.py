@@ -1,0 +1,83 @@
+"""Whether a kernel has passed against its reference function, and if not, what to tell its author."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from opcheck.cases.given.pair import Pair
+from opcheck.cases.given.variations import Variation
+from opcheck.core.layouts import placement
+from opcheck.oracle.evaluate import grad_name
+from opcheck.report import text
+from opcheck.report.findings import FAILING, FAILING_IF_STRICT, facts, problems, symptom
+from opcheck.report.model import Result
+
+Judged = Sequence[tuple[Variation, Result]]
+
+_IN_FULL, _IN_BRIEF = 3, 8
+_MOST_TENSORS = 6
+_CONTRACT = (
+    "The kernel raised on a call that the reference accepts. If it is not meant for such calls, state its "
+    "contract, or raise NotImplementedError there."
+)
+
+
+def failure(pair: Pair, judged: Judged, strict: bool) -> str | None:
+    """None if the kernel has passed."""
+    failing = (*FAILING, *(FAILING_IF_STRICT if strict else ()))
+    wrong = [pair for pair in judged if any(check.status in failing for check in problems(pair[1]))]
+    if not wrong:
+        return next(filter(None, (_unchecked(pair, r) for v, r in judged if not v.case.derived)), None)
+    # A wrong number says more than a refusal, and each kind of variation shows a fault of its own.
+    wrong.sort(key=lambda pair: pair[1].status == "error")
+    firsts = list({(v.case.derived, r.status): (v, r) for v, r in reversed(wrong)}.values())
+    shown = [pair for pair in wrong if any(pair[1] is first for _, first in firsts)][:_IN_FULL]
+    lines = [_headline(pair.name, judged, wrong)]
+    for number, (variation, result) in enumerate(shown, 1):
+        lines += ["", f"{number}. [{result.status}] {variation.description}"]
+        rows = [("inputs", _tensors(variation)), *(row for row in facts(result) if row[0] != "case")]
+        lines += [f"   {label:<9}{fact}" for label, fact in rows]
+    if others := [(v, r) for v, r in wrong if not any(r is each for _, each in shown)]:
+        lines += ["", "It also fails with:", *(f"   {_brief(v, r)}" for v, r in others[:_IN_BRIEF])]
+        lines += [f"   and {len(others) - _IN_BRIEF} more"] if len(others) > _IN_BRIEF else []
+    if any(v.case.derived and result.status == "error" for v, result in wrong):
+        lines += ["", _CONTRACT]
+    return "\n".join(lines)
+
+
+def _unchecked(pair: Pair, given: Result) -> str | None:
+    """The user asked for exactly this call, so no part of it may go untested in silence."""
+    if given.status in ("unsupported", "skipped", "fallback"):
+        return text.plain(f"Nothing was compared: on the given inputs {pair.name} is {given.status}: {given.reason}")
+    lacking = {check.name: check.reason for check in given.checks if check.status == "unsupported"}
+    for label in pair.tensors:
+        if reason := lacking.get(grad_name(label)):
+            advice = "Pass grad=False for a kernel that has no backward pass."
+            return text.plain(f"{pair.name} gives no gradient for {label}, which requires one: {reason}. {advice}")
+    return None
+
+
+def _headline(name: str, judged: Judged, wrong: Judged) -> str:
+    if any(not variation.case.derived for variation, _ in wrong):
+        return f"{name} differs from its reference on the given inputs."
+    counts = Counter(result.status for variation, result in judged if variation.case.derived)
+    refused = counts.pop("skipped", 0)
+    line = f"{name} is right on the given inputs, but fails in {len(wrong)} of {counts.total()} variations."
+    return line + (f" The reference refused {refused} more." if refused else "")
+
+
+def _tensors(variation: Variation) -> str:
+    words = []
+    for label, spec in variation.case.inputs[:_MOST_TENSORS]:
+        place = placement(spec)
+        memory = "" if place is None else f" with strides {list(place.strides)}"
+        memory += f" at offset {place.offset}" if place and place.offset else ""
+        words.append(f"{label}: {spec.dtype} {list(spec.shape)}{memory}")
+    more = len(variation.case.inputs) - _MOST_TENSORS
+    return text.plain("; ".join(words) + (f"; and {more} more" if more > 0 else ""))
+
+
+def _brief(variation: Variation, result: Result) -> str:
+    check = problems(result)[0]
+    return text.plain(f"{variation.description}: {check.name}: {symptom(check, result)}")
