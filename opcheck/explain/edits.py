@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from opcheck.core.case import BACKWARD_DEFAULTS, Case, Data, TensorSpec, map_leaves
+from opcheck.core.dependent import addressed_sizes
 from opcheck.core.formats import Array
 from opcheck.explain.concrete import ConcreteCase
 from opcheck.explain.finding import number
@@ -70,11 +71,12 @@ def shorter_lists(sample: ConcreteCase) -> Iterator[ConcreteCase]:
 
 def axis_groups(sample: ConcreteCase) -> list[Group]:
     """Axes of one size: all of them, then those that line up from the right or the left, then each alone."""
+    pinned = addressed_sizes(sample.case)
     axes = [
         (size, label, axis, axis - len(spec.shape))
         for label, spec in sample.case.inputs
         for axis, size in enumerate(spec.shape)
-        if size > 1
+        if size > 1 and size not in pinned
     ]
     groups: list[Group] = []
     for key in (lambda a: a[0], lambda a: (a[0], a[3]), lambda a: (a[0], a[2]), lambda a: a):

@@ -15,6 +15,7 @@ import numpy as np
 
 from opcheck.core.arrays import is_constant, same_bits
 from opcheck.core.case import Case
+from opcheck.core.dependent import ADDRESSES
 from opcheck.core.formats import Array
 from opcheck.errors import UsageError
 from opcheck.explain import edits
@@ -136,8 +137,9 @@ class Shrinker:
     def _values(self) -> None:
         if self.check.cause == "bias":
             return
-        for label, _ in self.sample.case.inputs:
-            if self.sample.arrays[label].size:
+        for label, spec in self.sample.case.inputs:
+            # A reference may well accept offsets that do not add up, for which no kernel is to blame.
+            if self.sample.arrays[label].size and spec.data.kind not in ADDRESSES:
                 self._flatten(label)
         for label, _ in self.sample.case.inputs:
             array = self.sample.arrays[label]

@@ -6,6 +6,7 @@ import math
 import re
 from typing import Any
 
+from opcheck.core.dependent import ADDRESSES, SPLITS, obstacle
 from opcheck.spec.fields import Field
 from opcheck.spec.model import LAYOUTS, MAX_ELEMENTS, MAX_RANK, Bounds, Tensor, Values
 from opcheck.userfiles import DottedThousands, plain_scalar, separator_in
@@ -34,6 +35,12 @@ DATA_KINDS = {
     "well_conditioned": (),
     "positive_definite": (),
     "triangles": (),
+    **dict.fromkeys(SPLITS, ("total", "least?")),
+    "lengths": ("blocks", "block_size?"),
+    "block_table": ("blocks", "padding?"),
+    "slots": ("blocks", "block_size?", "padding?"),
+    "quantised": ("...",),
+    "scales": ("top",),
 }
 TENSOR_KEYS = (
     *("shape", "values", "dtype", "layout", "strides", "npu_format", "names", "grad"),
@@ -71,6 +78,11 @@ def read_tensor(field: Field) -> Tensor:
         values = read_values(kinds[0], keys[kinds[0]])
     assert shape is not None
     layout, strides = _layout(keys, shape)
+    if values and (why := obstacle(values.kind, values.params, shape)):
+        raise keys[values.kind].error(why)
+    repeats = layout in ("expanded", "expanded_last") or 0 in (strides or ())
+    if values and values.kind in ADDRESSES and repeats:
+        raise keys[values.kind].error(f"{values.kind!r} cannot have a layout that repeats its elements")
     names = tuple(item.text() for item in keys["names"].items()) if "names" in keys else None
     if names is not None and len(names) != len(shape):
         raise keys["names"].error(f"{len(names)} names for {len(shape)} dimensions")
@@ -94,6 +106,10 @@ def read_tensor(field: Field) -> Tensor:
 
 def read_values(kind: str, field: Field) -> Values:
     names = DATA_KINDS[kind]
+    if kind in ADDRESSES:
+        return Values(kind, _sizes(field, names))
+    if kind == "quantised":
+        return Values(kind, _block(field))
     if names == ("...",):
         if not field.items():
             raise field.expected("a list of numbers")
@@ -114,6 +130,8 @@ def read_values(kind: str, field: Field) -> Values:
             raise field.error(f"the range of {kind!r} is empty: it goes from {low} to {high}")
     if kind == "normal" and params[1] < 0:
         raise field.expected("[mean, std], with a std of 0 or more")
+    if kind == "scales" and not params[0] > 0:
+        raise field.expected("the largest level of the quantised tensor, such as 127 or 448")
     if kind == "mask" and not 0 <= params[0] <= 1:
         raise field.expected("a probability from 0 to 1")
     if names in (("n",), ("dim",)):
@@ -121,6 +139,29 @@ def read_values(kind: str, field: Field) -> Values:
     if kind == "special":
         params[2] = bool(params[2])
     return Values(kind, tuple(params))
+
+
+def _sizes(field: Field, names: tuple[str, ...]) -> tuple[int | None, ...]:
+    items = field.items()
+    if not 1 <= len(items) <= len(names):
+        raise field.expected(f"[{', '.join(names).replace('?', '')}], of which the first is required")
+    params = [
+        None if item.value is None and "?" in name else item.whole(-(2**63) if name == "padding?" else 0)
+        for name, item in zip(names, items, strict=False)
+    ]
+    if (
+        math.prod(p for name, p in zip(names, params, strict=False) if p and name != "padding?")
+        > MAX_ELEMENTS
+    ):
+        raise field.error(f"this is over the limit of {MAX_ELEMENTS:,} elements")
+    return (*params, *[None] * (len(names) - len(params)))
+
+
+def _block(field: Field) -> tuple[int, ...]:
+    block = (-1,) if field.value is True else tuple(item.whole(-1) for item in field.items())
+    if not block or 0 in block:
+        raise field.expected("true, or the sizes of a block, with -1 for a whole dimension")
+    return block
 
 
 def read_number(field: Field) -> Any:

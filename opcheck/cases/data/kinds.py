@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from opcheck.cases.data import dependent, planted, recorded, structured
 from opcheck.cases.data import distributions as spread
-from opcheck.cases.data import planted, recorded, structured
 from opcheck.cases.data.consecutive import consecutive
 from opcheck.cases.data.draw import Draw
 from opcheck.core.case import Case, Data
+from opcheck.core.dependent import obstacle
 from opcheck.core.formats import FORMATS, PARTS, Array
 from opcheck.errors import CannotJudge, did_you_mean
 
@@ -40,6 +41,14 @@ KINDS: dict[str, Callable[..., Array]] = {
     "well_conditioned": structured.well_conditioned,
     "positive_definite": structured.positive_definite,
     "triangles": structured.triangles,
+    "counts": dependent.counts,
+    "ends": dependent.ends,
+    "offsets": dependent.offsets,
+    "lengths": dependent.lengths,
+    "block_table": dependent.block_table,
+    "slots": dependent.slots,
+    "quantised": dependent.quantised,
+    "scales": dependent.scales,
     "recorded": recorded.recorded,
     "labels": recorded.labels,
 }
@@ -49,7 +58,8 @@ def generate_input(case: Case, position: int, shape: tuple[int, ...], seed: int)
     """The numbers of one of `case.inputs`. Inputs of one kind take turns, so that their hard values cross."""
     spec = case.inputs[position][1]
     turn = sum(other.data.kind == spec.data.kind for _, other in case.inputs[:position])
-    return generate(spec.data, shape, spec.dtype, f"{case.seed_in(seed)} {position} {case.id}", turn)
+    source = dependent.SOURCES.get(spec.data.kind, position)
+    return generate(spec.data, shape, spec.dtype, f"{case.seed_in(seed)} {source} {case.id}", turn)
 
 
 def generate(data: Data, shape: tuple[int, ...], dtype: str, key: str, turn: int = 0) -> Array:
@@ -60,6 +70,8 @@ def generate(data: Data, shape: tuple[int, ...], dtype: str, key: str, turn: int
     if not draw.size:
         return np.empty(shape, dtype if dtype in PARTS else draw.form.storage)
     try:
+        if why := obstacle(data.kind, data.params, shape):
+            raise ValueError(why)
         flat = KINDS[data.kind](draw, *data.params)
         if dtype in PARTS:
             draw.imaginary = True
