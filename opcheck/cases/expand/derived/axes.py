@@ -11,6 +11,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from opcheck.core import dependent
 from opcheck.core.case import Arg, Case, Data, TensorSpec, map_leaves
 from opcheck.spec.model import Lengths, Sizing
 
@@ -27,13 +28,15 @@ class Axes:
         self.case, self.dim = case, dim
         tensors = [tensor for _, tensor in case.inputs]
         fixed = {*sizing.fixed, *(size for tensor in tensors if _is_rigid(tensor) for size in tensor.shape)}
+        self._followers = dependent.followers(case)
+        fixed |= {each.leader for size, each in self._followers.items() if size == 1 or size in fixed}
         square = {size for tensor in tensors for size in tensor.shape if tensor.shape.count(size) > 1}
         #: The lengths that each axis may have, outermost first.
         self.lengths = {
             size: sizing.lengths.get(size, Lengths(most=_MOST_SQUARE if size in square else None))
             for tensor in tensors
             for size in tensor.shape
-            if size > 1 and size not in fixed
+            if size > 1 and size not in fixed and size not in self._followers
         }
         self._shapes = [tensor.shape for label, tensor in case.inputs if label[0].isdigit()]
         first = self._shapes[0] if self._shapes else ()
@@ -60,6 +63,7 @@ class Axes:
         if not all(self.lengths[axis].allows(new[axis]) for axis in new):
             return None
         case = self.case
+        new |= {size: f.at(new[f.leader]) for size, f in self._followers.items() if f.leader in new}
         # An index may also count through all the elements of a tensor.
         bounds = {t.numel: math.prod(new.get(size, size) for size in t.shape) for _, t in case.inputs} | new
 
@@ -118,7 +122,7 @@ def _is_index(tensor: TensorSpec, dtype: str) -> bool:
 
 
 def _rebound(tensor: TensorSpec, dtype: str, bounds: Mapping[int, int]) -> Data:
-    data = tensor.data
+    data = dependent.resized(tensor.data, bounds)
     if not _is_index(tensor, dtype) or data.params[-1] not in bounds:
         return data
     high = bounds[data.params[-1]]
@@ -127,6 +131,8 @@ def _rebound(tensor: TensorSpec, dtype: str, bounds: Mapping[int, int]) -> Data:
 
 def _can_draw(old: TensorSpec, tensor: TensorSpec) -> bool:
     """An index needs something to point at, and one without repeats needs enough of it."""
+    if not dependent.can_draw(tensor):
+        return False
     if tensor.data.kind == "permutation":
         before, bound = old.data.params[0], tensor.data.params[0]
         return all(size <= bound for was, size in zip(old.shape, tensor.shape, strict=True) if was <= before)

@@ -9,6 +9,7 @@ from opcheck.cases.expand.derived.seeds import Derived, Seed, Seeds
 from opcheck.cases.expand.generate import FULL, STANDARD
 from opcheck.cases.expand.gradients import without_gradients
 from opcheck.core.case import LARGE_BITS, Case, Large
+from opcheck.core.dependent import addressed_sizes, followers
 
 #: torch's CPU takes seconds over millions of short rows in these.
 _SLOW_FAMILIES = ("layer", "rows")
@@ -45,6 +46,8 @@ def _starts(seeds: Seeds, dtype: str) -> list[Seed]:
     calls = [
         s for s in seeds.calls(dtype=dtype) if any(each.most is None for each in s.axes.lengths.values())
     ]
+    # A large call repeats the elements of a small one, which offsets, slots and blocks do not survive.
+    calls = [s for s in calls if not (addressed_sizes(s.case) or followers(s.case))]
 
     def first(name: str, *values: str) -> Seed | None:
         named = ((seed, {**(seed.case.init or {}), **seed.case.kwargs}) for seed in calls)
