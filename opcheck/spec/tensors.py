@@ -30,6 +30,7 @@ DATA_KINDS = {
     "probabilities": ("dim",),
     "log_probabilities": ("dim",),
     "mask": ("p",),
+    "causal": (),
     "halves": (),
     "ties": (),
     "well_conditioned": (),

@@ -38,6 +38,7 @@ KINDS: dict[str, Callable[..., Array]] = {
     "probabilities": structured.probabilities,
     "log_probabilities": structured.log_probabilities,
     "mask": structured.mask,
+    "causal": structured.causal,
     "well_conditioned": structured.well_conditioned,
     "positive_definite": structured.positive_definite,
     "triangles": structured.triangles,

@@ -94,6 +94,13 @@ def mask(draw: Draw, p: float = 0.5) -> Array:
     return stored
 
 
+def causal(draw: Draw) -> Array:
+    """True above the diagonal of the last two dimensions."""
+    rows, columns = (1, 1, *draw.shape)[-2:]
+    above = ~np.tri(rows, columns, dtype=bool) & (not draw.imaginary)
+    return draw.form.store(np.tile(above.reshape(-1), draw.size // above.size))
+
+
 def well_conditioned(draw: Draw) -> Array:
     """A heavy diagonal with its rows shuffled, so that elimination without pivoting fails."""
     noise, weight = _noise(draw)
