@@ -9,6 +9,7 @@ import msgspec
 
 from opcheck.core import dtypes
 from opcheck.core.case import BACKWARD_PASSES, Arg, Case, Constant, Data, Large, TensorSpec
+from opcheck.core.contract import Contract
 from opcheck.core.cotangents import COTANGENT_LAYOUTS
 from opcheck.core.traits import Tolerance, Traits
 from opcheck.errors import UsageError, describe
@@ -37,6 +38,7 @@ def encode(case: Case) -> dict[str, Any]:
         "raises": case.raises,
         "traits": msgspec.to_builtins(case.traits),
         "tolerance": msgspec.to_builtins(case.tolerance),
+        "contract": msgspec.to_builtins(case.contract),
         "spec": case.spec,
         "large": msgspec.to_builtins(case.large),
         "after": [encode(earlier) for earlier in case.after],
@@ -67,6 +69,7 @@ def decode(data: dict[str, Any]) -> Case:
             raises=msgspec.convert(data.get("raises"), str | None),
             traits=msgspec.convert(data.get("traits", {}), Traits),
             tolerance=msgspec.convert(data.get("tolerance"), Tolerance | None),
+            contract=msgspec.convert(data.get("contract"), Contract | None),
             spec=str(data.get("spec", "")),
             large=msgspec.convert(data.get("large"), Large | None),
             after=tuple(decode({**earlier, "after": ()}) for earlier in data.get("after", ())),

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
+from opcheck.core.contract import Contract
 from opcheck.core.traits import Tolerance, Traits
 
 Layout = Literal[
@@ -156,6 +157,11 @@ class Case:
     seed: int | None = None
     #: Whether the judge may also try it with other backward passes.
     probed: bool = True
+    contract: Contract | None = None
+
+    def may_overwrite(self, label: str) -> bool:
+        """Whether the contract lets a kernel write to this input, or to the "cotangent"."""
+        return self.contract is not None and label in self.contract.overwrites
 
     def seed_in(self, run_seed: int) -> int:
         return run_seed if self.seed is None else self.seed
@@ -202,6 +208,13 @@ class Case:
             return range(0)
         arguments = [label.partition(".")[0] for label, _ in self.inputs]
         return range(arguments.count(arguments[0]))
+
+    @cached_property
+    def writable(self) -> Sequence[int]:
+        """Those, or else the positions that the contract names. They are the results if none is returned."""
+        labels = [label for label, _ in self.inputs]
+        named = self.contract.overwrites if self.contract else ()
+        return self.targets or [labels.index(label) for label in named if label in labels]
 
     @cached_property
     def aliases(self) -> dict[int, int]:

@@ -10,6 +10,7 @@ import msgspec
 
 from opcheck.capture.writing import write_spec
 from opcheck.core.case import Arg, Case, Constant, TensorSpec
+from opcheck.core.contract import Contract
 
 
 def save(path: Path, case: Case, comments: Sequence[str] = ()) -> None:
@@ -21,11 +22,18 @@ def save(path: Path, case: Case, comments: Sequence[str] = ()) -> None:
         "name": case.spec,
         "inplace": case.function != case.op and case.function,
         "tolerance": msgspec.to_builtins(case.tolerance),
+        "contract": case.contract and _terms(case.contract),
     }
     keys = {"dtypes": [case.dtype], "traits": msgspec.to_builtins(case.traits)}
     write_spec(
         path, comments, case.op, {key: value for key, value in optional.items() if value} | keys, entry
     )
+
+
+def _terms(contract: Contract) -> dict[str, Any]:
+    """The part of it that says how a call is judged."""
+    terms = msgspec.json.decode(msgspec.json.encode(contract))
+    return {key: terms[key] for key in ("overwrites", "output_dtype", "products") if key in terms}
 
 
 def _call(case: Case) -> dict[str, Any]:

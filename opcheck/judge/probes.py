@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from opcheck.backends.base import Backend, Outcome, Refusal
+from opcheck.cases.contract import allows_backward
 from opcheck.cases.data.tensors import make_cotangent
 from opcheck.cases.variants import condition, variants, varied
 from opcheck.core.case import Case
@@ -87,6 +88,7 @@ def _chosen(oracle: Oracle, backend: Backend) -> Sequence[dict[str, object]]:
     if rest and not everything:
         return ()
     changes = list(variants(case, {at: tuple(c.shape) for at, c in enumerate(cotangents) if c is not None}))
+    changes = [change for change in changes if not case.contract or allows_backward(varied(case, change))]
     return changes if everything or not changes else [changes[turn % len(changes)]]
 
 

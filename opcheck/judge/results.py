@@ -21,6 +21,8 @@ def assemble(case: Case, backend: str, checks: list[Check], notes: Iterable[str]
     if case.tolerance is not None:
         own = {"rtol": case.tolerance.rtol, "atol": case.tolerance.atol, "reason": case.tolerance.reason}
         result.tolerance = {key: value for key, value in own.items() if value is not None}
+    if case.contract is not None:
+        result.contract = str(case.contract) or None
     if status not in ("pass", "imprecise", "mismatch"):
         result.reason = next((check.reason for check in checks if check.status == status), None)
     if status in FINDINGS:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -43,14 +44,17 @@ class StepRounding(Rounding):
     meet one, or the angles of a rotary embedding would excuse anything.
     """
 
-    def __init__(self, seed: int, dtype: torch.dtype) -> None:
-        super().__init__(_PooledNoise(seed), dtype, stored=(), only_sums=False)
+    def __init__(self, seed: int, dtype: torch.dtype, products: str | None) -> None:
+        super().__init__(_PooledNoise(seed), dtype, stored=(), only_sums=False, products=products)
         self._reached = weakref.WeakSet[Any]()
         self._is_reached = False
 
     def reach(self, tensor: Tensor) -> Tensor:
         self._reached.add(tensor.untyped_storage())
         return tensor
+
+    def reach_among(self, positions: Container[int], position: int, tensor: Tensor) -> Tensor:
+        return self.reach(tensor) if position in positions else tensor
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Args = (), kwargs: Any = None) -> Any:
         if self.depth or func.is_view or self._dtype not in HALVES:

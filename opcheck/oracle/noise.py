@@ -31,6 +31,8 @@ LIBRARY = 6
 _RUN = 2048
 _LONGEST = 1 << 14
 _SAMPLE = 256
+#: For each format of a product's operands: its epsilon, and its smallest normal number.
+_OPERANDS = {"tf32": (2.0**-10, 0.0), "float16": (2.0**-10, 2.0**-14), "bfloat16": (2.0**-7, 0.0)}
 
 
 class Noise:
@@ -54,11 +56,19 @@ class Noise:
 class Rounding(Primitives):
     """Primitives round in float32. The `stored` steps, and matrix products, round to a 16-bit `dtype` too.
 
-    So do the terms of each sum, if "terms" is among `stored`.
+    So do the terms of each sum, if "terms" is among `stored`. `products` is that of a contract.
     """
 
-    def __init__(self, noise: Noise, dtype: torch.dtype, stored: Collection[str], only_sums: bool) -> None:
+    def __init__(
+        self,
+        noise: Noise,
+        dtype: torch.dtype,
+        stored: Collection[str],
+        only_sums: bool,
+        products: str | None = None,
+    ) -> None:
         super().__init__()
+        self._products = _OPERANDS.get(products or "")
         self._noise, self._dtype, self._stored, self._only_sums = noise, dtype, stored, only_sums
         self._roundoff, self._tiny = standard(dtype).roundoff, computed_in(dtype).tiny
         self._attends = False
@@ -98,6 +108,10 @@ class Rounding(Primitives):
             return super().step(func, args, kwargs) + args[0] * args[3] * error
         if name == "sum" and "terms" in self._stored:
             args = (self._store(args[0]), *args[1:])
+        if self._products and name.removesuffix("_backward") in PRODUCTS:
+            # The result too: a matrix unit may cut off its operands' last bits, and those errors add up.
+            operands = each(self._narrow, each(self._store, args))
+            return self._store(each(self._narrow, super().step(func, operands, kwargs)))
         if name in PRODUCTS:
             return self._store(super().step(func, each(self._store, args), kwargs))
         result = self._as_flash_attention(name, args, super().step(func, args, kwargs))
@@ -114,6 +128,11 @@ class Rounding(Primitives):
         rounded = self._noise.scaled(value, standard(self._dtype).eps / 2)
         return value.where(value.to(self._dtype) == value, rounded)
 
+    def _narrow(self, value: Tensor) -> Tensor:
+        eps, tiny = self._products or (0.0, 0.0)
+        size = value.abs().nan_to_num(0, 0).clamp(min=tiny) * (value != 0)
+        return value + size * (eps / 2) * self._noise.like(value)
+
     def _as_flash_attention(self, name: str, args: Args, result: Any) -> Any:
         """Its backward pass starts from two rounded summaries of each row, and not from the probabilities."""
         if name == "_safe_softmax" and result.numel():
@@ -123,7 +142,7 @@ class Rounding(Primitives):
         if name == "_softmax_backward_data" and self._attends:
             grad, probabilities, dim = args[:3]
             row = grad.square().nan_to_num(0, 0).mean(dim, keepdim=True).sqrt()
-            error = max(standard(self._dtype).eps, 2 * self._roundoff) * row
+            error = max(standard(self._dtype).eps, 2 * self._roundoff, *(self._products or ())) * row
             if self._terms.numel() == grad.numel():
                 # That summary is a sum of its own over the head, so its rounding and `grad`'s do not cancel.
                 terms = self._terms.reshape(grad.shape) * probabilities.nan_to_num(0, 0)

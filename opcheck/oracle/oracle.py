@@ -24,6 +24,7 @@ from opcheck.oracle.evaluate import (
     Slots,
     grad_name,
     in_float64,
+    is_composite,
     output_name,
     second_grad_name,
     with_wide_dtypes,
@@ -86,8 +87,8 @@ class Oracle:
             kind = CannotJudge if lacking else ReferenceRaised
             raise kind(f"the reference raised {describe(error)}{place_of(error)}") from error
         # A closure, since a method would keep the oracle's tensors alive in a reference cycle.
-        shape, plain = self.slots[self.outputs[0]].shape, self.values
-        self.pointwise = cache(lambda: _pointwise(reference, shape, plain))
+        shape, plain = self.slots[self.outputs[0]].shape if self.outputs else None, self.values
+        self.pointwise = cache(lambda: None if shape is None else _pointwise(reference, shape, plain))
         self.torch_cpu = TorchCpu(case, reference, len(self.outputs))
         self._context = Context(case, self.slots, self.torch_cpu, self.pointwise, self.is_random)
         if case.traits.elementwise:
@@ -114,7 +115,7 @@ class Oracle:
         reference, head = self.reference, _head(self.reference)
         if head is not None:
             run, dtypes = self._forward(head)
-            if all(output.shape == head.shape for output in run.outputs):
+            if run.outputs and all(output.shape == head.shape for output in run.outputs):
                 self._expect(run, dtypes, tuple(max(reference.tensors, key=Tensor.numel).shape))
                 self._expect_gradients()
                 return
@@ -129,8 +130,10 @@ class Oracle:
                 reference.cotangents = None
                 self.no_gradient = f"the reference's backward raised {describe(error)}"
         self._expect_gradients()
-        if not self.case.traits.elementwise:
+        if not self.case.traits.elementwise or not run.outputs:
             self._expect_updates(run)
+        if not self.slots:
+            raise CannotJudge("the operator returns no tensor, and writes to none")
 
     def _forward(self, reference: Reference) -> tuple[Evaluation, list[torch.dtype]]:
         """The call in float64, and the dtypes that torch returns at the case's own."""
@@ -145,12 +148,10 @@ class Oracle:
         with in_float64(self.case):
             case = with_wide_dtypes(reference.case)
             run = Evaluation(case, reference.wide_inputs(), case.grad)
-        if not run.outputs:
-            raise CannotJudge("the operator returns no tensor")
         if len(dtypes) != len(run.outputs):
             common = common_dtype(reference.tensors)
             dtypes = [common if out.dtype == wide_dtype(common) else out.dtype for out in run.outputs]
-        return run, dtypes
+        return run, _as_promised(self.case, dtypes)
 
     def _expect(self, run: Evaluation, dtypes: list[torch.dtype], shape: tuple[int, ...] | None) -> None:
         cotangents: list[Tensor | None] = []
@@ -184,14 +185,26 @@ class Oracle:
         self.slots |= {name: Slot(tuple(tensor.shape), tensor.dtype) for name, tensor in named.items()}
 
     def _expect_updates(self, run: Evaluation) -> None:
-        # A write may leave the values as they were, or the tensor's version. Only inputs after the first
-        # and without a gradient can be state of this kind.
+        # A write may leave the values as they were, or the tensor's version. Only inputs without a gradient
+        # can be state of this kind, and in an operator of torch's that has a result, not the first.
+        first = int(bool(run.outputs) and not (self.case.reference and is_composite(self.case)))
         inputs = list(zip(self.case.inputs, self.reference.tensors, run.tensors, strict=True))
-        for (label, spec), before, after in inputs[max(1, len(self.case.targets)) :]:
+        for (label, spec), before, after in inputs[max(first, len(self.case.targets)) :]:
             if not spec.grad and (after._version or not same_bits(before.to(after.dtype), after.detach())):
                 name = f"updated[{label}]"
                 self.reference.updated = [*self.reference.updated, name]
                 self.values[name], self.slots[name] = after.detach(), Slot(spec.shape, before.dtype)
+
+
+def _as_promised(case: Case, dtypes: list[torch.dtype]) -> list[torch.dtype]:
+    own = [getattr(torch, name) for name in case.contract.output_dtype] if case.contract else []
+    if len(own) == 1 < len(dtypes):
+        return [own[0] if dtype.is_floating_point else dtype for dtype in dtypes]
+    if own and len(own) != len(dtypes):
+        raise CannotJudge(
+            f"the contract has {len(own)} output dtypes, and the reference {len(dtypes)} outputs"
+        )
+    return own or dtypes
 
 
 def _depends_on_chance(drew: Reference) -> bool:

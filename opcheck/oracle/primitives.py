@@ -57,7 +57,8 @@ def is_float(value: Any) -> bool:
 def each(change: Callable[..., Tensor], result: Any, *beside: Any) -> Any:
     """An operator's result, with each floating tensor changed."""
     if isinstance(result, (tuple, list)):
-        return type(result)([each(change, *items) for items in zip(result, *beside, strict=True)])
+        changed = [each(change, *items) for items in zip(result, *beside, strict=True)]
+        return changed if isinstance(result, list) else tuple(changed)
     return change(result, *beside) if is_float(result) else result
 
 

@@ -244,6 +244,8 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False):
     call: dict[str, Any] | None = None
     #: On a finding whose id is cut short: all the words that would stand between its dtype and its digest.
     sketch: str | None = None
+    #: What the kernel says that it is meant for. The case was made inside that, and judged on its terms.
+    contract: str | None = None
 
 
 class BackendInfo(msgspec.Struct, omit_defaults=True):

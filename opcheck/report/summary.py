@@ -69,6 +69,8 @@ class Summary:
         #: Results that were not tested, or not wholly, by (backend, status, reason).
         self.gaps: Counter[tuple[str, Status, str]] = Counter()
         self.sweeps: list[tuple[Result, Check]] = []
+        #: Each operator that was checked under a contract, with that contract.
+        self.contracts: dict[tuple[str, str], None] = {}
         self.total = 0
         #: Results in which the backend was put to the test.
         self.compared = 0
@@ -104,6 +106,8 @@ class Summary:
     def add(self, result: Result) -> None:
         self.total += 1
         self.compared += result.status in RAN
+        if result.contract:
+            self.contracts[result.op, result.contract] = None
         gap = None
         for check in result.checks:
             if check.sweep and len(self.sweeps) < _MOST_SWEEPS:
@@ -189,6 +193,9 @@ class Summary:
                 f"of which torch refused {search.refused:,}. The report lists a few of each sort"
                 + (f", and leaves {text.counted(repeats, 'repeat')} of findings out." if repeats else ".")
             )
+        notes += [
+            text.plain(f"{op} was checked only within its contract: {words}.") for op, words in self.contracts
+        ]
         if self.run.shard:
             notes.append("This is shard {} of {}.".format(*self.run.shard))
         return notes

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from opcheck.core.case import Large
+from opcheck.core.contract import Contract
 from opcheck.core.layouts import COMPOUND_LAYOUTS
 from opcheck.core.traits import Tolerance, Traits
 from opcheck.spec.fields import Field
@@ -203,5 +204,6 @@ class Spec:
     tolerances: Mapping[str, Tolerance] = field(default_factory=dict)
     cases: tuple[WrittenCase, ...] = ()
     template: Template | None = None
+    contract: Contract | None = None
     #: Parameters that no case sets, each with the reason.
     unexercised: Mapping[str, str] = field(default_factory=dict)

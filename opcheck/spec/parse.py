@@ -17,6 +17,7 @@ from opcheck.core.cotangents import COTANGENT_LAYOUTS
 from opcheck.core.traits import Tolerance, Traits
 from opcheck.errors import NotAnOperator
 from opcheck.spec.arguments import CALL_KEYS, read_arguments, tensors_of
+from opcheck.spec.contract import labels_in, read_contract, under_contract
 from opcheck.spec.fields import Field
 from opcheck.spec.model import FORMS, LEVELS, MAX_CASES, Bindings, Spec, WrittenCase
 from opcheck.spec.names import check_operator_name
@@ -27,7 +28,7 @@ from opcheck.userfiles import YamlMap, load_yaml
 
 SPEC_KEYS = (
     *("op", "name", "family", "dtypes", "grad", "exact", "traits", "reference", "tolerance", "cases"),
-    *("unexercised", *TEMPLATE_KEYS),
+    *("unexercised", "contract", *TEMPLATE_KEYS),
 )
 CASE_KEYS = (
     *(*CALL_KEYS, "matrix", "dtypes", "grad", "form", "level", "reference", "raises", "tolerance", "after"),
@@ -83,6 +84,8 @@ def read_spec(source: Field, modules: Sequence[str] = ()) -> Spec:
         for key in own:
             if key in TEMPLATE_KEYS and key != "inplace":
                 raise own[key].error(f"{key!r} shapes generated cases, so it needs 'args' or a 'family'")
+    if "contract" in own and "dtypes" in (promised := own["contract"].mapping()) and "dtypes" not in own:
+        keys = {**keys, "dtypes": promised["dtypes"]}
     dtypes = keys["dtypes"].dtypes() if "dtypes" in keys else ("float32",)
     exact = keys["exact"].flag() if "exact" in keys else None
     inplace = keys.get("inplace")
@@ -112,7 +115,18 @@ def read_spec(source: Field, modules: Sequence[str] = ()) -> Spec:
         written = list(_written(entry, spec, modules, MAX_CASES - len(cases)))
         check_gradients(entry, written)
         cases += written
-    return dataclasses.replace(spec, cases=tuple(cases))
+    spec = dataclasses.replace(spec, cases=tuple(cases))
+    return _with_contract(spec, keys["contract"]) if "contract" in keys else spec
+
+
+def _with_contract(spec: Spec, field: Field) -> Spec:
+    contract = read_contract(field, labels_in([spec]))
+    bound = under_contract(spec, contract)
+    if len(bound.cases) < len(spec.cases) or bound.dtypes != spec.dtypes:
+        raise field.error(
+            f"the contract allows only {' or '.join(contract.dtypes)}, but the spec has other dtypes"
+        )
+    return bound
 
 
 def short_name(op: str) -> str:

@@ -11,6 +11,7 @@ from opcheck.core import dtypes
 from opcheck.core.case import BACKWARD_PASSES, LARGE_BITS
 from opcheck.core.cotangents import COTANGENT_LAYOUTS
 from opcheck.core.traits import Traits
+from opcheck.spec.contract import CONTRACT_KEYS
 from opcheck.spec.fields import DTYPE_GROUPS
 from opcheck.spec.model import FORMS, LAYOUTS, LEVELS, RECIPES
 from opcheck.spec.parse import CASE_KEYS, EARLIER_KEYS, SPEC_KEYS, TOLERANCE_KEYS, families
@@ -70,6 +71,10 @@ def _keys() -> dict[str, tuple[str, dict[str, Any]]]:
         "traits": ("What the judge has to know about the operator.", _ref("traits")),
         "reference": ("A dotted name that stands in for the operator on the CPU.", _TEXT),
         "tolerance": ("Limits of its own, with the reason.", _one_or_more(_ref("tolerance"))),
+        "contract": (
+            "What the kernel is meant for. Cases are made inside it.",
+            {"type": "object", "propertyNames": {"enum": list(CONTRACT_KEYS)}},
+        ),
         "reason": ("Why the usual limits do not fit.", _TEXT),
         "rtol": ("The relative limit.", _NUMBER),
         "atol": ("The absolute limit.", _NUMBER),

@@ -71,8 +71,8 @@ class ScriptCall:
 
     @property
     def targets(self) -> list[str]:
-        """The variables that an in-place call overwrites."""
-        return list(self.names.values())[: len(self.case.targets)]
+        """The variables that the call may overwrite."""
+        return [self.names[self.case.inputs[at][0]] for at in self.case.writable]
 
     @property
     def may_return_nothing(self) -> bool:

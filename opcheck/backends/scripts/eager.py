@@ -102,7 +102,7 @@ def _make_inputs(call: ScriptCall, script: ScriptPart, to: str) -> None:
             continue
         script.inputs += literals.tensor(variable, call.arrays[label], spec.dtype)
         script.inputs += _placed(variable, spec, to) + grow_input(variable, case, position)
-        if label in call.tracked and position in case.targets:
+        if label in call.tracked and position in case.writable:
             script.inputs += [f"{variable}_leaf = {variable}.clone().requires_grad_()"]
             script.inputs += [f"{variable}.copy_({variable}_leaf)  # a leaf may not be overwritten"]
         elif label in call.tracked:

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
+from opcheck.cases.contract import bound_by
 from opcheck.cases.expand.recipes import draw
 from opcheck.cases.ids import identified
 from opcheck.core import dtypes
@@ -100,4 +101,4 @@ def build(spec: Spec, call: WrittenCase, settle: Settle = _as_written) -> Case:
         after=tuple(build(_for_operator(spec, op), earlier) for op, earlier in call.after),
         **call.backward,
     )
-    return identified(case)
+    return identified(bound_by(case, spec.contract) if spec.contract else case)

@@ -18,6 +18,7 @@ from opcheck.cases.expand.covering import cover_pairs, pick
 from opcheck.cases.expand.recipes import draw
 from opcheck.core import dtypes as dtype_names
 from opcheck.core.case import Case, Data
+from opcheck.core.dependent import ADDRESSES
 from opcheck.spec.arguments import DEFAULT, leaves_of, tensors_of
 from opcheck.spec.fields import Field
 from opcheck.spec.model import LEVELS, Arguments, Extra, Spec, Template, Tensor, Values, WrittenCase
@@ -27,7 +28,10 @@ SMOKE, STANDARD, FULL = range(3)
 #: With at most this many rows, arguments meet each kind of data in every main dtype, not just one.
 _FEW_ROWS = 14
 #: Repeating one row would break what these kinds promise.
-_NEVER_EXPANDED = ("permutation", "well_conditioned", "positive_definite", "triangles", "distinct", "values")
+_NEVER_EXPANDED = (
+    *("permutation", "well_conditioned", "positive_definite", "triangles", "distinct", "values"),
+    *ADDRESSES,
+)
 _FLOAT_ONLY = (
     "moderate",
     "points",

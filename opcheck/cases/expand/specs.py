@@ -5,12 +5,16 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Sequence
 
+from opcheck.cases.contract import breach
 from opcheck.cases.expand.building import build
 from opcheck.cases.expand.derived import derive
+from opcheck.cases.expand.fitting import fitted
 from opcheck.cases.expand.generate import Generator, generate
 from opcheck.cases.ids import identified
 from opcheck.core.case import Case
+from opcheck.core.contract import Contract
 from opcheck.errors import FileError
+from opcheck.spec.contract import under_contract
 from opcheck.spec.model import LEVELS, MAX_CASES, Spec
 
 
@@ -18,7 +22,7 @@ def expand(spec: Spec, level: str = "standard", dtypes: Sequence[str] = ()) -> I
     """The spec's cases, each once. Every level holds all cases of the levels below it."""
     seen = set()
     for case in _cases(spec, LEVELS.index(level), dtypes):
-        if case.id not in seen:
+        if case and case.id not in seen:
             seen.add(case.id)
             if len(seen) > MAX_CASES:
                 raise FileError(
@@ -27,6 +31,14 @@ def expand(spec: Spec, level: str = "standard", dtypes: Sequence[str] = ()) -> I
             yield case
     if not seen and not dtypes and spec.template and spec.template.exclude and level != LEVELS[0]:
         raise FileError(spec.path, spec.line, "the rules under 'exclude' leave this spec no case")
+    if not seen and not dtypes and spec.template and spec.contract and level != LEVELS[0]:
+        raise FileError(spec.path, spec.line, f"no case of {spec.name} can be made to fit the contract")
+
+
+def within(spec: Spec, contract: Contract) -> Spec:
+    """A spec that was written for any kernel, without the written cases that this one is not meant for."""
+    spec = under_contract(spec, contract)
+    return dataclasses.replace(spec, cases=tuple(c for c in spec.cases if not breach(build(spec, c))))
 
 
 def without_formats(case: Case) -> Case:
@@ -39,11 +51,14 @@ def without_formats(case: Case) -> Case:
     return identified(case.with_inputs(plain))
 
 
-def _cases(spec: Spec, level: int, dtypes: Sequence[str]) -> Iterator[Case]:
+def _cases(spec: Spec, level: int, dtypes: Sequence[str]) -> Iterator[Case | None]:
     for written in spec.cases:
         if LEVELS.index(written.level) <= level and (not dtypes or written.dtype in dtypes):
-            yield build(spec, written)
+            case = build(spec, written)
+            if not case.raises and (reason := breach(case)):
+                raise FileError(spec.path, spec.line, f"a case is outside the spec's contract: {reason}")
+            yield case
     if spec.template:
         generator = Generator(spec, spec.template)
-        yield from generate(generator, level, dtypes)
-        yield from derive(generator, level, dtypes)
+        yield from map(fitted, generate(generator, level, dtypes))
+        yield from map(fitted, derive(generator, level, dtypes))

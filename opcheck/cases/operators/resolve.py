@@ -186,7 +186,7 @@ def _is_operator(found: Any, owner: Any, attribute: str) -> bool:
     if not isinstance(owner, ModuleType):
         return False
     if owner.__name__ == "torch_npu":
-        return attribute.startswith("npu_") or hasattr(torch.ops.npu, attribute)
+        return attribute.startswith(("npu_", "_npu_")) or hasattr(torch.ops.npu, attribute)
     if inspect.isbuiltin(found):
         return _in_aten(found.__name__) and not isinstance(found.__self__, (list, dict, str))
     return inspect.isfunction(found) and found.__module__ in _PYTHON_HOMES and _computes(found, attribute)

@@ -17,6 +17,7 @@ from opcheck.cases.expand.derived import KINDS
 from opcheck.cases.expand.derived.axes import Axes
 from opcheck.cases.expand.derived.layouts import laid_out
 from opcheck.cases.expand.derived.seeds import Seeds
+from opcheck.cases.expand.fitting import fitted
 from opcheck.cases.expand.generate import STANDARD, Choice, Generator
 from opcheck.cases.expand.recipes import draw
 from opcheck.cases.ids import identified
@@ -80,7 +81,7 @@ class Stream:
         random = Random(f"{self._seed} {self.spec.op} {self.spec.name} {number}")
         for _ in range(_TRIES):
             start = self._start(random)
-            if start and (case := self._changed(random, start)):
+            if start and (changed := self._changed(random, start)) and (case := fitted(changed)):
                 seed = random.getrandbits(31)
                 after = tuple(identified(replace(call, seed=seed)) for call in case.after)
                 return identified(replace(case, seed=seed, after=after, derived=case.derived or TAG))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -97,7 +98,7 @@ def noise(tensor: Acceptance) -> Iterator[Array]:
     # Where a decomposition disagrees with the kernel, that is no rounding, and must give no room.
     quiet = tensor.varied(("decomposed", tensor.is_grad), mode=Primitives(), cotangents=cotangents)
     for seed in range(0 if quiet is None else _RUNS):
-        mode = Rounding(Noise(seed, tensor.is_separate), dtype, stored, only_sums=_jumps(tensor))
+        mode = Rounding(Noise(seed, tensor.is_separate), dtype, stored, _jumps(tensor), _products(tensor))
         moved = tensor.varied(
             ("noise", seed, dtype, frozenset(stored), tensor.is_grad), mode=mode, cotangents=cotangents
         )
@@ -111,10 +112,15 @@ def _noise_of_steps(tensor: Acceptance) -> Iterator[Array]:
     narrow = [at for at, source in enumerate(sources) if source.dtype in HALVES] or range(len(sources))
     quiet = tensor.varied("decomposed", mode=Primitives())
     for seed in range(0 if quiet is None else _RUNS):
-        mode = StepRounding(seed, dtype)
-        moved = tensor.varied(("steps", seed, dtype), lambda at, x: mode.reach(x) if at in narrow else x, mode)  # noqa: B023
+        mode = StepRounding(seed, dtype, _products(tensor))
+        moved = tensor.varied(("steps", seed, dtype), partial(mode.reach_among, narrow), mode)
         if moved is not None:
             yield _FACTOR / GAIN * magnitude(moved - quiet)
+
+
+def _products(tensor: Acceptance) -> str | None:
+    contract = tensor.reference.case.contract
+    return contract.products if contract else None
 
 
 def _jumps(tensor: Acceptance) -> bool:
