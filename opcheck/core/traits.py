@@ -29,6 +29,9 @@ class Traits(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     #: The name of the operator's mpmath definition in `oracle.definitions.formulas`, if it is not
     #: the last part of the operator's own name.
     formula: str | None = None
+    #: Whether a cast to float8 or to integers gives the nearest limit for a number beyond the range. If
+    #: false, float8 gives an infinity or NaN there. None leaves it to the installed torch.
+    saturates: bool | None = None
 
 
 class Tolerance(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
