@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from opcheck.backends.base import Outcome
+from opcheck.core.contract import COTANGENT
 from opcheck.oracle.arrays import same_bits
 from opcheck.oracle.oracle import Oracle
 from opcheck.report.model import Check, Detail
@@ -28,15 +29,19 @@ def check_aliasing(oracle: Oracle, outcome: Outcome) -> Check | None:
             if position < len(outcome.outputs) and not same_bits(after, outcome.outputs[position]):
                 reason = "the in-place call did not leave its result in its input"
                 return _fault("aliasing", reason, Detail("target"))
-        elif not same_bits(before, after) and f"updated[{label}]" not in oracle.slots:
+        elif not (
+            case.may_overwrite(label) or same_bits(before, after) or f"updated[{label}]" in oracle.slots
+        ):
             return _fault("overwritten", f"the call changed input {label}", Detail("input", label))
     for output in outcome.changed_outputs:
         reason = f"the backward pass changed output {output}"
         return _fault("overwritten", reason, Detail("output", output=output))
-    for output in outcome.changed_cotangents:
+    for output in () if case.may_overwrite(COTANGENT) else outcome.changed_cotangents:
         reason = f"the backward pass changed the cotangent of output {output}"
         return _fault("overwritten", reason, Detail("cotangent", output=output))
     for output, label in outcome.views.items():
+        if case.may_overwrite(label):
+            continue
         own = oracle.torch_cpu.outcome
         if isinstance(own, Outcome) and output < len(own.outputs) and own.views.get(output) != label:
             reason = f"output {output} shares memory with input {label}, where torch returns a copy"
