@@ -52,6 +52,8 @@ class Call:
     cotangents: Sequence[Tensor | None] | None = None
     #: For the "out" form: shape and dtype of each `out=` tensor, as tensors on the meta device.
     out: Sequence[Tensor] = ()
+    #: For a random operator: what torch's generators are seeded with first. None leaves them as they are.
+    seed: int | None = None
 
 
 class Variant(NamedTuple):
@@ -115,6 +117,8 @@ class Outcome:
     #: For a case of the second order: the gradients of `grads`, under the labels of the inputs and
     #: `cotangent.N`; or why there are none.
     second_grads: dict[str, Tensor] | Refusal | None = None
+    #: For a call with a seed: whether it drew from torch's generators.
+    drew: bool = False
 
 
 class Backend(ABC):

@@ -20,3 +20,6 @@ class Settings:
     sweep_bins: int = 0
     #: How many variants of the cases that pass are tried: "none", "some" or "all".
     probes: str = "none"
+    #: Whether the same bits are owed on another call, and for a row in another batch.
+    deterministic: bool = False
+    batch_invariant: bool = False

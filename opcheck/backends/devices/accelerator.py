@@ -151,6 +151,18 @@ class Accelerator(Device):
             left = [name for name in on_nan if name in on_zero and unwritten(on_nan[name], on_zero[name])]
             outcome.notes += [f"the call leaves elements of {name} unwritten" for name in left]
 
+    def seed(self, seed: int) -> bytes:
+        if hasattr(self.module, "set_device"):
+            self.module.set_device(self.index)
+        if hasattr(self.module, "manual_seed"):
+            self.module.manual_seed(seed)
+        return super().seed(seed)
+
+    def stream(self) -> bytes:
+        if not (hasattr(self.module, "manual_seed") and hasattr(self.module, "get_rng_state")):
+            return super().stream()
+        return super().stream() + self.module.get_rng_state(self.target).numpy().tobytes()
+
     @contextmanager
     def running(self, case: Case, phase: Phase) -> Iterator[None]:
         if hasattr(self.module, "set_device"):

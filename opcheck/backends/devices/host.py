@@ -54,6 +54,15 @@ class Device:
     def repeat(self, outcome: Outcome, again: Callable[[], Outcome]) -> None:
         """Fill in `outcome.alternatives`, if results may lie in memory that held a right answer before."""
 
+    def seed(self, seed: int) -> bytes:
+        """Seed torch's generators, of the host and of this device, and give their `stream`."""
+        torch.default_generator.manual_seed(seed)
+        return self.stream()
+
+    def stream(self) -> bytes:
+        """The state of those generators."""
+        return torch.get_rng_state().numpy().tobytes()
+
     def running(self, case: Case, phase: Phase) -> AbstractContextManager[None]:
         """Surrounds the operator. On leaving, its work is done and its errors have been raised."""
         return _NOTHING
