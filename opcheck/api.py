@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from opcheck.backends.base import Backend
 from opcheck.cases.expand.gradients import without_gradients
 from opcheck.cases.expand.keywords import check_keywords
-from opcheck.cases.expand.specs import expand
+from opcheck.cases.expand.specs import expand, within
 from opcheck.core import dtypes as dtype_names
 from opcheck.core.case import Case
 from opcheck.core.settings import PROBES, RULES, Settings
@@ -27,6 +27,7 @@ from opcheck.runner.raising import Raised, Raising, find_raising, raised_in, try
 from opcheck.runner.sites.caller import CallerSite, borrowed_site
 from opcheck.runner.verdict_text import failure_text
 from opcheck.runner.workers.protocol import OWN_FAULT
+from opcheck.spec.contract import from_python, labels_in, read_contract
 from opcheck.spec.load import load_specs, parse_spec
 from opcheck.spec.model import LEVELS, Spec
 from opcheck.spec.names import is_users_own, own_code_advice
@@ -58,6 +59,7 @@ def check(
     reference: Callable[..., Any] | None = None,
     inputs: Sequence[Any] | Mapping[str, Any] | torch.Tensor | None = None,
     kwargs: Mapping[str, Any] | None = None,
+    contract: Mapping[str, Any] | None = None,
     dtypes: Sequence[str | torch.dtype] | str | torch.dtype = (),
     device: str | torch.device = "cpu",
     grad: bool = True,
@@ -66,6 +68,8 @@ def check(
     seed: int = 0,
     strict: bool = False,
     tolerance: Literal["opcheck", "torch", "torch_npu", "ascend", "msprobe"] = "opcheck",
+    deterministic: bool = False,
+    batch_invariant: bool = False,
 ) -> list[Result]:
     """Assert that `kernel` computes what `reference` does, or the operator `like`, and return the results.
 
@@ -75,6 +79,9 @@ def check(
     `like` is a dotted name such as "torch.nn.functional.silu", or that function itself. The kernel gets the
     calls of that operator's built-in specs, or of `spec`: a file, a folder, or a mapping with a spec's keys.
     `grad=False` leaves out the backward pass, and gives the kernel no tensor that requires a gradient.
+
+    `contract` says what the kernel is meant for, with the keys of a spec's. All cases are made inside it.
+    `deterministic` also asks for the same bits on another call, and `batch_invariant` in another batch.
 
     Raises `CheckFailed` on a finding and if no case was compared, and `OpcheckError` on a wrong argument
     or a wrong spec.
@@ -92,11 +99,16 @@ def check(
         kernel = kernel.apply
     wanted = [_dtype(name) for name in ([dtypes] if isinstance(dtypes, str | torch.dtype) else dtypes)]
     run = Run(level=level, seed=seed, strict=strict, tolerance=tolerance)
+    run.deterministic, run.batch_invariant = deterministic, batch_invariant
+    settings = Settings(
+        seed, tolerance, probes=PROBES[level], deterministic=deterministic, batch_invariant=batch_invariant
+    )
     if reference is not None or inputs is not None or kwargs is not None or like is None:
         from opcheck.cases.given.pair import Pair
 
         _check_pair_arguments(like, reference, inputs, spec)
-        return _check_pair(Pair(kernel, reference, inputs, kwargs, device=str(device), grad=grad), wanted, run)
+        pair = Pair(kernel, reference, inputs, kwargs, device=str(device), grad=grad, contract=contract)
+        return _check_pair(pair, wanted, settings, run)
     with own_code_advice(_OWN_CODE):
         name, specs = _specs(like, spec)
     check_keywords(may_call(specs, [name]), lambda function, *args: function(*args))
@@ -106,14 +118,24 @@ def check(
         cases = expand(spec, level, dtypes)
         return cases if grad else map(without_gradients, cases)
 
-    called, settings = may_call(specs, [name]), Settings(seed, tolerance, probes=PROBES[level])
+    called = may_call(specs, [name])
+    if contract is not None and called:
+        stated = read_contract(from_python(contract), labels_in(called))
+        called = [within(each, stated) for each in called]
     groups = (cases_of(each, wanted) for each in called)
     cases = [case for group in assign(groups, [backend.info], Selector()) for case, _ in group]
+    if not cases and contract is not None and called:
+        raise UsageError(f"no case of {name} can be made to fit the contract")
     if not cases:
         raise _why_no_case(name, specs, level, wanted)
 
     # Inside the caller's `no_grad`, the kernel's result would carry no gradient.
-    with borrowed_site() as site, torch.inference_mode(False), torch.enable_grad():
+    with (
+        borrowed_site() as site,
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.random.fork_rng(devices=()),
+    ):
         results = _judge(site, cases, backend, settings)
         own = (each for each in called if not is_built_in(each.path))
         raising = [r for each in own if (r := _raising(site, each, cases_of(each), results, settings))]
@@ -126,10 +148,13 @@ def check(
         if found.is_most:
             raise found.error
     remarks = [str(found.error) for found in raising if strict]
+    remarks += _untried(run, results) if not summary.failed else []
     if left := len(cases) - len(results):
         remarks.append(f"The device is unusable in this process; {left:,} cases did not run.")
     if summary.failed or not summary.compared or remarks:
-        raise CheckFailed("\n\n".join([failure_text(summary, rerun=False), *remarks]), results)
+        raise CheckFailed(
+            "\n\n".join([failure_text(summary, rerun=False), *summary.caveats(), *remarks]), results
+        )
     return results
 
 
@@ -143,20 +168,26 @@ def _check_pair_arguments(like: Any, reference: Any, inputs: Any, spec: Any) -> 
         raise UsageError("`reference` and `inputs` take the place of `like` and `spec`; give only one pair")
 
 
-def _check_pair(pair: Pair, dtypes: Sequence[str], run: Run) -> list[Result]:
+def _check_pair(pair: Pair, dtypes: Sequence[str], settings: Settings, run: Run) -> list[Result]:
     __tracebackhide__ = True
     from opcheck.backends.kernels import KernelBackend
-    from opcheck.cases.given.variations import Scope
     from opcheck.runner.given.in_caller import judge_pair
     from opcheck.runner.given.verdict import failure
 
     backend = KernelBackend(pair.name, {pair.name: pair.kernel}, pair.device)
-    settings = Settings(run.seed, run.tolerance, probes=PROBES[run.level])
-    judged = judge_pair(pair, backend, dtypes, run.level, settings, Scope())
+    judged = judge_pair(pair, backend, dtypes, run.level, settings)
     results = [result for _, result in judged]
-    if message := failure(pair, judged, run.strict):
+    if message := failure(pair, judged, run.strict) or "\n".join(_untried(run, results)):
         raise CheckFailed(message, results)
     return results
+
+
+def _untried(run: Run, results: Sequence[Result]) -> Iterator[str]:
+    """A request that could be tried on no case must not pass in silence."""
+    for is_asked, name in ((run.deterministic, "determinism"), (run.batch_invariant, "batch-invariance")):
+        checks = [check for result in results for check in result.checks if check.name == name]
+        if is_asked and all(check.status == "skipped" for check in checks):
+            yield f"{name} could not be checked" + (f": {checks[0].reason}" if checks else "")
 
 
 def _judge(site: CallerSite, cases: Sequence[Case], backend: Backend, settings: Settings) -> list[Result]:

@@ -22,12 +22,15 @@ from opcheck.backends.devices.lookup import device_options, open_device
 from opcheck.backends.eager import run_watched
 from opcheck.backends.large import run_large
 from opcheck.backends.options import Option
+from opcheck.cases.given.pair import Pair
 from opcheck.cases.operators.resolve import is_own_reference
 from opcheck.core.growth import GrownCase
 from opcheck.core.tracebacks import place_of
-from opcheck.errors import FileError, describe, did_you_mean
+from opcheck.errors import FileError, UsageError, describe, did_you_mean
+from opcheck.spec.fields import Field
 
 _EXAMPLE = 'KERNELS = {"torch.exp": my_exp}'
+_ENTRY_KEYS = ("kernel", "reference", "inputs", "kwargs", "grad", "contract")
 
 
 class KernelBackend(Backend):
@@ -67,20 +70,47 @@ class KernelFileBackend(KernelBackend):
     OPTIONS: ClassVar[Mapping[str, Option]] = device_options()
 
     def __init__(self, name: str, options: Mapping[str, str]) -> None:
-        path = Path(name)
-        module, source = _execute(path)
+        file = KernelFile(Path(name))
+        try:
+            super().__init__(name, file.kernels, file.device, options)
+        except UnknownDevice as error:
+            hint = did_you_mean(file.device, ("cpu", "cuda", "npu", "xpu", "mps"))
+            raise FileError(name, file.line_of("DEVICE"), f"{error.reason}{hint}") from error
+        # So that a resumed or merged run cannot mix the results of two versions of the file.
+        self.info.versions["kernels"] = f"{zlib.crc32(file.source):08x}"
+
+
+class KernelFile:
+    """Executes the file. Reproducers call its `kernels`."""
+
+    def __init__(self, path: Path | str) -> None:
+        self._path = Path(path)
+        module, self.source = _execute(self._path)
         device = getattr(module, "DEVICE", "cpu")
         if not isinstance(device, (str, torch.device)):
-            raise FileError(
-                path, _line_of(source, "DEVICE"), f'DEVICE is a name such as "cuda", not {device!r}'
+            raise FileError(path, self.line_of("DEVICE"), f'DEVICE is a name such as "cuda", not {device!r}')
+        self.device = str(device)
+        entries = _kernels_of(module, self._path, self.source)
+        #: The kernels that come with a reference and inputs of their own.
+        self.pairs = {name: self._pair(name, e) for name, e in entries.items() if isinstance(e, Mapping)}
+        self.kernels = {**entries, **{name: pair.kernel for name, pair in self.pairs.items()}}
+
+    def line_of(self, word: str) -> int | None:
+        return _line_of(self.source, word)
+
+    def _pair(self, name: str, entry: Mapping[str, Any]) -> Pair:
+        place = Field(entry, str(self._path), self.line_of(name), f"the entry for {name}")
+        if not name.isidentifier():
+            raise place.error(
+                f"a kernel with its own reference has a plain name such as 'my_norm', not {name!r}"
             )
+        place.mapping(_ENTRY_KEYS)
+        if missing := [key for key in _ENTRY_KEYS[:3] if key not in entry]:
+            raise place.error(f"the entry for {name} lacks {' and '.join(map(repr, missing))}")
         try:
-            super().__init__(name, _kernels_of(module, path, source), str(device), options)
-        except UnknownDevice as error:
-            hint = did_you_mean(device, ("cpu", "cuda", "npu", "xpu", "mps"))
-            raise FileError(path, _line_of(source, "DEVICE"), f"{error.reason}{hint}") from error
-        # So that a resumed or merged run cannot mix the results of two versions of the file.
-        self.info.versions["kernels"] = f"{zlib.crc32(source):08x}"
+            return Pair(**entry, name=name, device=self.device)
+        except (UsageError, FileError) as error:
+            raise place.error(f"{name}: {error}") from error
 
 
 def _execute(path: Path) -> tuple[ModuleType, bytes]:
@@ -97,6 +127,8 @@ def _execute(path: Path) -> tuple[ModuleType, bytes]:
     if (folder := str(Path(file).parent)) not in sys.path:
         sys.path.append(folder)
     default = torch.get_default_dtype()
+    # Inputs that it draws are part of its cases, which have to be the same in every run.
+    torch.default_generator.manual_seed(0)
     try:
         # Not through the loader, whose cached bytecode misses an edit made within the same second.
         exec(compile(source, file, "exec", dont_inherit=True), vars(module))
@@ -113,7 +145,7 @@ def _execute(path: Path) -> tuple[ModuleType, bytes]:
     return module, source
 
 
-def _kernels_of(module: ModuleType, path: Path, source: bytes) -> Mapping[str, Callable[..., Any]]:
+def _kernels_of(module: ModuleType, path: Path, source: bytes) -> Mapping[str, Any]:
     if not hasattr(module, "KERNELS"):
         near = [name for name in vars(module) if name.upper() in ("KERNELS", "KERNEL")]
         hint = f" (it has {near[0]})" if near else ""
@@ -129,7 +161,7 @@ def _kernels_of(module: ModuleType, path: Path, source: bytes) -> Mapping[str, C
         if isinstance(kernel, type) and issubclass(kernel, torch.autograd.Function):
             cause = f"the kernel for {operator} is an autograd.Function; give {kernel.__name__}.apply"
             raise FileError(path, _line_of(source, operator), cause)
-        if not callable(kernel):
+        if not callable(kernel) and not isinstance(kernel, Mapping):
             cause = f"the kernel for {operator} is a {type(kernel).__name__}, which cannot be called"
             raise FileError(path, _line_of(source, operator), cause)
     return kernels

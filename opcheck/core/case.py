@@ -31,6 +31,8 @@ Layout = Literal[
 Form = Literal["plain", "inplace", "out"]
 #: The input with this `memory` is also what a call of the "out" form is given as `out=`.
 OUT = "out"
+#: A `reference` that starts so is the one that a file of kernels gives for the name that follows.
+IN_FILE = "KERNELS."
 #: "twice" judges a second pass over a retained graph; "second_order" also differentiates the gradients.
 BACKWARD_PASSES = ("once", "twice", "second_order")
 #: The fields of a case that say how its backward pass is run.
@@ -162,6 +164,11 @@ class Case:
     def may_overwrite(self, label: str) -> bool:
         """Whether the contract lets a kernel write to this input, or to the "cotangent"."""
         return self.contract is not None and label in self.contract.overwrites
+
+    @property
+    def is_from_file(self) -> bool:
+        """Whether its names are those of a file of kernels, and no operators."""
+        return self.reference == IN_FILE + self.op == IN_FILE + self.function
 
     def seed_in(self, run_seed: int) -> int:
         return run_seed if self.seed is None else self.seed

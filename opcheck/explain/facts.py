@@ -53,7 +53,7 @@ def check_operators(case: Case, modules: Sequence[str]) -> None:
     from opcheck.cases.operators.resolve import allow_modules, resolve
 
     allow_modules(modules)
-    for call in (*case.after, case):
+    for call in (call for call in (*case.after, case) if not call.is_from_file):
         for name in filter(None, (call.op, call.function, call.reference)):
             with contextlib.suppress(OperatorMissing):
                 resolve(name)

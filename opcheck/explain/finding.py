@@ -103,7 +103,8 @@ def trusted(result: Result, backend: str | None, modules: Sequence[str]) -> tupl
             "the report does not hold this finding's call; run the case again to get one that does"
         )
     case = decode(result.call)
-    for call in (*case.after, case):
+    in_file = is_kernel_file(backend or result.backend)
+    for call in (call for call in (*case.after, case) if not (in_file and call.is_from_file)):
         for name in filter(None, (call.op, call.function, call.reference)):
             check_operator_name(name, modules)
     return case, backend or result.backend

@@ -30,6 +30,6 @@ def calls_before(
     run = msgspec.structs.replace(run, ops=ops, cases=[], shard=None, modules=list(modules))
     infos, wanted = session.backends.infos, {result.case for result in before}
     cases: dict[str, Case] = {}
-    for batch in Selection(run, session.ask).plan(infos).batches:
+    for batch in Selection(run, session.ask, [info.name for info in infos]).plan(infos).batches:
         cases |= {case.id: case for case in batch.task().cases() if case.id in wanted}
     return past_calls([cases[result.case] for result in before if result.case in cases], infos[0].compiles)

@@ -21,6 +21,7 @@ from opcheck.judge.tensors import TensorJudge
 from opcheck.oracle.arrays import same_bits
 from opcheck.oracle.evaluate import Cotangents, grad_name
 from opcheck.oracle.oracle import Oracle
+from opcheck.oracle.precision import inexact
 from opcheck.report.model import FINDINGS, Check, Result
 
 #: Runs a case on the trial's own inputs.
@@ -66,7 +67,7 @@ def find_missing(oracle: Oracle, outcome: Outcome, run: Run) -> list[Check]:
     names = (grad_name(case.inputs[at][0]) for at in tracked)
     owed = [name for name in names if name in oracle.values and oracle.values[name].nan_to_num().any()]
     for at, tensor in enumerate(oracle.reference.tensors) if owed else ():
-        if at not in (*tracked, *case.aliases) and (tensor.is_floating_point() or tensor.is_complex()):
+        if at not in (*tracked, *case.aliases) and inexact(tensor.dtype):
             other = run(oracle.reference.cotangents, varied(case, {"tracked": (*tracked, at)}))
             if isinstance(other, Outcome) and isinstance(other.grads, list) and not _is_empty(other.grads):
                 reason = f"there is no gradient, unless input {case.inputs[at][0]} requires one too"

@@ -44,7 +44,7 @@ class StepRounding(Rounding):
     meet one, or the angles of a rotary embedding would excuse anything.
     """
 
-    def __init__(self, seed: int, dtype: torch.dtype, products: str | None) -> None:
+    def __init__(self, seed: int, dtype: torch.dtype, products: str | None = None) -> None:
         super().__init__(_PooledNoise(seed), dtype, stored=(), only_sums=False, products=products)
         self._reached = weakref.WeakSet[Any]()
         self._is_reached = False

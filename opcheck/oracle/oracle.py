@@ -24,7 +24,6 @@ from opcheck.oracle.evaluate import (
     Slots,
     grad_name,
     in_float64,
-    is_composite,
     output_name,
     second_grad_name,
     with_wide_dtypes,
@@ -187,7 +186,7 @@ class Oracle:
     def _expect_updates(self, run: Evaluation) -> None:
         # A write may leave the values as they were, or the tensor's version. Only inputs without a gradient
         # can be state of this kind, and in an operator of torch's that has a result, not the first.
-        first = int(bool(run.outputs) and not (self.case.reference and is_composite(self.case)))
+        first = int(bool(run.outputs) and not self.case.reference)
         inputs = list(zip(self.case.inputs, self.reference.tensors, run.tensors, strict=True))
         for (label, spec), before, after in inputs[max(first, len(self.case.targets)) :]:
             if not spec.grad and (after._version or not same_bits(before.to(after.dtype), after.detach())):

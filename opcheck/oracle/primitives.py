@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from opcheck.core.widening import EagerMode
+from opcheck.oracle.precision import inexact
 
 aten = torch.ops.aten
 Args = Sequence[Any]
@@ -51,7 +52,7 @@ def name_of_step(func: Any) -> str:
 
 
 def is_float(value: Any) -> bool:
-    return isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex())
+    return isinstance(value, Tensor) and inexact(value.dtype)
 
 
 def each(change: Callable[..., Tensor], result: Any, *beside: Any) -> Any:

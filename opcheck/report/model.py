@@ -340,6 +340,9 @@ class Run(msgspec.Struct):
     #: The regions in which a finding fails the run. Empty stands for all.
     fail_on: list[Region] = []
     search: Search | None = None
+    #: Whether the same bits were asked of another call, and of a row in another batch.
+    deterministic: bool = False
+    batch_invariant: bool = False
 
 
 class Report(msgspec.Struct):

@@ -39,7 +39,7 @@ class Session:
         setup = Setup(self.backends.targets, dict(options), settings, tuple(modules), timeout)
         self._lane = self._site.plain_lane(setup)
         self._tracing = TracingLane(self._lane, self._site.plain_lane(setup), setup)
-        self._references = ReferenceModules(modules, self.ask)
+        self._references = ReferenceModules(modules, self.ask, backend_names)
 
     def __enter__(self) -> Session:
         return self

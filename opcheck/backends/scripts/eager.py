@@ -26,6 +26,15 @@ def kernel_file_script(call: ScriptCall) -> ScriptPart:
     script, path = ScriptPart(["import runpy"]), os.path.abspath(call.backend.name)
     # Only the host has no options.
     on_device = bool(call.backend.options)
+    if call.case.is_from_file:
+        script.imports = ["from opcheck.backends.kernels import KernelFile"]
+        script.setup += [
+            *_settings(call, script.imports),
+            f"kernels = KernelFile({literal(path)})",
+            f"kernel = kernels.kernels[{literal(call.case.function)}]  # takes inputs and parameters by name",
+            *(["device = kernels.device"] if on_device else []),
+        ]
+        return run_eagerly(call, script, call_expression(call, script, "kernel"), on_device)
     script.setup += [
         *_settings(call, script.imports),
         f"sys.path.append({literal(os.path.dirname(path))})",

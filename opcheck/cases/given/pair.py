@@ -5,22 +5,28 @@ from __future__ import annotations
 import contextlib
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 import torch
 from torch import Tensor
 
+from opcheck.cases.contract import bound_by
 from opcheck.cases.data.recorded import record
 from opcheck.cases.given.arguments import Arguments
 from opcheck.cases.given.modules import ModuleState, matched, module_of
+from opcheck.cases.given.writes import blanked, effects
 from opcheck.cases.operators.resolve import lending
 from opcheck.core import dtypes
 from opcheck.core.call import flatten
 from opcheck.core.case import Case, TensorSpec
+from opcheck.core.contract import Contract
+from opcheck.core.tracebacks import place_of
 from opcheck.core.widening import is_widening
-from opcheck.errors import UsageError
+from opcheck.errors import UsageError, describe
+from opcheck.spec.contract import Labels, from_python, read_contract
 
 
 class Pair:
@@ -36,6 +42,7 @@ class Pair:
         name: str | None = None,
         device: str = "cpu",
         grad: bool = True,
+        contract: Any = None,
     ) -> None:
         self._kernel, self._reference = _callable(kernel, "kernel"), _callable(reference, "reference")
         if self._kernel == self._reference:
@@ -57,6 +64,34 @@ class Pair:
         #: Where the kernel's tensors are. Those that the user left on the host beside others stay there.
         self.device = device if device != "cpu" or not elsewhere else elsewhere[0]
         self._on_host = {label for label, tensor in self.tensors.items() if tensor.is_cpu and elsewhere}
+        shapes = {label: tuple(tensor.shape) for label, tensor in self.tensors.items()}
+        self.contract = read_contract(
+            from_python(contract), Labels(shapes, self.values.keys() - shapes.keys())
+        )
+        #: The labels of the inputs that either side writes to, once `find_writes` has looked.
+        self.written = set(self.contract.overwrites)
+        #: Those of which the reference gets copies to write to, since a gradient is taken through them.
+        self._rewritten: Sequence[str] = ()
+
+    def find_writes(self, may_call_kernel: bool) -> None:
+        """Where the results are in the inputs, the contract need not say so."""
+        try:
+            theirs = effects(self.reference, self.values)
+        except Exception as error:
+            raise reference_raised("on the given inputs", error) from error
+        tracked = [label for label in theirs.written if self._grad and self.tensors[label].requires_grad]
+        results = self._rewritten = theirs.written if tracked and not theirs.returns else tracked
+        if may_call_kernel and theirs.returns and not self.contract.overwrites_inputs:
+            # What it raises shows again when it is judged.
+            with contextlib.suppress(Exception):
+                ours = effects(self.kernel, self.values, self.device)
+                results = results if ours.returns else [k for k in ours.written if k not in self.state]
+        overwrites = tuple(dict.fromkeys((*self.contract.overwrites, *results)))
+        self.contract = msgspec.structs.replace(self.contract, overwrites=overwrites)
+        self.written |= {*overwrites, *theirs.written}
+        for label in self.written.intersection(self.tensors) - self.state:
+            with contextlib.suppress(Exception):
+                self.values[label] = self.tensors[label] = blanked(self.reference, self.values, label)
 
     @property
     def state(self) -> set[str]:
@@ -73,10 +108,13 @@ class Pair:
         moves = self.device != "cpu" and not is_widening()
         if moves:
             values = {k: v.to(self.device) if isinstance(v, Tensor) else v for k, v in values.items()}
+        values |= {label: values[label].clone() for label in self._rewritten}
         # Compiled code hides its steps, and would be compiled again for each variation.
         is_loaded = "torch._dynamo" in sys.modules
         with torch.compiler.set_stance("force_eager") if is_loaded else contextlib.nullcontext():
             result = self._call(self._reference, self._reference_modules, values)
+        if result is None and self._rewritten:
+            result = [values[label] for label in self.contract.overwrites if label in self._rewritten]
         return [tensor.cpu() for tensor in flatten(result)] if moves else result
 
     @contextlib.contextmanager
@@ -92,21 +130,27 @@ class Pair:
     def given(self, reference: str, dtype: str | None = None) -> Case:
         """The user's own call, as yet with no id. With `dtype`, tensors of the main dtype are cast to it."""
         kinds = [tensor.dtype for tensor in self.tensors.values()]
-        main = next((kind for kind in kinds if kind.is_floating_point or kind.is_complex), kinds[0])
+        # Beside a float8 operand, the scales or the activations say what the call is in.
+        main = max(kinds, key=lambda kind: (kind.is_floating_point or kind.is_complex, kind.itemsize > 1))
         wanted = getattr(torch, dtype) if dtype else main
         kwargs, first = dict(self.values), dict[int, str]()
         for label, tensor in self.tensors.items():
             other = first.setdefault(id(tensor), label)
             if other == label:
-                kwargs[label] = _described(tensor, wanted if tensor.dtype == main else tensor.dtype, self._grad)
+                kwargs[label] = _described(
+                    tensor, wanted if tensor.dtype == main else tensor.dtype, self._grad
+                )
             else:
                 kwargs[other] = replace(kwargs[other], memory=other)
                 kwargs[label] = replace(kwargs[other], grad=False)
-        return Case("", self.name, self.name, _dtype_name(wanted), kwargs=kwargs, reference=reference)
+        case = Case("", self.name, self.name, _dtype_name(wanted), kwargs=kwargs, reference=reference)
+        return case if self.contract == Contract() else bound_by(case, self.contract)
 
     def _call(
         self, function: Any, modules: list[tuple[ModuleState, dict[str, str]]], values: dict[str, Any]
     ) -> Any:
+        if missing := self.values.keys() - values.keys():
+            raise TypeError(f"the call lacks {', '.join(sorted(missing))}")
         values |= {label: values[label].cpu() for label in self._on_host}
         for state, labels in modules:
             state.put({name: values[label] for name, label in labels.items()})
@@ -137,6 +181,10 @@ class Pair:
             labels[name] = known.get(id(tensor), own)
             self.values[labels[name]] = tensor
         return labels
+
+
+def reference_raised(where: str, error: Exception) -> UsageError:
+    return UsageError(f"the reference raised {where}: {describe(error)}{place_of(error)}")
 
 
 def _callable(function: Any, role: str) -> Callable[..., Any]:

@@ -1,6 +1,6 @@
 """How to draw other tensors like a given one, at any size, without leaving the domain that it shows.
 
-Where a tensor has a structure that no recipe keeps, its own elements stay, and so do the sizes they depend on.
+Where a tensor has a structure that no recipe keeps, its elements stay, and so do the sizes they depend on.
 """
 
 from __future__ import annotations
@@ -52,12 +52,19 @@ class Surroundings:
     numbers: Collection[int]
     #: Whether it is the call's first tensor, a parameter, or needs a gradient: then it is no table or mask.
     is_operand: bool
+    is_written: bool
 
 
 def recipe_for(tensor: Tensor, spec: TensorSpec, around: Surroundings) -> Recipe:
     """`tensor` is on the host, and `spec` records it."""
     if not tensor.numel() or tensor.dtype == torch.bool:
         return Recipe(spec.data, capped=spec.shape)
+    if around.is_written and tensor.element_size() > 1 and bool((tensor == tensor.flatten()[0]).all()):
+        # A kernel may add into zeros.
+        return Recipe(spec.data)
+    if tensor.is_floating_point() and tensor.element_size() == 1:
+        wide = tensor.float().nan_to_num(0, 0, 0)
+        return Recipe(Data("uniform", (float(wide.min()), float(wide.max()))) if wide.std() else spec.data)
     if tensor.is_complex():
         return Recipe(Data("normal", (0.0, _short(tensor.abs().square().mean().sqrt()))))
     if tensor.is_floating_point():
@@ -69,14 +76,14 @@ def recipe_for(tensor: Tensor, spec: TensorSpec, around: Surroundings) -> Recipe
 def _for_floats(x: Tensor, spec: TensorSpec, around: Surroundings, slack: float) -> Recipe:
     kept = Recipe(spec.data, capped=spec.shape)
     low, high = float(x.min()), float(x.max())
-    if not x.isfinite().all() or max(-low, high) > 1e4 and _has_few_values(x):
+    if not x.isfinite().all() or (max(-low, high) > 1e4 and _has_few_values(x)):
         return kept
     if low == high:
         # Weights start as ones and biases as zeros, and those hide a kernel that drops or misplaces them.
         if x.dim() > 1 and not around.is_operand:
             return Recipe(spec.data)
         return Recipe(Data("uniform", tuple(sorted((low / 2, low)))) if low else Data("normal", (0.0, 0.25)))
-    for dim in (dim for dim in range(x.dim() - 1, -1, -1) if 1 < x.shape[dim]):
+    for dim in (dim for dim in range(x.dim() - 1, -1, -1) if x.shape[dim] > 1):
         if low >= 0 and _is_near(x.sum(dim), 1, slack):
             return Recipe(Data("probabilities", (dim,))) if low > 0 or high < 1 else _pinned(spec, dim)
         if high <= 0 and _is_near(x.logsumexp(dim), 0, -low * slack):
@@ -114,7 +121,11 @@ def _for_integers(x: Tensor, spec: TensorSpec, around: Surroundings) -> Recipe:
         return Recipe(spec.data, capped=spec.shape)
     # An index stays below the size of its axis. Lengths and offsets reach it, or add up to it.
     counts = totals.intersection(sizes) - {1}
-    if counts and marker is None and not (bounds and x.numel() >= _SAMPLE and not is_sorted) or is_sorted or not x.dim():
+    if (
+        (counts and marker is None and not (bounds and x.numel() >= _SAMPLE and not is_sorted))
+        or is_sorted
+        or not x.dim()
+    ):
         near = {x.numel() - 1} if is_sorted else set[int]()
         return Recipe(spec.data, fixed={*spec.shape, *counts, *near, *(() if counts else bounds[:1])})
     rows = x.sort().values

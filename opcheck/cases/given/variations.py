@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from torch.nn import Parameter
 
+from opcheck.cases.contract import breach
 from opcheck.cases.data.tensors import make_inputs
 from opcheck.cases.expand.derived.layouts import laid_out
 from opcheck.cases.given.pair import Pair
@@ -18,7 +19,6 @@ from opcheck.cases.ids import identified
 from opcheck.cases.unfit import Unfit
 from opcheck.core import dtypes
 from opcheck.core.case import Case, Data, TensorSpec
-from opcheck.spec.model import Sizing
 
 #: The input elements that a variation is cut to.
 _REDUCED = 1 << 14
@@ -48,25 +48,15 @@ class Screen(Protocol):
         """Whether the judge can afford it beside the given call."""
 
 
-@dataclass(frozen=True)
-class Scope:
-    """Narrows the variations to what a kernel is meant for. Every variation is made inside it."""
-
-    #: The lengths that the axes may have, each known by its given size.
-    sizing: Sizing = field(default_factory=Sizing)
-    #: Whether a variation is to be run at all.
-    admits: Callable[[Case], bool] = lambda case: True
-
-
 def given(case: Case) -> Variation:
     return Variation(_named(case, "given"), "the given inputs")
 
 
-def variations(pair: Pair, case: Case, level: str, screen: Screen, scope: Scope) -> Iterator[Variation]:
+def variations(pair: Pair, case: Case, level: str, screen: Screen) -> Iterator[Variation]:
     """Of `case`, the given call. One that the reference refuses is `Unfit`, and so counted as skipped."""
     seen = set[str]()
-    for kind, description, varied in _Varier(pair, case, level, screen, scope).all():
-        if varied is None or not scope.admits(varied):
+    for kind, description, varied in _Varier(pair, case, level, screen).all():
+        if varied is None or breach(varied):
             continue
         varied = _named(replace(varied, derived=kind, probed=kind == "redrawn"), description)
         if (digest := varied.id.rpartition("/")[2]) in seen:
@@ -83,27 +73,29 @@ _Made = Iterator[tuple[str, str, Case | None]]
 
 
 class _Varier:
-    def __init__(self, pair: Pair, case: Case, level: str, screen: Screen, scope: Scope) -> None:
+    def __init__(self, pair: Pair, case: Case, level: str, screen: Screen) -> None:
         self._level, self._screen = level, screen
         recorded = case.with_inputs(replace(t, layout="contiguous", strides=None) for _, t in case.inputs)
         # A module may have its sizes in its attributes too.
         sizes = (size for label, spec in case.inputs if label in pair.state for size in spec.shape)
-        sizing = replace(scope.sizing, fixed=(*scope.sizing.fixed, *sizes))
+        fixed = tuple(sizes)
         recipes = _recipes(pair, recorded)
-        drawn = GivenAxes(recorded, recipes, sizing).resize({})
+        drawn = GivenAxes(recorded, recipes, fixed).resize({})
         if drawn is None or screen.refusal(_seeded(drawn)):
             # The reference has a domain that the recipes do not see, so the given numbers stay.
             recipes = [
                 Recipe(spec.data, recipe.fixed, spec.shape) if dtypes.differentiable(spec.dtype) else recipe
                 for recipe, (_, spec) in zip(recipes, recorded.inputs, strict=True)
             ]
-        self._axes = GivenAxes(recorded, recipes, sizing)
+        self._axes = GivenAxes(recorded, recipes, fixed)
         self._axes.learn(self._accepts)
+        self._axes.narrow(pair.contract)
         self._base = self._sized({}) or recorded
         labels = [label for label, _ in case.inputs]
         own = [at for at in range(len(labels)) if at not in case.aliases]
         #: The positions of the inputs that are varied alone, and of those that are no module's own.
         self._arguments = [at for at in own if labels[at] not in pair.state]
+        self._written = {at for at in own if labels[at] in pair.written}
         self._singled_out = self._arguments[: None if level == "full" else 2 * _SINGLED_OUT]
 
     def all(self) -> _Made:
@@ -125,7 +117,11 @@ class _Varier:
         for number, at in enumerate(signed[: None if self._level == "full" else _SINGLED_OUT]):
             (label, spec), (mean, deviation) = inputs[at], spreads[at]
             larger = _LARGER
-            while spec.dtype == "float16" and larger > 1 and (abs(mean) + 5.4 * deviation) * larger > _LARGEST_HALF:
+            while (
+                spec.dtype == "float16"
+                and larger > 1
+                and (abs(mean) + 5.4 * deviation) * larger > _LARGEST_HALF
+            ):
                 larger /= 2
             changes = {f"{larger:g} times larger": (mean * larger, deviation * larger)}
             changes[f"{1 / _SMALLER:g} times smaller"] = mean * _SMALLER, deviation * _SMALLER
@@ -140,16 +136,20 @@ class _Varier:
         # Repeating the first row would undo the structure of a table, or make indices repeat.
         plain = [at for at in self._arguments if base.inputs[at][1].data.kind in ("normal", "uniform")]
         for layout in _ALONE if is_smoke else _TOGETHER:
-            positions = plain[:1] if layout == "expanded" else self._arguments
-            yield "layout", self._laid_words(laid := laid_out(base, layout, positions), layout), laid
+            positions = (
+                [at for at in plain if at not in self._written][:1]
+                if layout == "expanded"
+                else self._arguments
+            )
+            yield self._laid_out(layout, positions)
         for at in () if is_smoke else self._singled_out:
             for layout in _ALONE:
-                yield "layout", self._laid_words(laid := laid_out(base, layout, [at]), layout), laid
+                yield self._laid_out(layout, [at])
 
     def _sizes(self) -> _Made:
         for axis in self._axes.lengths:
             lengths = other_lengths(axis, self._level == "full") if self._level != "smoke" else [axis + 1]
-            for length in lengths:
+            for length in (*lengths, *self._axes.listed(axis)):
                 if (case := self._sized({axis: length})) is not None:
                     yield "size", self._size_words(case, axis), case
 
@@ -160,7 +160,7 @@ class _Varier:
             if (case := self._axes.fit(lengths, room)) is not None:
                 if not self._screen.is_cheap(case := _seeded(case)) and lengths:
                     return None
-                if self._accepts(case):
+                if not breach(case) and self._accepts(case):
                     return case
                 tried = tried or case
             room *= 4
@@ -176,10 +176,15 @@ class _Varier:
             for at, (_, spec) in enumerate(self._base.inputs)
         )
 
-    @staticmethod
-    def _laid_words(case: Case | None, layout: str) -> str:
+    def _laid_out(self, layout: str, positions: Sequence[int]) -> tuple[str, str, Case | None]:
+        """Those of the inputs that the contract lets lie so."""
+        case = laid_out(self._base, layout, [at for at in positions if self._may_lie(at, layout)])
         laid = (label for label, spec in (case.inputs if case else ()) if spec.layout == layout)
-        return f"{', '.join(laid)} {layout}"
+        return "layout", f"{', '.join(laid)} {layout}", case
+
+    def _may_lie(self, position: int, layout: str) -> bool:
+        alone = laid_out(self._base, layout, [position])
+        return alone is not None and not breach(alone)
 
     def _size_words(self, case: Case, axis: int) -> str:
         pairs = zip(self._axes.case.inputs, case.inputs, strict=True)
@@ -199,7 +204,11 @@ def _recipes(pair: Pair, case: Case) -> list[Recipe]:
             # A buffer may be a table that the kernel computes for itself.
             recipes.append(Recipe(spec.data))
         else:
-            recipes.append(recipe_for(tensor, spec, Surroundings(sizes, numbers, at == 0 or is_learnt)))
+            recipes.append(
+                recipe_for(
+                    tensor, spec, Surroundings(sizes, numbers, at == 0 or is_learnt, label in pair.written)
+                )
+            )
     return recipes
 
 

@@ -70,10 +70,14 @@ def allow_modules(names: Iterable[str]) -> None:
         _modules.append(name)
 
 
+def lend(name: str, function: Callable[..., Any]) -> None:
+    """From now on `name` stands for a function that the user handed over, and that has no name of its own."""
+    _lent[name] = function
+
+
 @contextmanager
 def lending(name: str, function: Callable[..., Any]) -> Iterator[None]:
-    """Meanwhile `name` stands for a function that the user handed over, and that has no name of its own."""
-    _lent[name] = function
+    lend(name, function)
     try:
         yield
     finally:
@@ -111,7 +115,7 @@ def _resolve(name: str) -> Callable[..., Any]:
 def is_own_reference(case: Case, function: Callable[..., Any]) -> bool:
     """Whether `function` is the user's own code that the case's reference also is, under whatever name."""
     name = case.reference or case.function
-    if not is_users_own(name):
+    if not is_users_own(name) or case.is_from_file:
         return False
     try:
         reference = resolve(name)

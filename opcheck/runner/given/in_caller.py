@@ -9,30 +9,27 @@ import torch
 
 from opcheck.backends.base import Backend
 from opcheck.cases.given.pair import Pair
-from opcheck.cases.given.variations import Scope, Variation, given, variations
+from opcheck.cases.given.variations import Variation
 from opcheck.core.settings import Settings
 from opcheck.judge.trial import Trial
 from opcheck.report.findings import FAILING
-from opcheck.report.model import Result
-from opcheck.runner.given.screen import ReferenceScreen
+from opcheck.report.model import NOT_RUN, Result
+from opcheck.runner.given.calls import calls
 
-_calls = itertools.count()
+_numbers = itertools.count()
 
 
 def judge_pair(
-    pair: Pair, backend: Backend, dtypes: Sequence[str], level: str, settings: Settings, scope: Scope
+    pair: Pair, backend: Backend, dtypes: Sequence[str], level: str, settings: Settings
 ) -> list[tuple[Variation, Result]]:
     """Variations follow only where the given call is right: they would all tell of the same fault."""
-    name, judged = f"given_{next(_calls)}.reference", list[tuple[Variation, Result]]()
+    name, judged = f"given_{next(_numbers)}.reference", list[tuple[Variation, Result]]()
     # Inside the caller's `no_grad`, the kernel's result would carry no gradient.
     with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(devices=()), pair.lent(name):
-        for dtype in dtypes or [None]:
-            first = given(pair.given(name, dtype))
-            screen = ReferenceScreen(first.case, level, settings.seed)
-            for each in itertools.chain([first], variations(pair, first.case, level, screen, scope)):
-                if backend.spent:
-                    break
+        pair.find_writes(may_call_kernel=True)
+        for group in calls(pair, name, dtypes, level, settings.seed):
+            for each in itertools.takewhile(lambda _: not backend.spent, group):
                 judged.append((each, result := Trial(each.case, settings).judge(backend)))
-                if each is first and result.status in (*FAILING, "unsupported", "skipped"):
+                if not each.case.derived and result.status in (*FAILING, *NOT_RUN):
                     break
     return judged

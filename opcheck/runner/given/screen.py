@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from opcheck.cases.data.tensors import make_inputs
+from opcheck.cases.given.pair import reference_raised
 from opcheck.core.case import Case
 from opcheck.core.tracebacks import place_of
 from opcheck.core.widening import EagerMode
-from opcheck.errors import UsageError, describe
+from opcheck.errors import describe
 from opcheck.oracle.arrays import all_finite
 from opcheck.oracle.evaluate import Evaluation, in_float64, widened
 
@@ -53,7 +54,7 @@ class ReferenceScreen:
             where = "when it was run again in float64 on the CPU"
             _wide(given, tensors, counting)
         except Exception as error:
-            raise UsageError(f"the reference raised {where}: {describe(error)}{place_of(error)}") from error
+            raise reference_raised(where, error) from error
         self._limit = 4 * max(counting.work, self._affordable)
         self._cheap = max(self._affordable, min(2 * counting.work, 8 * self._affordable))
 

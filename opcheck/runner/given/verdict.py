@@ -11,28 +11,31 @@ from opcheck.core.layouts import placement
 from opcheck.oracle.evaluate import grad_name
 from opcheck.report import text
 from opcheck.report.findings import FAILING, FAILING_IF_STRICT, facts, problems, symptom
-from opcheck.report.model import Result
+from opcheck.report.model import Check, Result
 
 Judged = Sequence[tuple[Variation, Result]]
 
 _IN_FULL, _IN_BRIEF = 3, 8
 _MOST_TENSORS = 6
-_CONTRACT = (
-    "The kernel raised on a call that the reference accepts. If it is not meant for such calls, state its "
-    "contract, or raise NotImplementedError there."
-)
+_ADVICE = {
+    "layout": 'If it is not meant for such layouts, say so, as in contract={"layouts": "contiguous"}.',
+    "size": "If it is not meant for such sizes, say so, as in "
+    'contract={"shapes": {"x": "... D"}, "sizes": {"D": {"multiple": 64}}}.',
+    "dtype": 'If the dtype of its result is meant, say so, as in contract={"output_dtype": "float32"}.',
+    "overwritten": 'If it may write there, say so, as in contract={"overwrites": ["x", "cotangent"]}.',
+}
 
 
 def failure(pair: Pair, judged: Judged, strict: bool) -> str | None:
     """None if the kernel has passed."""
     failing = (*FAILING, *(FAILING_IF_STRICT if strict else ()))
-    wrong = [pair for pair in judged if any(check.status in failing for check in problems(pair[1]))]
+    wrong = [(v, r) for v, r in judged if any(check.status in failing for check in problems(r))]
     if not wrong:
         return next(filter(None, (_unchecked(pair, r) for v, r in judged if not v.case.derived)), None)
     # A wrong number says more than a refusal, and each kind of variation shows a fault of its own.
-    wrong.sort(key=lambda pair: pair[1].status == "error")
+    wrong.sort(key=lambda each: each[1].status == "error")
     firsts = list({(v.case.derived, r.status): (v, r) for v, r in reversed(wrong)}.values())
-    shown = [pair for pair in wrong if any(pair[1] is first for _, first in firsts)][:_IN_FULL]
+    shown = [(v, r) for v, r in wrong if any(r is first for _, first in firsts)][:_IN_FULL]
     lines = [_headline(pair.name, judged, wrong)]
     for number, (variation, result) in enumerate(shown, 1):
         lines += ["", f"{number}. [{result.status}] {variation.description}"]
@@ -41,20 +44,33 @@ def failure(pair: Pair, judged: Judged, strict: bool) -> str | None:
     if others := [(v, r) for v, r in wrong if not any(r is each for _, each in shown)]:
         lines += ["", "It also fails with:", *(f"   {_brief(v, r)}" for v, r in others[:_IN_BRIEF])]
         lines += [f"   and {len(others) - _IN_BRIEF} more"] if len(others) > _IN_BRIEF else []
-    if any(v.case.derived and result.status == "error" for v, result in wrong):
-        lines += ["", _CONTRACT]
+    kinds = {_kind(variation, check) for variation, result in wrong for check in problems(result)}
+    lines += [line for kind, advice in _ADVICE.items() if kind in kinds for line in ("", advice)]
+    if contract := judged[0][1].contract:
+        lines += ["", text.plain(f"Its contract: {contract}.")]
     return "\n".join(lines)
+
+
+def _kind(variation: Variation, check: Check) -> str | None:
+    """The part of a contract that would bear on a failure."""
+    if check.cause == "dtype" or (check.detail and check.detail.kind in ("input", "cotangent")):
+        return check.cause
+    return variation.case.derived if check.status == "error" else None
 
 
 def _unchecked(pair: Pair, given: Result) -> str | None:
     """The user asked for exactly this call, so no part of it may go untested in silence."""
     if given.status in ("unsupported", "skipped", "fallback"):
-        return text.plain(f"Nothing was compared: on the given inputs {pair.name} is {given.status}: {given.reason}")
+        return text.plain(
+            f"Nothing was compared: on the given inputs {pair.name} is {given.status}: {given.reason}"
+        )
     lacking = {check.name: check.reason for check in given.checks if check.status == "unsupported"}
     for label in pair.tensors:
         if reason := lacking.get(grad_name(label)):
             advice = "Pass grad=False for a kernel that has no backward pass."
-            return text.plain(f"{pair.name} gives no gradient for {label}, which requires one: {reason}. {advice}")
+            return text.plain(
+                f"{pair.name} gives no gradient for {label}, which requires one: {reason}. {advice}"
+            )
     return None
 
 
@@ -64,7 +80,7 @@ def _headline(name: str, judged: Judged, wrong: Judged) -> str:
     counts = Counter(result.status for variation, result in judged if variation.case.derived)
     refused = counts.pop("skipped", 0)
     line = f"{name} is right on the given inputs, but fails in {len(wrong)} of {counts.total()} variations."
-    return line + (f" The reference refused {refused} more." if refused else "")
+    return line + (f" {refused} more were skipped." if refused else "")
 
 
 def _tensors(variation: Variation) -> str:

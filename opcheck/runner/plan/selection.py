@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from itertools import chain
 from pathlib import Path
 
+from opcheck.backends.registry import is_kernel_file
 from opcheck.cases.expand.keywords import check_keywords
 from opcheck.cases.expand.specs import expand, without_formats
 from opcheck.core.case import Case
@@ -23,9 +24,11 @@ from opcheck.errors import (
 from opcheck.report import text
 from opcheck.report.model import BackendInfo, Run
 from opcheck.report.selector import Selector
+from opcheck.runner.given.from_file import packed_cases
 from opcheck.runner.plan.batches import Plan, make_plan
 from opcheck.runner.plan.opinfo_suite import SUITE, OpInfoSuite
 from opcheck.runner.plan.targets import Asker
+from opcheck.runner.workers.protocol import unpack
 from opcheck.spec.load import builtin_root, builtin_suites, load_specs
 from opcheck.spec.model import LEVELS, Spec
 from opcheck.spec.parse import short_name
@@ -41,7 +44,7 @@ class NothingToRun(OpcheckError):
 class Selection:
     """Reads the specs at once, so that a mistake in one shows before torch has loaded."""
 
-    def __init__(self, run: Run, ask: Asker) -> None:
+    def __init__(self, run: Run, ask: Asker, backends: Sequence[str] = ()) -> None:
         self._run, self._ask = run, ask
         paths, suites = [Path(path) for path in run.specs], [name for name in run.suites if name != SUITE]
         for suite in suites:
@@ -52,14 +55,15 @@ class Selection:
         self._loaded = load_specs(paths, suites, run.modules) if paths or suites or not run.suites else []
         self._opinfo = OpInfoSuite(ask) if SUITE in run.suites else None
         entries = self._opinfo.operators if self._opinfo else {}
-        names = {
+        self._names = {
             *entries,
             *entries.values(),
             *(name for spec in self._loaded for name in (spec.op, spec.name)),
         }
-        for pattern in run.ops:
-            if not Selector([pattern]).matches(*names):
-                raise UsageError(f"--op {pattern} matches no operator or spec{nearest(pattern, names)}")
+        #: The cases of the kernels that have their own reference in their file, by name.
+        self._given: dict[str, list[Case]] = {}
+        if not any(map(is_kernel_file, backends)):
+            self._check_op_patterns()
         ops = Selector(run.ops)
         self._specs = [spec for spec in self._loaded if ops.matches(spec.op, spec.name)]
         self._entries = {name: op for name, op in entries.items() if ops.matches(name, op)}
@@ -78,10 +82,12 @@ class Selection:
 
     def plan(self, infos: Sequence[BackendInfo]) -> Plan:
         run = self._run
+        self._read_files(infos)
+        self._check_op_patterns()
         groups = self._groups(run.level, run.dtypes, infos)
         plan = make_plan(groups, infos, Selector(run.cases), run.shard, run.level)
         self._expanded = {}
-        called = set(plan.names)
+        called = {*plan.names, *self._given}
         if self._opinfo:
             left_out = (
                 op
@@ -128,6 +134,23 @@ class Selection:
         """Those of the selected specs that are the user's."""
         return [spec for spec in self._specs if not is_built_in(spec.path)]
 
+    def _check_op_patterns(self) -> None:
+        names = {*self._names, *self._given}
+        for pattern in self._run.ops:
+            if not Selector([pattern]).matches(*names):
+                raise UsageError(f"--op {pattern} matches no operator or spec{nearest(pattern, names)}")
+
+    def _read_files(self, infos: Sequence[BackendInfo]) -> None:
+        run, self._given = self._run, {}
+        for info in infos:
+            if is_kernel_file(info.name) and any(name.isidentifier() for name in info.operators or ()):
+                made = self._ask(packed_cases, info.name, run.ops, run.dtypes, run.level, run.seed)
+                for name in made.keys() & self._given.keys():
+                    raise FileError(
+                        info.name, None, f"another file of this run has a kernel called {name} too"
+                    )
+                self._given |= {name: unpack(cases) for name, cases in made.items()}
+
     def _groups(
         self, level: str, dtypes: Sequence[str] = (), infos: Sequence[BackendInfo] = ()
     ) -> Iterator[Iterable[Case]]:
@@ -138,6 +161,7 @@ class Selection:
             entries = [name for name in entries if _stem(self._entries[name]) in stems]
         for spec in specs:
             yield self._expanded.pop(id(spec), []) or expand(spec, level, dtypes)
+        yield from self._given.values()
         if self._opinfo:
             yield from self._opinfo.groups(entries, level, dtypes)
 

@@ -81,7 +81,9 @@ class _Attempt:
 class LocalLane:
     def __init__(self, crew: Crew, setup: Setup, device: int = 0) -> None:
         self._crew, self._setup, self._device = crew, setup, device
-        self._references = ReferenceModules(setup.modules, partial(ask, crew.server))
+        self._references = ReferenceModules(
+            setup.modules, partial(ask, crew.server), (target.name for target in setup.targets)
+        )
 
     def run(self, task: Task) -> Generator[list[Verdict], None, None]:
         attempts = deque(self._by_judge(task))
@@ -132,7 +134,7 @@ class LocalLane:
         self._crew.close()
 
     def _by_judge(self, task: Task) -> list[_Attempt]:
-        if not self._setup.modules:
+        if not self._setup.modules and not self._references.files:
             return [_Attempt(task.jobs)]
         needs = self._references.of(task.cases())
         runs = groupby(task.jobs, lambda job: needs[job.position])

@@ -5,19 +5,22 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Any
 
-from opcheck.core.case import Case
+from opcheck.backends.registry import is_kernel_file
+from opcheck.core.case import IN_FILE, Case
 from opcheck.errors import OpcheckError
 
-#: The `--module` names that a judge has imported. Empty for the judge of torch's own references.
+#: The `--module` names and files of kernels that a judge has loaded. Empty for torch's own references.
 Modules = tuple[str, ...]
 
 
 class ReferenceModules:
-    """`ask` calls a function in a worker of its own."""
+    """`ask` calls a function in a worker of its own. The files among `backends` may hold references too."""
 
-    def __init__(self, modules: Sequence[str], ask: Callable[..., Any]) -> None:
+    def __init__(self, modules: Sequence[str], ask: Callable[..., Any], backends: Iterable[str] = ()) -> None:
+        self.files = tuple(filter(is_kernel_file, backends))
         self._modules, self._ask = tuple(modules), ask
         self._registered: dict[str, Modules] = {}
 
@@ -32,6 +35,8 @@ class ReferenceModules:
         return [tuple(dict.fromkeys(module for name in own for module in homes[name])) for own in calls]
 
     def _home(self, name: str) -> Modules:
+        if name.startswith(IN_FILE):
+            return self.files
         homes = [module for module in self._modules if name.startswith(f"{module}.")]
         return (max(homes, key=len),) if homes else ()
 
@@ -51,7 +56,9 @@ def import_references(modules: Modules) -> None:
 
     from opcheck.cases.operators.resolve import allow_modules
 
-    allow_modules(modules)
+    allow_modules(name for name in modules if not is_kernel_file(name))
+    for path in filter(is_kernel_file, modules):
+        _lend_references(path)
     torch.set_grad_enabled(True)
     torch.set_default_dtype(torch.float32)
     torch.set_default_device(None)
@@ -59,6 +66,18 @@ def import_references(modules: Modules) -> None:
     torch.set_float32_matmul_precision("highest")
     torch.set_flush_denormal(False)
     torch.set_num_threads(1)
+
+
+@cache
+def _lend_references(path: str) -> None:
+    from opcheck.backends.kernels import KernelFile
+    from opcheck.cases.operators.resolve import lend
+
+    for name, pair in KernelFile(path).pairs.items():
+        # A reference that raises here did so when the run was planned, unless it was left out.
+        with contextlib.suppress(OpcheckError):
+            pair.find_writes(may_call_kernel=False)
+        lend(IN_FILE + name, pair.reference)
 
 
 def _is_registered(name: str) -> bool:
