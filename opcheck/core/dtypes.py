@@ -10,13 +10,19 @@ from opcheck.errors import did_you_mean
 FLOATS = ("float64", "float32", "float16", "bfloat16")
 COMPLEX = ("complex128", "complex64")
 INTEGERS = ("int64", "int32", "int16", "int8", "uint8")
-ALL = (*FLOATS, *COMPLEX, *INTEGERS, "bool")
+#: Those that torch computes in.
+ORDINARY = (*FLOATS, *COMPLEX, *INTEGERS, "bool")
+FLOAT8 = ("float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz")
+#: The floats of one byte. They hold a quantiser's levels, or in e8m0 the scale of an MX block.
+NARROW = (*FLOAT8, "float8_e8m0fnu")
+ALL = (*ORDINARY, *NARROW)
 
 ALIASES = {
     **dict.fromkeys(("double", "fp64", "f64"), "float64"),
     **dict.fromkeys(("float", "fp32", "f32", "single"), "float32"),
     **dict.fromkeys(("half", "fp16", "f16"), "float16"),
     "bf16": "bfloat16",
+    **{prefix + name.removeprefix("float8_"): name for name in NARROW for prefix in ("", "f8_", "fp8_")},
     "cfloat": "complex64",
     "cdouble": "complex128",
     **dict.fromkeys(("long", "i64"), "int64"),
@@ -44,6 +50,10 @@ def canonical(name: str) -> str | None:
 def why_unknown(name: object) -> str:
     """The cause of an error about a name that is not `canonical`. It never guesses another width."""
     word, shown = _bare(str(name)), reprlib.repr(name)
+    if re.fullmatch(r"(float|fp|f)8(_?e4m3)?|e4m3", word):
+        return f"{shown} is more than one dtype; name one of {', '.join(FLOAT8)}"
+    if re.fullmatch(r"u?int4|(float|fp|f|mxfp)4(_?e2m1\w*)?", word):
+        return f"opcheck does not support the dtype {shown}; give 4-bit numbers packed in uint8 or int32"
     if _UNSUPPORTED.fullmatch(word):
         return f"opcheck does not support the dtype {shown}; it has {', '.join(ALL)}"
     width = re.sub(r"\D", "", word)

@@ -10,6 +10,8 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from opcheck.core.dtypes import NARROW
+
 Array = np.ndarray[Any, Any]
 
 
@@ -29,10 +31,17 @@ class Format:
         return not self.digits
 
     def store(self, values: Any) -> Array:
-        """Round to this format, to nearest. 16-bit floats go by way of float32, as in `torch.tensor`."""
+        """Round to this format, to nearest. 16-bit floats go by way of float32, as in `torch.tensor`.
+
+        Float8 takes its nearest limit for a number that it cannot hold.
+        """
         if self.whole or self.digits > 16:
             return np.asarray(values, dtype=self.storage)
-        return np.array(values, np.float32, ndmin=1).astype(self.storage)
+        single = np.array(values, np.float32, ndmin=1)
+        if self.name in NARROW:
+            holds = np.isinf(single) & np.isinf(np.float32(np.inf).astype(self.storage))
+            single = np.where(holds, single, single.clip(self.lowest, self.highest))
+        return single.astype(self.storage)
 
     def load(self, stored: Array) -> Array:
         """Stored elements as float64 or int64."""
@@ -40,15 +49,15 @@ class Format:
 
     def ordinals(self, stored: Array) -> Array:
         """Each element's place on the number line: neighbours differ by 1, and both zeros are 0."""
-        if self.whole:
-            return stored.astype(np.int64)
+        if self.whole or self.lowest > 0:
+            return (stored if self.whole else stored.view(np.uint8)).astype(np.int64)
         bits = stored.view(f"i{stored.itemsize}").astype(np.int64)
         size = bits & (2 ** (8 * stored.itemsize - 1) - 1)
         return np.where(bits < 0, -size, size)
 
     def from_ordinals(self, ordinals: Array) -> Array:
-        if self.whole:
-            return ordinals.astype(self.storage)
+        if self.whole or self.lowest > 0:
+            return ordinals.astype(self.storage if self.whole else np.uint8).view(self.storage)
         width = np.dtype(self.storage).itemsize
         sign = np.where(ordinals < 0, np.int64(-(2 ** (8 * width - 1))), np.int64(0))
         return (np.abs(ordinals) | sign).astype(f"i{width}").view(self.storage)
@@ -57,8 +66,15 @@ class Format:
         """The number `by` places above the rounded `value`, but no further than the finite range."""
         if self.whole:
             return min(max(round(value) + by, self.lowest), self.highest)
-        moved = self.from_ordinals(self.ordinals(self.store([value])) + by)
-        return min(max(self.load(moved).item(), self.lowest), self.highest)
+        place, *ends = self.ordinals(self.store([value, self.lowest, self.highest]))
+        if value != value:
+            return value
+        return self.load(self.from_ordinals(np.clip([place + by], *ends))).item()
+
+
+def is_narrow(dtype: Any) -> bool:
+    """Whether a torch dtype is a float of one byte. torch has no arithmetic in those."""
+    return bool(dtype.is_floating_point and dtype.itemsize == 1)
 
 
 @lru_cache(maxsize=4096)
@@ -90,6 +106,7 @@ FORMATS = {
     form.name: form
     for form in (
         *map(_floating, (np.float64, np.float32, np.float16, ml_dtypes.bfloat16)),
+        *(_floating(getattr(ml_dtypes, name)) for name in NARROW),
         *map(_integer, (np.int64, np.int32, np.int16, np.int8, np.uint8)),
         Format("bool", np.bool_, 0, 1),
     )

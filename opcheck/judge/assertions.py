@@ -10,12 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from opcheck.core.formats import is_narrow
 from opcheck.errors import CannotJudge, describe
 from opcheck.judge.figures import figure, worst_at
 from opcheck.oracle.arrays import Array, distance, equal, flat, magnitude, ulp
 from opcheck.oracle.evaluate import Slots, evaluate
 from opcheck.oracle.oracle import Oracle
-from opcheck.oracle.precision import HALVES, inexact, overrides, standard
+from opcheck.oracle.precision import HALVES, inexact, name_of, overrides, standard
 from opcheck.oracle.torch_cpu import in_float32
 from opcheck.report.model import Check
 
@@ -41,6 +42,8 @@ def _compare(oracle: Oracle, name: str, got: Tensor, expected: Tensor) -> Check:
     if settings.rule == "torch_npu" and (dtype.is_complex or (not got.dim() and bool(got.isnan()))):
         reason = "assertRtolEqual fails every complex tensor, and a NaN of rank 0"
         return Check(name, "mismatch", cause="value", reason=reason)
+    if is_narrow(dtype):
+        raise CannotJudge(f"--tolerance {settings.rule} has no rule for {name_of(dtype)}")
     rule = _torch_npu if settings.rule == "torch_npu" else _assert_close
     counts, furthest, share = np.zeros(2, dtype=np.int64), -1.0, 0.0
     got, expected = got.reshape(-1), expected.reshape(-1)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from torch import Tensor
 
 from opcheck.core.ascend.rules import Stretch, acc_check, one_benchmark
+from opcheck.core.formats import is_narrow
 from opcheck.judge import assertions
 from opcheck.oracle.arrays import flat, magnitude, ulp
 from opcheck.oracle.evaluate import Slots
@@ -25,7 +26,7 @@ def by_peer(oracle: Oracle, got: Slots, measured: dict[str, Check]) -> dict[str,
 
 def _by_ascend(oracle: Oracle, got: Tensor, own: Check) -> Check:
     rule, dtype, parts = oracle.settings.rule, name_of(got.dtype), _parts(oracle, own.name, got.reshape(-1))
-    if got.is_complex() or (rule, dtype) == ("ascend", "float64"):
+    if got.is_complex() or is_narrow(got.dtype) or (rule, dtype) == ("ascend", "float64"):
         return Check(own.name, "skipped", reason=f"--tolerance {rule} has no rule for {dtype}")
     check = Check(own.name, "pass", own.max_abs, own.max_ulp, total=own.total, metrics=own.metrics)
     if got.is_floating_point():

@@ -107,7 +107,7 @@ class Acceptance:
         error = np.where(
             equal(got, value), 0.0, np.nan_to_num(np.abs(got - value), nan=np.inf, posinf=np.inf)
         )
-        if got.dtype.kind == "f":
+        if got.dtype.kind == "f" and self.reference.case.traits.exact:
             error[(got == 0) & (value == 0) & (np.signbit(got) != np.signbit(value))] = WRONG_SIGN
         return error
 

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from opcheck.cases.data.tensors import as_array
+from opcheck.cases.data.tensors import as_array, as_bytes
+from opcheck.core.formats import is_narrow
 from opcheck.oracle.precision import Precision
 
 Array = np.ndarray[Any, Any]
@@ -33,7 +34,7 @@ def flat(tensor: Tensor) -> Array:
 
 def take(tensor: Tensor, index: Array) -> Tensor:
     """The elements at these row-major positions, without a copy of the whole tensor."""
-    return tensor.take(torch.from_numpy(index))
+    return as_bytes(tensor).take(torch.from_numpy(index)).view(tensor.dtype)
 
 
 def same_bits(a: Tensor, b: Tensor) -> bool:
@@ -49,7 +50,10 @@ def all_finite(tensor: Tensor) -> bool:
     if not tensor.is_floating_point() or not tensor.numel():
         return not tensor.is_complex() or bool(tensor.isfinite().all())
     # One pass and no temporary, where `isfinite` takes four. NaN spreads to both ends.
-    return all(math.isfinite(end.item()) for end in torch.aminmax(tensor))
+    return all(
+        math.isfinite(end.item())
+        for end in torch.aminmax(tensor.float() if is_narrow(tensor.dtype) else tensor)
+    )
 
 
 def equal(a: Array, b: Array) -> Array:

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from opcheck.core.case import Arg, Case, Constant
+from opcheck.core.formats import is_narrow
 from opcheck.oracle.arrays import same_bits
 from opcheck.oracle.evaluate import Evaluation, map_arguments, widened
-from opcheck.oracle.precision import HALVES
+from opcheck.oracle.precision import HALVES, inexact
 
 
 def pinned(case: Case, tensors: Sequence[Tensor]) -> Case:
@@ -64,6 +65,8 @@ def common_dtype(tensors: Sequence[Tensor]) -> torch.dtype:
     """The dtype that torch promotes these operands to. A rank-0 tensor yields to others of its kind."""
     if not tensors:
         return torch.float32
+    # torch promotes no float8.
+    tensors = [tensor for tensor in tensors if not is_narrow(tensor.dtype)] or tensors[:1]
     ranked = [t for t in tensors if t.dim()] or list(tensors)
     dtype = ranked[0].dtype
     for tensor in tensors:
@@ -78,7 +81,7 @@ def wide_inputs(case: Case, tensors: Sequence[Tensor]) -> list[Tensor]:
     if isinstance(asked, Constant) and tensors and tensors[0].is_floating_point():
         # `dtype=` casts the input before the operation.
         dtype = getattr(torch, asked.name)
-        if dtype.is_floating_point:
+        if inexact(dtype) and dtype.is_floating_point:
             tensors = [tensors[0].to(dtype), *tensors[1:]]
     elif case.traits.elementwise and len({tensor.dtype for tensor in tensors}) > 1:
         dtype = common_dtype(tensors)

@@ -16,8 +16,10 @@ from opcheck.cases.data.tensors import make_direction, named
 from opcheck.cases.operators.resolve import resolve
 from opcheck.core.call import alias_of, flatten, invoke
 from opcheck.core.case import Arg, Case, Constant, map_leaves
+from opcheck.core.formats import is_narrow
 from opcheck.core.widening import Widening
 from opcheck.oracle.arrays import wide_dtype
+from opcheck.oracle.saturation import stated_saturation
 from opcheck.report.model import SECOND_ORDER
 from opcheck.spec.names import is_users_own
 
@@ -71,8 +73,8 @@ def with_wide_dtypes(case: Case) -> Case:
 
 
 def widened(tensors: Sequence[Tensor]) -> list[Tensor]:
-    """Copies in float64. Integers stay integers."""
-    return [tensor.to(dtype=wide_dtype(tensor.dtype), copy=True) for tensor in tensors]
+    """Copies in float64. Integers and float8 stay as they are, since a reference may ask for their bits."""
+    return [t.to(dtype=t.dtype if is_narrow(t.dtype) else wide_dtype(t.dtype), copy=True) for t in tensors]
 
 
 @contextmanager
@@ -111,11 +113,13 @@ class Evaluation:
                 self.tensors[position] = self.tensors[position].clone()
         for position in case.aliases:
             self.tensors[position] = alias_of(case, position, self.tensors)
-        returned = invoke(
-            case, resolve(case.reference or case.function), list(map(named, self.tensors, specs))
-        )
+        function = resolve(case.reference or case.function)
+        with stated_saturation(case):
+            returned = invoke(case, function, list(map(named, self.tensors, specs)))
         # `torch._foreach_add_` and its kin return nothing; their results are what they wrote to.
         self.outputs = flatten(returned) or self.tensors[: len(case.targets)]
+        # Like integers, levels have no derivative.
+        self.outputs = [output.detach() if is_narrow(output.dtype) else output for output in self.outputs]
         if any(spec.names for spec in specs):
             self.outputs = list(map(methodcaller("rename", None), self.outputs))
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from opcheck.core.dtypes import NARROW
+from opcheck.core.formats import FORMATS, is_narrow
 from opcheck.core.settings import Settings
 from opcheck.core.traits import Tolerance
 
@@ -50,6 +52,11 @@ _PRECISIONS[torch.complex64] = _PRECISIONS[torch.float32]
 _PRECISIONS[torch.complex32] = _PRECISIONS[torch.float16]
 #: For integers and booleans, whose unit in the last place is 1.
 EXACT = Precision(0.0, 0.0, 0.0, 0.0, torch.inf, 0.0, (0.0, 0.0))
+#: Float8 must be equal too, and its errors are counted in its own steps.
+_LEVELS = {
+    form.name: replace(EXACT, eps=2.0 ** (1 - form.digits), tiny=2.0**form.min_exponent, max=form.highest)
+    for form in map(FORMATS.__getitem__, NARROW)
+}
 
 
 def inexact(dtype: torch.dtype) -> bool:
@@ -61,12 +68,12 @@ def name_of(dtype: torch.dtype) -> str:
 
 
 def standard(dtype: torch.dtype) -> Precision:
-    return _PRECISIONS.get(dtype, EXACT)
+    return _LEVELS[name_of(dtype)] if is_narrow(dtype) else _PRECISIONS.get(dtype, EXACT)
 
 
 def computed_in(dtype: torch.dtype) -> Precision:
-    """Kernels work on 16-bit numbers in float32."""
-    return standard(torch.float32 if dtype in HALVES else dtype)
+    """Kernels work on 8-bit and 16-bit floats in float32."""
+    return standard(torch.float32 if dtype in HALVES or is_narrow(dtype) else dtype)
 
 
 def overrides(

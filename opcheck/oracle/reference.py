@@ -17,6 +17,7 @@ from opcheck.core.case import Case
 from opcheck.oracle.arrays import Array, all_finite, flat, take
 from opcheck.oracle.casts import wide_inputs
 from opcheck.oracle.evaluate import Cotangents, Slots, attempt, evaluate_wide, is_grad, map_arguments
+from opcheck.oracle.precision import inexact
 
 #: Variations of a call with up to this many input elements are kept, for its other tensors and backends.
 _KEPT = 1 << 18
@@ -38,6 +39,8 @@ class Reference:
     cotangents: Cotangents | None
     #: The slots of inputs that the operator is meant to write to, such as running statistics.
     updated: Sequence[str] = ()
+    #: What rules have worked out about this call, for its other tensors and backends.
+    learnt: dict[Hashable, Any] = field(default_factory=dict, init=False)
     _kept: dict[Hashable, Slots] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -60,19 +63,19 @@ class Reference:
     ) -> Slots:
         """The results under a dispatch `mode`, with another `case` or `cotangents`, or on changed inputs.
 
-        `change` is given each floating input in float64, with its position. `key` names the variation.
-        Empty if torch refuses it.
+        `change` is given each floating input in float64, with its position. `key` names the variation,
+        if it is to be kept. Empty if torch refuses it.
         """
         if key in self._kept:
             return self._kept[key]
         case, cotangents = others.get("case", self.case), others.get("cotangents", self.cotangents)
         tensors = [
-            change(position, tensor) if tensor.is_floating_point() or tensor.is_complex() else tensor
+            change(position, tensor) if inexact(tensor.dtype) else tensor
             for position, tensor in enumerate(self.wide_inputs())
         ]
         with mode or nullcontext():
             slots = attempt(lambda: evaluate_wide(case, tensors, cotangents, self.updated))
-        if sum(tensor.numel() for tensor in tensors) <= _KEPT:
+        if key is not None and sum(tensor.numel() for tensor in tensors) <= _KEPT:
             self._kept[key] = slots
         return slots
 

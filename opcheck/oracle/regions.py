@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from opcheck.core.formats import is_narrow
 from opcheck.core.regions import HUGE, INCIDENTAL, KINK, NON_FINITE, ORDINARY, TINY, by_size
 from opcheck.oracle.acceptance import Acceptance
 from opcheck.oracle.arrays import Array, equal, flat, magnitude
@@ -49,6 +50,10 @@ def regions_at(tensor: Acceptance, index: Array, overflowed: Array | bool = Fals
     return regions
 
 
+def _is_real(source: Tensor) -> bool:
+    return source.is_floating_point() and inexact(source.dtype)
+
+
 def _sources(tensor: Acceptance) -> list[Tensor]:
     """The inputs and, for a gradient, then the cotangents."""
     cotangents = tensor.reference.cotangents or () if tensor.is_grad else ()
@@ -68,8 +73,7 @@ def _is_residue(tensor: Acceptance) -> Array:
     """Where terms cancel to zero and leave float64's own rounding, as in the norm of a constant row."""
     sources = _sources(tensor)
     moved = [
-        _step(source, at, _HAIR, True) if source.is_floating_point() else None
-        for at, source in enumerate(sources)
+        _step(source, at, _HAIR, True) if _is_real(source) else None for at, source in enumerate(sources)
     ]
     values = _with(
         tensor, [s if way is None else s.double() + way for s, way in zip(sources, moved, strict=True)]
@@ -116,7 +120,8 @@ def _replaced(source: Tensor, mask: Array, number: float) -> Tensor:
         return source
     values = flat(source).copy()
     values[mask] = number * (1.5 + _ripple(int(np.count_nonzero(mask))) / 2)
-    return torch.from_numpy(values).view(source.shape)
+    replaced = torch.from_numpy(values).view(source.shape)
+    return replaced.clamp(-2, 2).to(source.dtype) if is_narrow(source.dtype) else replaced
 
 
 def _ripple(count: int, phase: int = 0) -> Array:
@@ -132,7 +137,7 @@ def _at_kink(tensor: Acceptance) -> Array:
     given, found = tensor.reference.tensors, np.zeros(tensor.expected.size, dtype=bool)
     # After the casts that are part of the call, which a moved input in float64 would otherwise undo.
     sources = [*tensor.reference.wide_inputs(), *_sources(tensor)[len(given) :]]
-    floating = [at for at, source in enumerate(given) if source.is_floating_point()]
+    floating = [at for at, source in enumerate(given) if _is_real(source)]
     if not floating or (centre := _with(tensor, sources)) is None:
         return found
 

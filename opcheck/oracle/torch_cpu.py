@@ -17,6 +17,7 @@ from opcheck.oracle.evaluate import Cotangents, Slots, attempt, evaluate, named_
 from opcheck.oracle.precision import HALVES
 from opcheck.oracle.primitives import StepRecorder
 from opcheck.oracle.reference import Reference
+from opcheck.oracle.saturation import stated_saturation
 
 
 def run_on_cpu(case: Case, tensors: Sequence[Tensor], cotangents: Cotangents | None) -> Outcome | Refusal:
@@ -24,7 +25,8 @@ def run_on_cpu(case: Case, tensors: Sequence[Tensor], cotangents: Cotangents | N
     if case.reference or case.form == "out":
         case = replace(case, function=case.reference or case.function, reference=None, form="plain")
     try:
-        return run_eager(Call(case, tensors, cotangents), resolve(case.function))
+        with stated_saturation(case):
+            return run_eager(Call(case, tensors, cotangents), resolve(case.function))
     except Refusal as refusal:
         return refusal
 

@@ -12,6 +12,7 @@ from opcheck.userfiles import DottedThousands, line_of, separator_in
 
 DTYPE_GROUPS = {
     "floats": ("float32", "float16", "bfloat16", "float64"),
+    "float8s": dtypes.FLOAT8,
     "integers": dtypes.INTEGERS,
     "complex": ("complex64",),
 }

@@ -178,6 +178,17 @@ CONTESTS = {
             lambda x, dim, index, source: sum(source.bfloat16().split(1, dim), x).half(),
         ),
     ],
+    "dequantised": [
+        Contest(
+            case_of(
+                "torch.fake_quantize_per_tensor_affine",
+                *(values(0.25, 0.33), 0.1, 0, -128, 127),
+                spec={"reference": "torch.fake_quantize_per_tensor_affine"},
+            ),
+            returning(0.3, 0.3),
+            returning(0.2, 0.4),
+        )
+    ],
     "rounded-operand": [
         Contest(
             case_of("torch.lerp", values(-3.0), values(7.0), 0.3, dtype="bfloat16"),

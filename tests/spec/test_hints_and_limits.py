@@ -32,7 +32,7 @@ def refusal(tmp_path):
     return of
 
 
-@pytest.mark.parametrize("name", ["float8", "torch.float8_e4m3fn", "FP8", "uint16", "int4", "complex32"])
+@pytest.mark.parametrize("name", ["hifloat8", "torch.float4_e2m1fn_x2", "FP4", "uint16", "int4", "complex32"])
 def test_a_real_dtype_is_not_taken_for_a_slip(name, refusal):
     known = f"- {{op: torch.exp, dtype: {name}, status: mismatch, reason: r}}"
     causes = refusal(f"op: torch.exp\nfamily: unary\ndtypes: [{name}]"), refusal(known, read=KnownIssues.load)

@@ -16,8 +16,10 @@ from opcheck.backends.base import Call, Outcome, Refusal
 from opcheck.backends.devices.host import HOST, Device
 from opcheck.backends.eager.backward import BackwardPass
 from opcheck.backends.eager.memory import Ownership, Slot, find_reused, find_shared, find_views
-from opcheck.cases.data.tensors import lay_out, named, read_back
+from opcheck.cases.contract import breach
+from opcheck.cases.data.tensors import as_bytes, lay_out, named, read_back
 from opcheck.core.call import alias_of, as_function, call_module, construct, flatten, invoke, makes_module
+from opcheck.core.formats import is_narrow
 from opcheck.errors import CannotJudge
 
 
@@ -48,7 +50,7 @@ def run_watched(call: Call, function: Callable[..., Any], device: Device = HOST)
         if ownership.may_be_kept() and not device.spent:
             again = call if isinstance(outcome.grads, list) else replace(call, cotangents=None)
             # A write of the same numbers would not show. Halving keeps signs, orders and most domains.
-            halved = [t / 2 if t.is_floating_point() or t.is_complex() else t for t in call.tensors]
+            halved = list(map(_halved, call.tensors))
 
             def results(turn: int) -> dict[Slot, Tensor]:
                 try:
@@ -64,6 +66,12 @@ def run_watched(call: Call, function: Callable[..., Any], device: Device = HOST)
 
             outcome.reused = find_reused(results, device.download, size)
         return outcome
+
+
+def _halved(tensor: Tensor) -> Tensor:
+    if is_narrow(tensor.dtype):
+        return (tensor.float() / 2).to(tensor.dtype)
+    return tensor / 2 if tensor.is_floating_point() or tensor.is_complex() else tensor
 
 
 def _repeat(call: Call, function: Callable[..., Any], device: Device, outcome: Outcome) -> None:
@@ -104,6 +112,8 @@ _SWITCHES: tuple[tuple[Callable[[], Any], Callable[[Any], object]], ...] = (
 def _refusing(call: Call, device: Device) -> Iterator[None]:
     if device.spent:
         raise Refusal("skipped", "an earlier failure left the device unusable in this process")
+    if not call.case.raises and (reason := breach(call.case)):
+        raise Refusal("skipped", f"the call is outside the contract: {reason}")
     device.admit(call.case)
     try:
         with torch.enable_grad():
@@ -140,7 +150,7 @@ class _Execution:
         tensor = self.device.reformat(placed, spec, self.notes)
         self.storages.append(storage if tensor is placed else None)
         if spec.grad and self.call.cotangents is not None:
-            if position in self.case.targets:
+            if position in self.case.writable:
                 # A leaf may not be overwritten, and its clone would lose the layout.
                 self.leaves[position] = self.device.upload(host).requires_grad_()
                 tensor.copy_(self.leaves[position])
@@ -156,16 +166,18 @@ class _Execution:
         if case.form == "out":
             targets = self._out()
             extra["out"] = targets[0] if len(targets) == 1 else tuple(targets)
+        stream = None if self.call.seed is None else device.seed(self.call.seed)
         with device.running(case, "forward"):
             returned = invoke(case, function, self.tensors, **extra)
         device.check_origin(returned)
         results = flatten(returned)
 
         outcome = Outcome([], notes=self.notes, is_eager=True)
+        outcome.drew = stream is not None and stream != device.stream()
         if targets and results:
             outcome.returned_target = len(results) >= len(targets) and all(map(_same, results, targets))
         if case.form == "out" or not results:
-            results = targets
+            results = targets or [self.tensors[at] for at in case.writable]
         fresh = {
             at: result
             for at, result in enumerate(results)
@@ -254,6 +266,7 @@ def _same(result: Tensor, target: Tensor) -> bool:
 
 def _equal(a: Tensor, b: Tensor) -> bool:
     """Not by digest: a tensor that NumPy has seen counts as another library's memory."""
+    a, b = as_bytes(a), as_bytes(b)
     return torch.equal(a, b) or (a.shape == b.shape and bool(((a == b) | ((a != a) & (b != b))).all()))
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from opcheck.core.arrays import is_constant, same_bits
 from opcheck.core.case import Constant
+from opcheck.core.dtypes import NARROW
 from opcheck.core.formats import Array
 
 WIDTH = 110
@@ -70,6 +71,9 @@ def comment(text: str) -> list[str]:
 
 def tensor(name: str, array: Array, dtype: str) -> list[str]:
     """Lines that make a contiguous host tensor, in the shortest form that is exact."""
+    if dtype in NARROW:
+        # torch cannot fill or index float8 in every release.
+        return [*tensor(name, array, "float32"), f"{name} = {name}.to(torch.{dtype})"]
     flat, shape, typed = array.reshape(-1), literal(array.shape), f"dtype=torch.{dtype}"
     if not flat.size:
         return [f"{name} = torch.empty({shape}, {typed})"]

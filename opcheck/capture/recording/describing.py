@@ -150,6 +150,6 @@ def _rounded(bound: float, rounding: str) -> float:
 
 def _dtype(dtype: torch.dtype) -> str:
     name = str(dtype).removeprefix("torch.")
-    if name not in dtypes.ALL:
+    if name not in dtypes.ORDINARY:
         raise Inexpressible(f"opcheck has no dtype {name}")
     return name

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from opcheck.cases.data.draw import Draw
+from opcheck.core.dtypes import NARROW
 from opcheck.core.formats import Array, Format, bounds
 
 
@@ -108,6 +109,10 @@ def ladder(draw: Draw, lo: Any = None, hi: Any = None) -> Array:
     form = draw.form
     if form.whole:
         return draw.chunked(lambda count: _every_width(draw, count, lo, hi))
+    if form.name in NARROW:
+        # Every number that there is, in turn.
+        low, high = form.ordinals(form.store(bounds(form, lo, hi)))
+        return form.from_ordinals(low + np.resize(draw.order(high - low + 1), draw.size))
     bottom, top = max(-100, form.min_exponent - form.digits + 1), 2 - form.min_exponent
     knots = ((0, bottom), (0.22, -14), (0.78, 10), (1, top))
 

@@ -15,7 +15,8 @@ from opcheck.cases.data.kinds import generate, generate_input
 from opcheck.core.call import alias_of
 from opcheck.core.case import Case, TensorSpec
 from opcheck.core.cotangents import cotangent_spec
-from opcheck.core.formats import FORMATS, PARTS, Array
+from opcheck.core.dtypes import NARROW
+from opcheck.core.formats import FORMATS, PARTS, Array, is_narrow
 from opcheck.core.layouts import PADDING, Placement, placement, stored_shape
 from opcheck.errors import CannotJudge
 
@@ -114,7 +115,7 @@ def read_back(storage: Tensor, spec: TensorSpec) -> tuple[Tensor, bool]:
         return tensor, False
     padding = storage.clone()
     padding.as_strided(stored_shape(spec), place.strides, place.offset).fill_(PADDING)
-    return tensor, not torch.equal(padding, torch.full_like(padding, PADDING))
+    return tensor, not torch.equal(as_bytes(padding), as_bytes(torch.full_like(padding, PADDING)))
 
 
 def named(tensor: Tensor, spec: TensorSpec) -> Tensor:
@@ -146,13 +147,20 @@ def _as_memory_allows(array: Array, spec: TensorSpec, place: Placement) -> Array
 
 
 def _to_tensor(array: Array, dtype: str) -> Tensor:
+    if not hasattr(torch, dtype):
+        raise CannotJudge(f"torch {torch.__version__} has no {dtype}")
     if not array.size:
         # numpy gives an empty array other strides than torch does.
         return torch.empty(array.shape, dtype=getattr(torch, dtype))
-    if dtype == "bfloat16":
+    if dtype in ("bfloat16", *NARROW):
         # torch does not know ml_dtypes' arrays.
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, dtype))
     return torch.from_numpy(array)
+
+
+def as_bytes(tensor: Tensor) -> Tensor:
+    """Float8 as uint8, which torch can compare and index. Any other tensor as it is."""
+    return tensor.detach().view(torch.uint8) if is_narrow(tensor.dtype) else tensor
 
 
 def as_array(tensor: Tensor) -> Array:
@@ -167,4 +175,4 @@ def as_array(tensor: Tensor) -> Array:
 def _memory(tensor: Tensor) -> Array:
     if tensor.dtype is torch.bfloat16:
         tensor = tensor.detach().resolve_neg().view(torch.int16)
-    return np.ascontiguousarray(as_array(tensor))
+    return np.ascontiguousarray(as_array(as_bytes(tensor)))

@@ -32,10 +32,10 @@ from opcheck.spec.load import builtin_traits
 _LEVELS = {
     "smoke": (("float32",), 4),
     "standard": (("float32", "float16", "bfloat16", "int64"), 24),
-    "full": (dtypes.ALL, None),
+    "full": (dtypes.ORDINARY, None),
 }
 #: For an entry that has none of its level's dtypes.
-_ANY_DTYPE = ("float32", "complex64", "int64", *dtypes.ALL)
+_ANY_DTYPE = ("float32", "complex64", "int64", *dtypes.ORDINARY)
 #: How many of a dtype's samples also run in place and with `out=`.
 _WITH_FORMS = 2
 _UNINITIALISED = "the result is uninitialised memory"

@@ -90,7 +90,7 @@ def convert(sample: Sample, grad: bool) -> tuple[tuple[Arg, ...], dict[str, Arg]
             return value
         name = str(value).removeprefix("torch.")
         if isinstance(value, torch.dtype | torch.memory_format | torch.layout):
-            if name in dtypes.ALL or name in TORCH_NAMES:
+            if name in dtypes.ORDINARY or name in TORCH_NAMES:
                 return Constant(name)
             raise CannotJudge(f"opcheck has no torch.{name}")
         raise CannotJudge(f"a case cannot hold an argument of type {type(value).__name__}")
@@ -101,7 +101,7 @@ def convert(sample: Sample, grad: bool) -> tuple[tuple[Arg, ...], dict[str, Arg]
 def check_tensor(tensor: Tensor) -> None:
     if tensor.layout is not torch.strided or tensor.is_nested:
         raise CannotJudge("opcheck has no sparse tensors")
-    if str(tensor.dtype).removeprefix("torch.") not in dtypes.ALL:
+    if str(tensor.dtype).removeprefix("torch.") not in dtypes.ORDINARY:
         raise CannotJudge(f"opcheck has no {tensor.dtype}")
 
 

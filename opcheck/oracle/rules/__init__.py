@@ -4,7 +4,7 @@ Each has two tests: an honest kernel that fails without it, and a wrong one that
 """
 
 from opcheck.oracle.acceptance import Rule
-from opcheck.oracle.rules import edges, non_finite, radius, undefined
+from opcheck.oracle.rules import edges, non_finite, quantised, radius, undefined
 
 RULES = (
     Rule("random", "open", undefined.random),
@@ -13,9 +13,10 @@ RULES = (
     Rule("torch-rounding", "radius", radius.torch_rounding),
     Rule("conditioning", "radius", radius.conditioning),
     Rule("noise", "radius", radius.noise),
+    Rule("dequantised", "radius", quantised.dequantised),
     Rule("rounded-operand", "value", edges.rounded_operand),
     Rule("kink", "value", edges.kink),
-    Rule("rounded-integer", "value", edges.rounded_integer),
+    Rule("rounded-integer", "value", quantised.rounded_integer),
     Rule("competing-zeros", "value", edges.competing_zeros),
     Rule("subnormal", "value", edges.subnormal),
     Rule("overflow", "value", non_finite.overflow),

@@ -13,7 +13,6 @@ from opcheck.oracle.acceptance import Acceptance
 from opcheck.oracle.arrays import Array, equal, flat, magnitude
 from opcheck.oracle.casts import with_scalars_in
 from opcheck.oracle.evaluate import attempt, evaluate_wide, grad_name, is_composite
-from opcheck.oracle.noise import Noise
 from opcheck.oracle.precision import computed_in, inexact, standard
 
 #: Stand-ins for -0.0 and 0.0 that are far below any input, and can be told apart in a result.
@@ -33,7 +32,8 @@ def rounded_operand(tensor: Acceptance) -> Iterator[Array]:
     unrounded = (
         replace(case, args=written.args, kwargs=written.kwargs) if case.traits.rounds_scalars else case
     )
-    dtypes = dict.fromkeys([torch.float32, *(t.dtype for t in reference.tensors if t.is_floating_point())])
+    floats = (t.dtype for t in reference.tensors if t.is_floating_point() and inexact(t.dtype))
+    dtypes = dict.fromkeys([torch.float32, *floats])
     for number, other in enumerate([unrounded, *(with_scalars_in(unrounded, dtype) for dtype in dtypes)]):
         if other != case and (values := tensor.varied(("scalars", number), case=other)) is not None:
             yield np.where(np.isfinite(values), values, tensor.expected)
@@ -70,27 +70,13 @@ def kink(tensor: Acceptance) -> Iterator[Array]:
                 yield np.where(jumps, far, tensor.expected)
 
 
-def rounded_integer(tensor: Acceptance) -> Iterator[Array]:
-    """An integer that is rounded from a computed float, as in quantisation, may fall either way at a tie."""
-    traits, dtypes = tensor.reference.case.traits, [slot.dtype for slot in tensor.context.slots.values()]
-    selects = traits.exact or traits.elementwise or traits.steps or traits.ties
-    if selects or tensor.expected.dtype.kind not in "iu" or not any(map(inexact, dtypes)):
-        return
-    by = 64 * max(standard(dtype).roundoff for dtype in dtypes if inexact(dtype))
-    for seed in range(32):
-        noise = Noise(seed, alike=False)
-        values = tensor.varied(("integers", seed), lambda _, x: noise.scaled(x, by), cotangents=None)  # noqa: B023
-        if values is not None:
-            yield np.where(np.abs(values * 1.0 - tensor.expected) <= 1, values, tensor.expected)
-
-
 def competing_zeros(tensor: Acceptance) -> Iterator[Array]:
     """Either zero, where the result is one of several that compare equal, as in maximum(-0.0, 0.0).
 
     The zeros are marked and ordered one way, then the other. If the mark that comes out changes, the
     operator chose between them, and torch leaves that choice open.
     """
-    if not tensor.is_exact or tensor.expected.dtype.kind != "f":
+    if not tensor.is_exact or not inexact(tensor.slot.dtype) or tensor.expected.dtype.kind != "f":
         return
     compete = tensor.expected == 0
     if not tensor.reference.case.traits.ties:
