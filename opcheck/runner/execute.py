@@ -89,7 +89,7 @@ class Ending:
 def execute(request: Request, site: Site, progress: Progress) -> Ending:
     began, run = time.monotonic(), request.run
     check_writable(request.report or REPORTS / "report.json")
-    selection = Selection(run, site.ask)
+    selection = Selection(run, site.ask, request.backends)
     selection.expand_while(site.is_starting)
     backends = find_backends(site.ask, request.backends, run.backend_options, run.modules)
     check_options(site.ask, request.backends, run.backend_options)
