@@ -1,4 +1,4 @@
-"""Every bit pattern of a float format in ascending order, for `opcheck sweep`."""
+"""Every bit pattern of a format: in ascending order for `opcheck sweep`, and shuffled for specs."""
 
 from __future__ import annotations
 
@@ -21,3 +21,17 @@ def consecutive(draw: Draw, first: int, stride: int) -> Array:
     if stride > 1:
         size += np.where(size % 2 ** (draw.form.digits - 1), draw.whole(draw.size, 0, stride - 1), 0)
     return np.where(runs < 0, size - half * stride, size).astype(f"i{width}").view(draw.form.storage)
+
+
+def every(draw: Draw) -> Array:
+    """Each pattern of the top 16 bits, shuffled. Wider floats then have each again, a step to either side.
+
+    Among those are all the ties of every float8 format, and the numbers next to them.
+    """
+    width = np.dtype(draw.form.storage).itemsize
+    top = min(8 * width, 16)
+    turn, place = np.divmod(np.arange(draw.size), 2**top)
+    beside = np.array([0, 1, -1])[turn % 3] if width > 2 else 0
+    patterns = (draw.order(2**top)[place] << 8 * width - top) + beside
+    stored = patterns.astype(f"i{width}").view(draw.form.storage)
+    return patterns % 2 == 1 if draw.form.name == "bool" else stored
