@@ -36,6 +36,8 @@ DATA_KINDS = {
     "well_conditioned": (),
     "positive_definite": (),
     "triangles": (),
+    "diagonal": (),
+    "every": (),
     **dict.fromkeys(SPLITS, ("total", "least?")),
     "lengths": ("blocks", "block_size?"),
     "block_table": ("blocks", "padding?"),

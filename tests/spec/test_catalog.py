@@ -168,7 +168,7 @@ def test_every_keyword_meets_data_that_makes_it_matter() -> None:
             if not any(shows(case, name) for case in plain if name in case.kwargs):
                 idle.add((op, name))
     # These are about order, size or method, and change no value on the CPU.
-    hints = {"stable", "output_size", "copy", "memory_format", "compute_mode"}
+    hints = {"stable", "output_size", "copy", "memory_format", "compute_mode", "use_fast_accum"}
     assert {(op, name) for op, name in idle if name not in hints} == set()
 
 

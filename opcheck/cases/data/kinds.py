@@ -8,7 +8,7 @@ import numpy as np
 
 from opcheck.cases.data import dependent, planted, recorded, structured
 from opcheck.cases.data import distributions as spread
-from opcheck.cases.data.consecutive import consecutive
+from opcheck.cases.data.consecutive import consecutive, every
 from opcheck.cases.data.draw import Draw
 from opcheck.core.case import Case, Data
 from opcheck.core.dependent import obstacle
@@ -29,6 +29,7 @@ KINDS: dict[str, Callable[..., Array]] = {
     "ties": spread.ties,
     "cotangent": spread.cotangent,
     "consecutive": consecutive,
+    "every": every,
     "special": planted.special,
     "sparse": planted.sparse,
     "points": planted.points,
@@ -41,6 +42,7 @@ KINDS: dict[str, Callable[..., Array]] = {
     "causal": structured.causal,
     "well_conditioned": structured.well_conditioned,
     "positive_definite": structured.positive_definite,
+    "diagonal": structured.diagonal,
     "triangles": structured.triangles,
     "counts": dependent.counts,
     "ends": dependent.ends,

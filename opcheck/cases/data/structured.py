@@ -131,6 +131,13 @@ def triangles(draw: Draw) -> Array:
     )
 
 
+def diagonal(draw: Draw) -> Array:
+    """Matrices that are zero but for a diagonal from 1 to 2, so that a product shows each of its terms."""
+    height, width = (1, 1, *draw.shape)[-2:]
+    matrices = draw.between(draw.size, 1, 2).reshape(-1, height, width) * np.eye(height, width)
+    return draw.form.store(matrices.reshape(-1))
+
+
 def _noise(draw: Draw) -> tuple[Array, int]:
     """A batch of matrices, and a diagonal weight about twice their norm."""
     height, width = (1, 1, *draw.shape)[-2:]

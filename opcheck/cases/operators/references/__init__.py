@@ -6,6 +6,13 @@ the real operator writes to, and returns its leading outputs, in its dtypes; the
 or have no portable meaning, are left out.
 """
 
+from opcheck.cases.operators.quantised import (
+    grouped_mm,
+    int_mm,
+    scaled_mm,
+    weight_int4pack_mm_for_cpu,
+    weight_int8pack_mm,
+)
 from opcheck.cases.operators.references.activations import (
     npu_clipped_swiglu,
     npu_fast_gelu,
@@ -88,6 +95,8 @@ __all__ = [
     "fused_adam",
     "fused_adamw",
     "fused_sgd",
+    "grouped_mm",
+    "int_mm",
     "npu_add_layer_norm",
     "npu_add_rms_norm",
     "npu_add_rms_norm_dynamic_quant",
@@ -127,5 +136,8 @@ __all__ = [
     "npu_top_k_top_p",
     "npu_transpose_batchmatmul",
     "npu_weight_quant_batchmatmul",
+    "scaled_mm",
     "softmax_half_to_float",
+    "weight_int4pack_mm_for_cpu",
+    "weight_int8pack_mm",
 ]

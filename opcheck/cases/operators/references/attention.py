@@ -146,6 +146,7 @@ def npu_fused_infer_attention_score(
     queries = with_rope(query, query_rope, num_heads, actual_seq_lengths, None)
     keys = with_rope(key, key_rope, kv_heads, actual_seq_lengths_kv, block_table)
     values = sequences(value, kv_heads, actual_seq_lengths_kv, block_table)
+    require(sparse_mode != 2 or any(q.shape[1] > 1 for q in queries), "several queries for sparse_mode 2")
     outputs, sums = [], []
     for at, (q, k, v) in enumerate(zip(queries, keys, values, strict=True)):
         scores = _scores(q, k, None, _hidden(atten_mask, sparse_mode, at, q.shape[1], k.shape[1]), scale)
@@ -167,7 +168,6 @@ def _hidden(mask: Tensor | None, sparse_mode: int, sequence: int, rows: int, col
     if sparse_mode < 2:
         require(mask.dim() == 4, "a mask of rank 4")
         return mask[sequence % len(mask), :, :rows, :columns]
-    require(1 < rows <= columns or sparse_mode == 3, "several queries for sparse_mode 2")
     require(rows <= columns, "a key for every query")
     return mask.new_ones(rows, columns).triu(1 + (columns - rows if sparse_mode == 3 else 0))
 
