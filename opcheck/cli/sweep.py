@@ -26,7 +26,7 @@ from opcheck.runner.execute import REPORTS, Ending
 from opcheck.runner.plan.targets import parse_options
 from opcheck.runner.progress import Progress
 from opcheck.runner.session import Session
-from opcheck.sweep.blocks import BITS, bins_of_block, blocks_of, operator_named
+from opcheck.sweep.blocks import BITS, USUAL, bins_of_block, blocks_of, operator_named
 from opcheck.sweep.total import Total
 
 
@@ -36,6 +36,7 @@ from opcheck.sweep.total import Total
 @click.option("--dtype", "dtype_names", multiple=True, metavar="D", help=f"Any of {', '.join(BITS)}.")
 @click.option("--arg", "arguments", multiple=True, metavar="KEY=VALUE", help="A keyword argument for OP.")
 @click.option("--exhaustive", is_flag=True, help="Try all 2^32 float32 values, not one in 4,096.")
+@click.option("--saturate/--no-saturate", default=None, help="Whether a cast must give the nearest limit.")
 @click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="Chooses the float32 sample.")
 @click.option("--json", "report", type=click.Path(path_type=Path), help="Where the report goes.")
 @click.option("--strict", is_flag=True, help="Also fail on imprecise, unsupported and fallback.")
@@ -49,6 +50,7 @@ def command(
     dtype_names: tuple[str, ...],
     arguments: tuple[str, ...],
     exhaustive: bool,
+    saturate: bool | None,
     seed: int,
     report: Path | None,
     strict: bool,
@@ -63,11 +65,11 @@ def command(
     as in `opcheck run`, and the report has the same format.
     """
     began, op = time.monotonic(), operator_named(op)
-    names = list(dict.fromkeys(dtypes.canonical(name) or name for name in dtype_names)) or list(BITS)
+    names = list(dict.fromkeys(dtypes.canonical(name) or name for name in dtype_names)) or list(USUAL)
     if unknown := [name for name in names if name not in BITS]:
         raise UsageError(f"--dtype {unknown[0]}: a sweep takes {', '.join(BITS)}")
     kwargs = dict(map(_argument, arguments))
-    sweeps = [blocks_of(op, name, kwargs, exhaustive, list(modules)) for name in names]
+    sweeps = [blocks_of(op, name, kwargs, exhaustive, list(modules), saturate) for name in names]
     report = report or REPORTS / time.strftime("sweep-%Y%m%d-%H%M%S.json")
     check_writable(report)
     run = Run(

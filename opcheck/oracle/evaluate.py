@@ -17,8 +17,8 @@ from opcheck.cases.operators.resolve import resolve
 from opcheck.core.call import alias_of, flatten, invoke
 from opcheck.core.case import Arg, Case, Constant, map_leaves
 from opcheck.core.formats import is_narrow
-from opcheck.core.widening import Widening
 from opcheck.oracle.arrays import wide_dtype
+from opcheck.oracle.products import WideningProducts
 from opcheck.oracle.saturation import stated_saturation
 from opcheck.report.model import SECOND_ORDER
 from opcheck.spec.names import is_users_own
@@ -87,7 +87,7 @@ def in_float64(case: Case) -> Iterator[None]:
     try:
         with (
             sdpa_kernel(SDPBackend.MATH) if may_attend or is_composite(case) else nullcontext(),
-            Widening() if is_composite(case) else nullcontext(),
+            WideningProducts() if is_composite(case) else nullcontext(),
         ):
             yield
     finally:

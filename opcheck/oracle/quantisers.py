@@ -112,7 +112,7 @@ class Quantisers:
             if not self.active(choices=True):
                 break
         for name, (x, *_), reach in self.steps:
-            is_scaling = name.startswith(_SCALING) or name == "div"
+            is_scaling = name.startswith(_SCALING)
             reach += _LEAST * standard(dtype).roundoff * x.abs().nan_to_num(0, 0) * (is_scaling | (reach > 0))
             if name in (*_WHOLE, "integers") and not x.frac().nan_to_num(0).any():
                 # As in `(round(x) + zero_point).to(int8)`: such sums are exact.
@@ -158,9 +158,10 @@ def _quantiser_in(func: Any, args: Args, kwargs: Kwargs) -> tuple[str, int] | No
         name, at = "float8" if is_narrow(cast.dtype) else "integers", cast.position
     elif name == "searchsorted":
         at = 1
+    elif name == "div" and kwargs.get("rounding_mode"):
+        name = "floor_divide"
     elif not (name in (*_WHOLE, *_CHOICES, "bucketize") or name.startswith(_SCALING)):
-        if name != "div" or not kwargs.get("rounding_mode"):
-            return None
+        return None
     x = args[at]
     return (name, at) if isinstance(x, Tensor) and inexact(x.dtype) and not x.is_complex() else None
 

@@ -11,11 +11,13 @@ import msgspec
 from opcheck.cases.expand.specs import expand
 from opcheck.cases.ids import identified
 from opcheck.core.case import Case, Data
+from opcheck.core.dtypes import FLOAT8, differentiable
 from opcheck.errors import UsageError
 from opcheck.runner.plan.selection import nearest
 from opcheck.spec.load import builtin_traits, load_specs, parse_spec
 
-BITS = {"float16": 16, "bfloat16": 16, "float32": 32}
+USUAL = ("float16", "bfloat16", "float32")
+BITS = {"float16": 16, "bfloat16": 16, "float32": 32, **dict.fromkeys(FLOAT8, 8)}
 _BLOCK = 1 << 20
 #: float32 by default: one value from every 4,096 neighbours, so 2,048 from each power of two.
 _STRIDE = 1 << 12
@@ -67,12 +69,21 @@ def operator_named(word: str) -> str:
     return found[0]
 
 
-def blocks_of(op: str, dtype: str, kwargs: Mapping[str, Any], exhaustive: bool, modules: list[str]) -> Blocks:
+def blocks_of(
+    op: str,
+    dtype: str,
+    kwargs: Mapping[str, Any],
+    exhaustive: bool,
+    modules: list[str],
+    saturates: bool | None = None,
+) -> Blocks:
     traits = builtin_traits(op)
     if traits is not None and not traits.elementwise:
         raise UsageError(f"{op} is not elementwise, so its inputs cannot be tried one by one")
     call = {"args": [{"shape": [1]}], "kwargs": dict(kwargs)}
-    spec = parse_spec({"op": op, "dtypes": [dtype], "grad": True, "cases": [call]}, modules=modules)
+    spec = parse_spec(
+        {"op": op, "dtypes": [dtype], "grad": differentiable(dtype), "cases": [call]}, modules=modules
+    )
     case = next(iter(expand(spec, "full")))
-    case = replace(case, traits=msgspec.structs.replace(case.traits, elementwise=True))
-    return Blocks(case, 1 if exhaustive or BITS[dtype] == 16 else _STRIDE)
+    case = replace(case, traits=msgspec.structs.replace(case.traits, elementwise=True, saturates=saturates))
+    return Blocks(case, 1 if exhaustive or BITS[dtype] <= 16 else _STRIDE)

@@ -19,7 +19,8 @@ from opcheck.backends.onnx.graphs import Graph, GraphRequest, NoGraph
 from opcheck.backends.onnx.store import GraphStore, exporter_versions
 from opcheck.backends.options import read_options
 from opcheck.backends.tracing import traceable
-from opcheck.core.case import Case
+from opcheck.core.case import Case, Constant
+from opcheck.core.dtypes import NARROW
 from opcheck.errors import BackendUnavailable, OpcheckError, UsageError, describe, did_you_mean
 from opcheck.report.model import BackendInfo
 
@@ -196,6 +197,9 @@ def _request(case: Case) -> GraphRequest:
         raise Refusal("skipped", "a graph has no out= argument; the plain form covers the operator")
     if case.shares_memory:
         raise Refusal("skipped", "a graph's inputs share no memory")
+    asked = (arg.name for arg in (*case.args, *case.kwargs.values()) if isinstance(arg, Constant))
+    if not set(NARROW).isdisjoint((*asked, *(tensor.dtype for _, tensor in case.inputs))):
+        raise Refusal("skipped", "opcheck passes no float8 to or from ONNX Runtime")
     return GraphRequest(case)
 
 
