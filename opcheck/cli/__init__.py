@@ -23,6 +23,7 @@ _COMMANDS = {
     "merge": ("merge", "Join the reports of a sharded run."),
     "sweep": ("sweep", "Try every input of a unary operator."),
     "fuzz": ("fuzz", "Search for faults with random calls, for a time."),
+    "kernelbench": ("kernelbench", "Check a KernelBench solution against its problem."),
     "coverage": ("coverage", "Say which of a backend's native operators the specs reach."),
     "capture": ("capture", "Record a program's operator calls as specs."),
     "import": ("import_tests", "Turn torch_npu test files into specs."),
