@@ -103,6 +103,13 @@ def chunked_cross_entropy(x, weight, target, chunk=16, wide=True, fault=None):
     return LinearCrossEntropy.apply(x, weight, target, chunk, wide, fault)
 
 
+def split_cross_entropy(x, weight, target):
+    """Autograd adds up the chunks' gradients, in the weight's dtype."""
+    chunks = zip(x.split(8), target.split(8), strict=True)
+    total = sum(F.cross_entropy((rows @ weight.T).float(), own, reduction="sum") for rows, own in chunks)
+    return total / (target != -100).sum()
+
+
 def eager_cross_entropy(x, weight, target):
     return F.nll_loss(F.linear(x, weight).log_softmax(-1), target).float()
 
@@ -137,7 +144,9 @@ def online_softmax(x, fault=None):
     top, total = x.new_full((*x.shape[:-1], 1), -torch.inf).float(), 0
     for block in x.float().split(64, -1):
         new = torch.maximum(top, block.detach().amax(-1, keepdim=True)) * (fault != "no maximum")
-        total = total * (1 if fault == "no rescaling" else (top - new).exp()) + (block - new).exp().sum(-1, True)
+        total = total * (1 if fault == "no rescaling" else (top - new).exp()) + (block - new).exp().sum(
+            -1, True
+        )
         top = new
     if fault == "padding counts":
         total = total + -x.shape[-1] % 64 * (-top).exp()
@@ -184,6 +193,7 @@ _LOSS_KERNELS = {
         "fused": partial(chunked_cross_entropy, chunk=1 << 30),
         "chunked": chunked_cross_entropy,
         "chunked in 16 bits": partial(chunked_cross_entropy, wide=False),
+        "split": split_cross_entropy,
     },
     "faulty": planted(
         chunked_cross_entropy,

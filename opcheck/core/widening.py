@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 
 _WIDER = {
@@ -38,6 +39,16 @@ class Widening(EagerMode):
         if isinstance(args[0], Tensor) and _widened(args[0]) is not args[0]:
             return func(*args, **kwargs)
         return func(args[0], *map(_widened, args[1:]), **kwargs)
+
+
+class Float32Defaults(TorchFunctionMode):
+    """`rms_norm` takes its `eps` from the dtype that it computes in, which widening must not change."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if getattr(func, "__name__", "") == "rms_norm" and [*args[3:], kwargs.get("eps")][0] is None:
+            args, kwargs = args[:3], {**kwargs, "eps": torch.finfo(torch.float32).eps}
+        return func(*args, **kwargs)
 
 
 def is_widening() -> bool:

@@ -122,8 +122,8 @@ class GivenAxes(Axes):
         return False
 
 
-def other_lengths(axis: int, is_full: bool) -> Iterator[int]:
+def other_lengths(axis: int, is_full: bool, may_be_long: bool) -> Iterator[int]:
     """One, less than a block, and a last block that is nearly empty or nearly full, at any power of two."""
     yield from (1, 7, axis + 1, axis - 1, 2 * axis - 1)
-    yield from (length for length in (383, 1537, 5119) if length > 2 * axis)
+    yield from (length for length in ((383, 1537, 5119) if may_be_long else (383,)) if length > 2 * axis)
     yield from (2, 3, 17, 64, 100, 256, 1024, 4096, 16383, 65539) if is_full else ()

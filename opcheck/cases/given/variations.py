@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import NamedTuple, Protocol
 
 from torch.nn import Parameter
@@ -19,9 +20,13 @@ from opcheck.cases.ids import identified
 from opcheck.cases.unfit import Unfit
 from opcheck.core import dtypes
 from opcheck.core.case import Case, Data, TensorSpec
+from opcheck.spec.model import LEVELS
 
 #: The input elements that a variation is cut to.
 _REDUCED = 1 << 14
+#: The work after which the standard level stops. The smoke level's variations all run.
+_BUDGET = 1 << 25
+_TOO_LARGE = "the inputs cannot be made small, so this variation is left to the full level"
 #: So many tensors are varied one at a time.
 _SINGLED_OUT = 4
 _TOGETHER = ("transposed", "sliced", "offset", "padded", "permuted", "channels_last", "expanded")
@@ -44,6 +49,9 @@ class Screen(Protocol):
     def refusal(self, case: Case) -> str | None:
         """Why the reference has no answer to this call, if it has none."""
 
+    def work(self, case: Case) -> int:
+        """About how many elements the reference and its gradients come to."""
+
     def is_cheap(self, case: Case) -> bool:
         """Whether the judge can afford it beside the given call."""
 
@@ -53,32 +61,37 @@ def given(case: Case) -> Variation:
 
 
 def variations(pair: Pair, case: Case, level: str, screen: Screen) -> Iterator[Variation]:
-    """Of `case`, the given call. One that the reference refuses is `Unfit`, and so counted as skipped."""
-    seen = set[str]()
-    for kind, description, varied in _Varier(pair, case, level, screen).all():
-        if varied is None or breach(varied):
-            continue
-        varied = _named(replace(varied, derived=kind, probed=kind == "redrawn"), description)
-        if (digest := varied.id.rpartition("/")[2]) in seen:
-            continue
-        seen.add(digest)
-        if kind == "size" and not screen.is_cheap(varied):
-            continue
-        if (reason := screen.refusal(varied)) is not None:
-            varied = Unfit(varied.id, varied.op, varied.function, varied.dtype, reason=reason)
-        yield Variation(varied, description)
+    """Of `case`, the given call. One that cannot be judged is `Unfit`, and so counted as skipped."""
+    varier, seen, spent = _Varier(pair, case, screen), set[str](), 0
+    for each_level in dict.fromkeys((LEVELS[0], level)):
+        for kind, description, varied in varier.at(each_level):
+            if varied is None or breach(varied):
+                continue
+            varied = _named(replace(varied, derived=kind, probed=kind == "redrawn"), description)
+            if (digest := varied.id.rpartition("/")[2]) in seen:
+                continue
+            seen.add(digest)
+            is_spent = each_level == "standard" and spent > _BUDGET
+            if not is_spent and kind == "size" and not screen.is_cheap(varied):
+                continue
+            if reason := _TOO_LARGE if is_spent else screen.refusal(varied):
+                varied = Unfit(
+                    varied.id, varied.op, varied.function, varied.dtype, derived=kind, reason=reason
+                )
+            else:
+                spent += screen.work(varied)
+            yield Variation(varied, description)
 
 
 _Made = Iterator[tuple[str, str, Case | None]]
 
 
 class _Varier:
-    def __init__(self, pair: Pair, case: Case, level: str, screen: Screen) -> None:
-        self._level, self._screen = level, screen
+    def __init__(self, pair: Pair, case: Case, screen: Screen) -> None:
+        self._screen = screen
         recorded = case.with_inputs(replace(t, layout="contiguous", strides=None) for _, t in case.inputs)
         # A module may have its sizes in its attributes too.
-        sizes = (size for label, spec in case.inputs if label in pair.state for size in spec.shape)
-        fixed = tuple(sizes)
+        fixed = [size for label, spec in case.inputs if label in pair.state for size in spec.shape]
         recipes = _recipes(pair, recorded)
         drawn = GivenAxes(recorded, recipes, fixed).resize({})
         if drawn is None or screen.refusal(_seeded(drawn)):
@@ -96,25 +109,29 @@ class _Varier:
         #: The positions of the inputs that are varied alone, and of those that are no module's own.
         self._arguments = [at for at in own if labels[at] not in pair.state]
         self._written = {at for at in own if labels[at] in pair.written}
-        self._singled_out = self._arguments[: None if level == "full" else 2 * _SINGLED_OUT]
 
-    def all(self) -> _Made:
+    def at(self, level: str) -> _Made:
+        """The kinds take turns, so that each has its share of a budget."""
         yield "redrawn", "other values", self._base
-        if self._level != "smoke":
-            yield from self._values()
-        yield from self._layouts()
-        yield from self._sizes()
+        kinds = (
+            (self._layouts, self._sizes) if level == "smoke" else (self._values, self._layouts, self._sizes)
+        )
+        for turn in zip_longest(*(kind(level) for kind in kinds)):
+            yield from filter(None, turn)
 
-    def _values(self) -> _Made:
+    def _singled_out(self, level: str) -> list[int]:
+        return self._arguments[: None if level == "full" else 2 * _SINGLED_OUT]
+
+    def _values(self, level: str) -> _Made:
         inputs = self._base.inputs
-        spreads = {at: found for at in self._singled_out if (found := _spread(inputs[at][1]))}
+        spreads = {at: found for at in self._singled_out(level) if (found := _spread(inputs[at][1]))}
         signed = [at for at, (mean, deviation) in spreads.items() if abs(mean) < 1.5 * deviation]
         if spreads and not signed:
             # Beside signed inputs a positive one is a scale or a probability. Alone it is `torch.rand`.
             signed = [first := next(iter(spreads))]
             spreads[first] = 0.0, max(map(abs, spreads[first]))
             yield "values", f"{inputs[first][0]} of both signs", self._redrawn({first: spreads[first]})
-        for number, at in enumerate(signed[: None if self._level == "full" else _SINGLED_OUT]):
+        for number, at in enumerate(signed[: None if level == "full" else _SINGLED_OUT]):
             (label, spec), (mean, deviation) = inputs[at], spreads[at]
             larger = _LARGER
             while (
@@ -125,14 +142,14 @@ class _Varier:
                 larger /= 2
             changes = {f"{larger:g} times larger": (mean * larger, deviation * larger)}
             changes[f"{1 / _SMALLER:g} times smaller"] = mean * _SMALLER, deviation * _SMALLER
-            if number == 0 or self._level == "full":
+            if number == 0 or level == "full":
                 changes["shifted up"] = mean + _SHIFT * deviation, deviation
                 changes["shifted down"] = mean - _SHIFT * deviation, deviation
             for words, spread in changes.items():
                 yield "values", f"{label} {words}", self._redrawn({at: spread})
 
-    def _layouts(self) -> _Made:
-        base, is_smoke = self._base, self._level == "smoke"
+    def _layouts(self, level: str) -> _Made:
+        base, is_smoke = self._base, level == "smoke"
         # Repeating the first row would undo the structure of a table, or make indices repeat.
         plain = [at for at in self._arguments if base.inputs[at][1].data.kind in ("normal", "uniform")]
         for layout in _ALONE if is_smoke else _TOGETHER:
@@ -142,20 +159,27 @@ class _Varier:
                 else self._arguments
             )
             yield self._laid_out(layout, positions)
-        for at in () if is_smoke else self._singled_out:
+        for at in () if is_smoke else self._singled_out(level):
             for layout in _ALONE:
                 yield self._laid_out(layout, [at])
 
-    def _sizes(self) -> _Made:
+    def _sizes(self, level: str) -> _Made:
+        given = self._axes.case
+        rows = {
+            spec.shape[-1] for _, spec in given.inputs if spec.shape and dtypes.differentiable(spec.dtype)
+        }
         for axis in self._axes.lengths:
-            lengths = other_lengths(axis, self._level == "full") if self._level != "smoke" else [axis + 1]
+            # Thousands of chunks, each as small as suits the given batch, cannot be added up in 16 bits.
+            may_be_long = given.dtype not in ("float16", "bfloat16") or axis in rows
+            lengths = other_lengths(axis, level == "full", may_be_long) if level != "smoke" else [axis + 1]
             for length in (*lengths, *self._axes.listed(axis)):
                 if (case := self._sized({axis: length})) is not None:
                     yield "size", self._size_words(case, axis), case
 
     def _sized(self, lengths: dict[int, int]) -> Case | None:
         """The smallest call with these lengths that the reference accepts, or failing that one it refuses."""
-        room, tried = _REDUCED + 16 * max(lengths.values(), default=0), None
+        least = self._axes.elements({axis: allowed.least for axis, allowed in self._axes.lengths.items()})
+        room, tried = least + _REDUCED + 16 * max(lengths.values(), default=0), None
         while room < 4 * self._axes.elements(lengths):
             if (case := self._axes.fit(lengths, room)) is not None:
                 if not self._screen.is_cheap(case := _seeded(case)) and lengths:

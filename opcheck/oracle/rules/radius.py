@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import torch
 
 from opcheck.oracle.acceptance import Acceptance
 from opcheck.oracle.arrays import Array, distance, flat, magnitude, ulp, wide_dtype
-from opcheck.oracle.composite import GAIN, StepRounding
+from opcheck.oracle.composite import scatter
 from opcheck.oracle.evaluate import is_composite
 from opcheck.oracle.noise import LIBRARY, Noise, Rounding
 from opcheck.oracle.precision import HALVES, computed_in, inexact, standard
@@ -81,11 +80,11 @@ def noise(tensor: Acceptance) -> Iterator[Array]:
     An elementwise formula that loses more than a quarter of its result this way is a poor formula.
     """
     if is_composite(tensor.reference.case) and not tensor.is_separate and not _jumps(tensor):
-        yield from _noise_of_steps(tensor)
+        yield from (_FACTOR * moved for moved in scatter(tensor))
         return
     dtype, precision, size = tensor.dtype, standard(tensor.dtype), magnitude(tensor.plain)
     limit = np.maximum(precision.defect * _scale(tensor), size / 4) if tensor.is_separate else np.inf
-    stored = set[str]()
+    stored, contract = set[str](), tensor.reference.case.contract
     if dtype in HALVES:
         # No kernel fuses a second-order gradient, which autograd puts together from stored tensors.
         is_unfused = tensor.name.startswith(SECOND_ORDER)
@@ -98,29 +97,18 @@ def noise(tensor: Acceptance) -> Iterator[Array]:
     # Where a decomposition disagrees with the kernel, that is no rounding, and must give no room.
     quiet = tensor.varied(("decomposed", tensor.is_grad), mode=Primitives(), cotangents=cotangents)
     for seed in range(0 if quiet is None else _RUNS):
-        mode = Rounding(Noise(seed, tensor.is_separate), dtype, stored, _jumps(tensor), _products(tensor))
+        mode = Rounding(
+            Noise(seed, tensor.is_separate),
+            dtype,
+            stored,
+            _jumps(tensor),
+            contract.products if contract else None,
+        )
         moved = tensor.varied(
             ("noise", seed, dtype, frozenset(stored), tensor.is_grad), mode=mode, cotangents=cotangents
         )
         if moved is not None:
             yield np.minimum(_FACTOR * (magnitude(moved - quiet) - last), limit)
-
-
-def _noise_of_steps(tensor: Acceptance) -> Iterator[Array]:
-    dtype, sources = tensor.dtype, tensor.reference.tensors
-    # Under autocast no input is in 16 bits, and any may be cast.
-    narrow = [at for at, source in enumerate(sources) if source.dtype in HALVES] or range(len(sources))
-    quiet = tensor.varied("decomposed", mode=Primitives())
-    for seed in range(0 if quiet is None else _RUNS):
-        mode = StepRounding(seed, dtype, _products(tensor))
-        moved = tensor.varied(("steps", seed, dtype), partial(mode.reach_among, narrow), mode)
-        if moved is not None:
-            yield _FACTOR / GAIN * magnitude(moved - quiet)
-
-
-def _products(tensor: Acceptance) -> str | None:
-    contract = tensor.reference.case.contract
-    return contract.products if contract else None
 
 
 def _jumps(tensor: Acceptance) -> bool:

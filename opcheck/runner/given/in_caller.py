@@ -17,6 +17,8 @@ from opcheck.report.model import NOT_RUN, Result
 from opcheck.runner.given.calls import calls
 
 _numbers = itertools.count()
+#: More failures in one dtype would not be shown, and a failure is slow to confirm.
+_ENOUGH = 6
 
 
 def judge_pair(
@@ -28,8 +30,10 @@ def judge_pair(
     with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(devices=()), pair.lent(name):
         pair.find_writes(may_call_kernel=True)
         for group in calls(pair, name, dtypes, level, settings.seed):
+            failures = 0
             for each in itertools.takewhile(lambda _: not backend.spent, group):
                 judged.append((each, result := Trial(each.case, settings).judge(backend)))
-                if not each.case.derived and result.status in (*FAILING, *NOT_RUN):
+                failures += result.status in FAILING
+                if failures == _ENOUGH or (not each.case.derived and result.status in (*FAILING, *NOT_RUN)):
                     break
     return judged

@@ -17,6 +17,8 @@ from opcheck.oracle.evaluate import Evaluation, in_float64, widened
 
 #: Work is counted in elements, and a step takes as long as so many of them.
 _STEP = 4096
+#: An input's element is drawn, laid out and differentiated by.
+_PER_INPUT = 4
 #: The work that a variation may always take, by level.
 _AFFORDABLE = {"smoke": 1 << 20, "standard": 1 << 20, "full": 1 << 24}
 
@@ -61,11 +63,15 @@ class ReferenceScreen:
     def refusal(self, case: Case) -> str | None:
         return self._try(case).refusal
 
+    def work(self, case: Case) -> int:
+        return self._try(case).work + _PER_INPUT * case.numel
+
     def is_cheap(self, case: Case) -> bool:
         return self._try(case).work <= self._cheap
 
     def _try(self, case: Case) -> _Tried:
-        key = case.id
+        # The digest, since a call is tried before it has a name.
+        key = case.id.rpartition("/")[2]
         if key not in self._tried:
             counting = _Counting(self._limit)
             self._tried[key] = _Tried(self._why_not(case, counting), counting.work)

@@ -79,7 +79,8 @@ def _headline(name: str, judged: Judged, wrong: Judged) -> str:
         return f"{name} differs from its reference on the given inputs."
     counts = Counter(result.status for variation, result in judged if variation.case.derived)
     refused = counts.pop("skipped", 0)
-    line = f"{name} is right on the given inputs, but fails in {len(wrong)} of {counts.total()} variations."
+    share = f"{len(wrong)} of the {counts.total()}"
+    line = f"{name} is right on the given inputs, but fails in {share} variations tried."
     return line + (f" {refused} more were skipped." if refused else "")
 
 
