@@ -24,6 +24,7 @@ from opcheck.coverage.dispatcher import Kernels, gives_values, profiler
 from opcheck.coverage.probes import Launch, Probe, Trace
 from opcheck.coverage.samples import Compared
 from opcheck.errors import CannotJudge, OperatorMissing, UsageError
+from opcheck.oracle.chance.reading import is_readable
 from opcheck.oracle.oracle import oracle_for
 
 
@@ -56,7 +57,7 @@ class Prober:
         slots = [oracle.slots[name] for name in oracle.outputs]
         outputs = [(slot.shape, str(slot.dtype).removeprefix("torch.")) for slot in slots]
         seeded = [cotangent is not None for cotangent in oracle.reference.cotangents or ()]
-        judged = not oracle.is_random and any(0 not in slot.shape for slot in slots)
+        judged = (not oracle.is_random or is_readable(oracle)) and any(0 not in slot.shape for slot in slots)
         compared = Compared(judged and allowed.forward, judged and allowed.backward)
         return Probe(oracle.case, outputs, seeded, compared)
 

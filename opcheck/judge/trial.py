@@ -24,6 +24,8 @@ from opcheck.judge.large.trial import judge_large
 from opcheck.judge.outgrowth import outgrown
 from opcheck.judge.probes import Run, find_missing, probe
 from opcheck.judge.properties.aliasing import check_aliasing
+from opcheck.judge.properties.chance.sampling import check_draws, with_diagonals
+from opcheck.judge.properties.invariance import check_batch_invariance, check_determinism
 from opcheck.judge.properties.position import check_positions, constant_cotangents
 from opcheck.judge.properties.strides import check_strides
 from opcheck.judge.regions.locate import locate
@@ -36,7 +38,7 @@ from opcheck.oracle.evaluate import Cotangents
 from opcheck.oracle.oracle import Oracle, ReferenceRaised, oracle_for
 from opcheck.oracle.rules import RULES
 from opcheck.oracle.torch_cpu import run_on_cpu
-from opcheck.report.model import FINDINGS, STATUSES, Check, Result
+from opcheck.report.model import FINDINGS, RAN, STATUSES, Check, Result, worst_status
 
 SHARED = "shares a defect of torch CPU; `--backend cpu` reports it"
 _ITSELF = "its only reference is itself; name another with `reference`"
@@ -60,7 +62,7 @@ class Trial:
                     result = judge(backend, has_precedent=not backend.is_yardstick)
                     if result.status in FINDINGS:
                         locate(result, self.case, self.tensors, None if self.case.raises else self.oracle)
-                result.digest = self._digest
+                result.digest = result.digest or self._digest
                 return result
             except ReferenceRaised as reason:
                 self._hopeless = str(reason), "inapplicable" if self.case.derived else "reference"
@@ -115,20 +117,37 @@ class Trial:
                 checks = self._with_inference(judge, checks, backend, outcome, notes)
             if self.case.backward == "second_order" and cotangents is not None and not backend.spent:
                 checks = self._with_second_order(judge, checks, outcome, run)
+            if oracle.is_random and not backend.spent:
+                seeded = partial(run, cotangents, None)
+                checks = _merged(checks, check_draws(judge, self._rules, checks, outcome.is_eager, seeded))
             notes += [f"{check.name} {SHARED}" for check in checks if "same-as-torch" in check.excused]
-            result = assemble(self.case, name, _without_empty_passes(checks, outcome), notes)
+            checks = _without_empty_passes(checks, outcome)
+            result = assemble(self.case, name, self._with_invariance(judge, checks, backend, outcome), notes)
+            if result.status == "skipped" and oracle.is_random and outcome.is_eager:
+                return self._judge_diagonals(backend) or result
             if result.status in ("pass", "imprecise") and not self.case.after:
                 for probed in probe(judge, backend, outcome, run, partial(self._judge_variant, backend)):
                     if STATUSES.index(probed.status) < STATUSES.index(result.status):
                         return probed
-        if result.status in FINDINGS and not backend.spent and not self.case.after:
+        if result.status in FINDINGS and not (backend.spent or self.case.after or oracle.is_random):
             result.varies = _fingerprint(outcome) != _fingerprint(run(cotangents))
         return result
 
     def _judge_variant(self, backend: Backend, variant: Case) -> Result:
-        trial = Trial(variant, replace(self.settings, probes="none"), self._rules)
+        settings = replace(self.settings, probes="none", deterministic=False, batch_invariant=False)
+        trial = Trial(variant, settings, self._rules)
         trial.tensors = self.tensors
         return trial.judge(backend)
+
+    def _judge_diagonals(self, backend: Backend) -> Result | None:
+        """Attention's mask does not show through a dense value. A finding records the call that was made."""
+        for label, variant in with_diagonals(self.case):
+            if backend.spent:
+                break
+            if (result := Trial(variant, self.settings, self._rules).judge(backend)).status in RAN:
+                result.notes.append(f"input {label} was made diagonal, so that the random numbers show")
+                return result
+        return None
 
     @cached_property
     def large_calls(self) -> list[GrownCase]:
@@ -172,20 +191,31 @@ class Trial:
         return None
 
     def _run(
-        self, backend: Backend, cotangents: Cotangents | None, variant: Case | None = None
+        self,
+        backend: Backend,
+        cotangents: Cotangents | None,
+        variant: Case | None = None,
+        seed: int | None = None,
     ) -> Outcome | Refusal:
         case, out = variant or (self.case if self.case.raises else self.oracle.case), []
         if case.form == "out" and not case.raises:
             slots = (self.oracle.slots[name] for name in self.oracle.outputs)
             out = [torch.empty(shape, dtype=dtype, device="meta") for shape, dtype in slots]
-        try:
-            return _as_asked(case, backend.run(Call(case, self.tensors, cotangents, out)))
-        except Refusal as refusal:
-            return unless_too_large(case, refusal)
-        except CannotJudge as reason:
-            return Refusal("skipped", str(reason))
-        except Exception as error:
-            return Refusal("error", describe(error)).detached(error)
+        return _answer(backend, Call(case, self.tensors, cotangents, out, seed))
+
+    def _with_invariance(
+        self, judge: TensorJudge, checks: list[Check], backend: Backend, first: Outcome
+    ) -> list[Check]:
+        """Equal bits make no pass of numbers that were not compared, and add nothing to a mismatch."""
+        if worst_status(check.status for check in checks) not in ("pass", "imprecise"):
+            return checks
+        if self.settings.deterministic and not backend.spent:
+            run = partial(self._run, backend, self.oracle.reference.cotangents, None)
+            checks = [*checks, check_determinism(judge, run)]
+        # Rows that differ from call to call would differ in another batch too.
+        if self.settings.batch_invariant and not backend.spent and checks[-1].cause != "unrepeatable":
+            checks = [*checks, check_batch_invariance(judge, first, partial(_answer, backend))]
+        return checks
 
     def _with_positions(self, judge: TensorJudge, checks: list[Check], backend: Backend) -> list[Check]:
         ones = constant_cotangents(self.oracle)
@@ -224,6 +254,17 @@ class Trial:
         judge = TensorJudge(oracle, self._rules, judge.precedent and oracle.torch_cpu)
         worse = _worse(checks, check_recorded(judge, outcome, first))
         return _merged(checks, [*worse.values(), *check_second_order(judge, outcome)])
+
+
+def _answer(backend: Backend, call: Call) -> Outcome | Refusal:
+    try:
+        return _as_asked(call.case, backend.run(call))
+    except Refusal as refusal:
+        return unless_too_large(call.case, refusal)
+    except CannotJudge as reason:
+        return Refusal("skipped", str(reason))
+    except Exception as error:
+        return Refusal("error", describe(error)).detached(error)
 
 
 def _as_asked(case: Case, outcome: Outcome) -> Outcome | Refusal:

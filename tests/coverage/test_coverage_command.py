@@ -19,6 +19,7 @@ SPECS = """
 - {op: mine.unchecked, cases: [{args: [{shape: [3]}]}]}
 - {op: torch.nn.functional.softplus, dtypes: [float32, bfloat16], grad: true, cases: [{args: [{shape: [3]}]}]}
 - {op: torch.nn.functional.dropout, cases: [{args: [{shape: [30]}]}]}
+- {op: torch.Tensor.exponential_, cases: [{args: [{shape: [30]}]}]}
 - {op: torch.cos, cases: [{args: [{shape: [0]}]}]}
 - {op: torch.tan, cases: [{args: [{shape: [3]}, 2], raises: it takes one argument}]}
 - {op: torch.mean, cases: [{args: [{shape: [3, 5]}, 1]}]}
@@ -66,8 +67,8 @@ def test_only_what_is_compared_counts_and_a_crash_or_a_hang_costs_one_case(tmp_p
     reached, why = by_name(found)
     assert reached["softplus"] == (["float32", "bfloat16"], [])
     assert reached["softplus_backward"] == ([], ["float32", "bfloat16"])
-    assert {"mean", "arange"} <= reached.keys()
-    assert [why[name] for name in ("bernoulli_", "sinh", "cos")] == ["not compared"] * 3
+    assert {"mean", "arange", "bernoulli_"} <= reached.keys()
+    assert [why[name] for name in ("exponential_", "sinh", "cos")] == ["not compared"] * 3
     assert (why["sum"], why["empty"], why["tan"]) == ("inside", "no values", "no case")
     crash, hang = found["lost"].values()
     assert "SIGABRT" in crash and hang == "no answer within 2 s"
