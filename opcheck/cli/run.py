@@ -56,6 +56,8 @@ _FILE = click.Path(path_type=Path)
     "--json", "report", type=_FILE, help="Where the report goes.  [default: a new file in reports/]"
 )
 @click.option("--strict", is_flag=True, help="Also fail on imprecise, unsupported and fallback.")
+@click.option("--deterministic", is_flag=True, help="Also ask for the same bits on another call.")
+@click.option("--batch-invariant", is_flag=True, help="Also ask for the same bits for a row in any batch.")
 @fail_on_option
 @click.option("--exit-zero", is_flag=True, help="Exit 0 even if there are findings.")
 @click.option(
@@ -89,6 +91,8 @@ def command(
     seed: int,
     report: Path | None,
     strict: bool,
+    deterministic: bool,
+    batch_invariant: bool,
     fail_on: list[Region],
     exit_zero: bool,
     tolerance: str,
@@ -123,6 +127,8 @@ def command(
         level=level,
         seed=seed,
         strict=strict,
+        deterministic=deterministic,
+        batch_invariant=batch_invariant,
         fail_on=fail_on,
         tolerance=tolerance,
         rtol=_tolerances("--rtol", rtol),

@@ -18,7 +18,7 @@ from opcheck.core.formats import Array
 from opcheck.core.growth import GrownCase
 from opcheck.core.settings import Settings
 from opcheck.errors import ExitCode, OpcheckError
-from opcheck.explain import facts, large
+from opcheck.explain import facts, large, rejudged
 from opcheck.explain.concrete import ConcreteCase
 from opcheck.explain.finding import Failure, trusted
 from opcheck.explain.past import calls_before
@@ -64,6 +64,8 @@ def reproduce(
     """`before` are the results that precede it on its backend, among which it may need one."""
     case, backend = trusted(result, backend, modules)
     settings = Settings(run.seed, run.tolerance, run.rtol, run.atol)
+    if takes_many_calls := rejudged.takes_many_calls(result):
+        settings = replace(settings, deterministic=run.deterministic, batch_invariant=run.batch_invariant)
     with Session([backend], run.backend_options, settings, modules, timeout) as session:
         session.ask(facts.check_operators, case, modules)
         reduction = _Reduction(session, settings, say)
@@ -71,6 +73,11 @@ def reproduce(
             calls_of = session.ask(large.calls_of, case, settings, session.reference_modules(case))
             case, result = large.failing_call(case, result, calls_of, lambda call: session.judge(call)[0])
         case, check = reduction.fail_again(case, result, lambda: calls_before(before, run, session, modules))
+        if takes_many_calls:
+            say("it takes many calls to show, so the script needs opcheck and the case keeps its size")
+            info, references = session.backends.infos[0], session.reference_modules(case)
+            parts = settings, info, run.backend_options, modules, references
+            return _tried(rejudged.write_script(case, check, *parts), check, timeout or 60.0)
         calls, check = reduction.shrink(case, check, budget, _RERUNS if result.varies else 1)
         gather = cache(partial(reduction.gather, check=check))
         *earlier, last = ((call, gather(call)) for call in calls)

@@ -17,6 +17,8 @@ _FLAGS = {
     "level": "--level",
     "seed": "--seed",
     "tolerance": "--tolerance",
+    "deterministic": "--deterministic",
+    "batch_invariant": "--batch-invariant",
     "rtol": "--rtol",
     "atol": "--atol",
     "backend_options": "--backend-option",

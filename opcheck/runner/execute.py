@@ -180,7 +180,15 @@ def _raising(run: Run, selection: Selection, journal: Journal, site: Site) -> li
 
 
 def _settings(run: Run) -> Settings:
-    return Settings(run.seed, run.tolerance, run.rtol, run.atol, probes=PROBES[run.level])
+    return Settings(
+        run.seed,
+        run.tolerance,
+        run.rtol,
+        run.atol,
+        probes=PROBES[run.level],
+        deterministic=run.deterministic,
+        batch_invariant=run.batch_invariant,
+    )
 
 
 def _new_report(run: Run) -> Path:

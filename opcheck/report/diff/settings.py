@@ -83,6 +83,8 @@ def selection_notes(old: Run, new: Run) -> list[str]:
         "dtypes": "--dtype",
         "cases": "--case",
         "arguments": "--arg",
+        "deterministic": "--deterministic",
+        "batch_invariant": "--batch-invariant",
         "shard": "--shard",
     }
     return [
@@ -92,7 +94,9 @@ def selection_notes(old: Run, new: Run) -> list[str]:
     ]
 
 
-def _spelt(value: str | list[str] | tuple[int, int] | None) -> str:
+def _spelt(value: str | list[str] | tuple[int, int] | bool | None) -> str:
+    if isinstance(value, bool):
+        return "given" if value else "not given"
     if isinstance(value, tuple):
         return "{}/{}".format(*value)
     return (" ".join(value) if isinstance(value, list) else value) or "not given"

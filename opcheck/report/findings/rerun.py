@@ -32,6 +32,7 @@ def rerun_command(result: Result, run: Run, environment: Environment | None = No
             words += _repeated("--case", [*(call.case for call in others), result.case])
         words += ["--backend", result.backend, *(["--jobs", "1"] if others else [])]
         words += ["--level", run.level, "--seed", str(run.seed)]
+    words += ["--deterministic"] * run.deterministic + ["--batch-invariant"] * run.batch_invariant
     if run.tolerance != "opcheck":
         words += ["--tolerance", run.tolerance]
     for flag, overrides in (("--rtol", run.rtol), ("--atol", run.atol)):
