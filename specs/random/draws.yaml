@@ -8,7 +8,7 @@
     layout, names, memory_format: only dense tensors are compared
   cases:
     - {args: [[33, 515]], kwargs: &typed {dtype: $dtype}, level: standard}
-    - {args: [[67]], kwargs: *typed, dtypes: [float32], level: standard}
+    - {args: [[67]], kwargs: *typed, dtypes: [float32]}
     - {args: [[33, 515]], kwargs: *typed, form: out, dtypes: [float32], level: standard}
     - {args: [[1031, 1031]], kwargs: *typed, level: full}
 
@@ -21,7 +21,8 @@
   traits: {}
   unexercised: *placed
   cases:
-    - {args: [{shape: [33, 515]}], level: standard}
+    - {args: [{shape: [67]}], dtypes: [float32]}
+    - {args: [{shape: [33, 515]}], dtypes: [float16, bfloat16], level: standard}
     - {args: [{shape: [33, 515], layout: transposed}], kwargs: {dtype: float32}, dtypes: [float16], level: standard}
 
 - <<: *like
@@ -53,7 +54,7 @@
     - {args: [{shape: [33, 515]}, {shape: [33, 515], uniform: [0.5, 3]}], level: standard}
     - {args: [{shape: [33, 515]}, {shape: [515], choice: [0, 0.1, 4]}], dtypes: [float32], level: standard}
     - {args: [{shape: [33, 515]}, 2.5], form: [plain, out], dtypes: [float32], level: standard}
-    - {args: [-3.0, {shape: [33, 515], uniform: [0.5, 3]}], dtypes: [float32], level: standard}
+    - {args: [-3.0, {shape: [33, 515], uniform: [0.5, 3]}], dtypes: [float32]}
     - {args: [2.0, 0.5, [33, 515]], kwargs: *typed, dtypes: [float16], level: standard}
 
 - op: torch.multinomial
@@ -74,6 +75,7 @@
   traits: {}
   unexercised: *placed
   cases:
-    - {args: [$n], matrix: {n: [67, 4099]}, level: standard}
-    - {args: [4099], kwargs: *typed, form: [plain, out], dtypes: [int32], level: standard}
+    - {args: [67]}
+    - {args: [4099], level: standard}
+    - {args: [131], kwargs: *typed, form: [plain, out], dtypes: [int32], level: standard}
     - {args: [131101], level: full}

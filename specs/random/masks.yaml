@@ -31,27 +31,28 @@
   cases:
     - {args: [{shape: [33, 131, 3]}], kwargs: {p: 0.4}, level: standard}
     - {args: [{shape: [4099, 3]}], kwargs: {p: 0.5}, form: inplace, dtypes: [float32], level: standard}
-    - {args: [{shape: [3, 5, 7]}], kwargs: {p: 0.4, training: false}}
+    - {args: [{shape: [3, 5, 7]}], kwargs: {training: false}}
 
 - <<: *channels
   op: torch.nn.functional.dropout2d
   cases:
     - {args: [{shape: [33, 131, 2, 3]}], kwargs: {p: 0.4}, level: standard}
     - {args: [{shape: [33, 131, 2, 3], layout: channels_last}], kwargs: {p: 0.5}, form: inplace, dtypes: [float32], level: standard}
-    - {args: [{shape: [3, 5, 2, 7]}], kwargs: {p: 0.4, training: false}}
+    - {args: [{shape: [3, 5, 2, 7]}], kwargs: {training: false}}
 
 - <<: *channels
   op: torch.nn.functional.alpha_dropout
   unexercised: {inplace: torch has no derivative for it}
   cases:
     - {args: [{shape: [33, 515]}], kwargs: {p: 0.4, training: true}, level: standard}
-    - {args: [{shape: [3, 5]}], kwargs: {p: 0.4}}
+    - {args: [{shape: [3, 5]}]}
 
 - op: torch.nn.functional.rrelu
   dtypes: *floats
   grad: true
   cases:
-    - {args: [{shape: [33, 515]}], kwargs: {training: true}, level: standard}
+    - {args: [{shape: [33, 515]}], kwargs: {training: true}, dtypes: [float32]}
+    - {args: [{shape: [33, 515]}], kwargs: {training: true}, dtypes: [float16, bfloat16], level: standard}
     - {args: [{shape: [33, 515], layout: transposed}], kwargs: {lower: 0.1, upper: 0.9, training: true}, dtypes: [float32], level: standard}
     - {args: [{shape: [33, 515]}], kwargs: {lower: 0.0, upper: 0.5, training: true}, form: inplace, dtypes: [float32], level: standard}
 
@@ -60,11 +61,14 @@
   dtypes: *floats
   grad: true
   cases:
-    - args: [{shape: [2, 3, 67, 16]}, {shape: [2, 3, 32, 16]}, {shape: [2, 3, 32, 32], diagonal: true}]
+    - &attention
+      args: [{shape: [2, 3, 67, 16]}, {shape: [2, 3, 32, 16]}, {shape: [2, 3, 32, 32], diagonal: true}]
       kwargs: {dropout_p: 0.3}
-      level: standard
+      dtypes: [float32]
+    - {<<: *attention, dtypes: [float16, bfloat16], level: standard}
     - args: [{shape: [2, 2, 64, 64]}, {shape: [2, 2, 64, 64]}, {shape: [2, 2, 64, 64], diagonal: true}]
       kwargs: {dropout_p: 0.5, is_causal: true}
+      dtypes: [float32, bfloat16]
       level: standard
     - args: [{shape: [1, 4, 257, 128]}, {shape: [1, 4, 128, 128]}, {shape: [1, 4, 128, 128], diagonal: true}]
       kwargs: {dropout_p: 0.1}
@@ -79,6 +83,7 @@
     - {args: [{shape: [33, 515], choice: [0, 0.25, 1]}], level: standard}
     - {args: [{shape: [33, 515], uniform: [0, 1], layout: transposed}], form: [plain, out], dtypes: [float32], level: standard}
     - {args: [{shape: [33, 515], fill: 0.5}], dtypes: [float32]}
+    - {args: [{shape: [33, 515]}], kwargs: {p: 0.6}, dtypes: [float32], level: standard}
 
 - op: torch.Tensor.bernoulli_
   dtypes: [float32, bfloat16, bool, int64]
@@ -87,4 +92,4 @@
   cases:
     - {args: [{shape: [67, 515]}], kwargs: {p: 0.3}, level: standard}
     - {args: [{shape: [33, 515], layout: sliced}], kwargs: {p: $p}, matrix: {p: [default, 0.0, 1.0]}, dtypes: [float32], level: standard}
-    - {args: [{shape: [33, 515]}, {shape: [515], uniform: [0, 1]}], dtypes: [float32], level: standard}
+    - {args: [{shape: [33, 515]}, {shape: [515], uniform: [0, 1]}], dtypes: [float32]}

@@ -21,13 +21,11 @@ def dropouts(tmp_path):
 
 
 def test_a_dropout_that_drops_a_tenth_too_few_is_a_mismatch_with_a_script(run, command, dropouts, tmp_path):
-    done = run("--suite", "random", "--level", "smoke", "--backend", "honest.py", "--backend", "wrong.py")
+    honest, wrong = (str(tmp_path / name) for name in ("honest.py", "wrong.py"))
+    done = run("--suite", "random", "--level", "smoke", "--backend", honest, "--backend", wrong)
     assert done.code == 1
-    assert {(r["backend"], r["status"]) for r in done.results} == {
-        ("honest.py", "pass"),
-        ("wrong.py", "mismatch"),
-    }
-    explained = command("explain", done.path, "dropout", "--backend", "wrong.py", "-o", "script.py")
+    assert {(r["backend"], r["status"]) for r in done.results} == {(honest, "pass"), (wrong, "mismatch")}
+    explained = command("explain", done.path, "dropout", "--backend", wrong, "-o", "script.py")
     assert explained.code == 0, explained.err
     assert "got:      distribution: 5" in explained.err
 
@@ -36,7 +34,7 @@ def test_the_flags_come_from_a_file_and_reach_the_report_and_the_rerun_command(r
     (tmp_path / "racing.py").write_text(RACING)
     (tmp_path / "sum.yaml").write_text("{op: torch.sum, cases: [{args: [{shape: [9, 515]}, -1]}]}")
     (tmp_path / "opcheck.toml").write_text("deterministic = true\nbatch-invariant = true\n")
-    done = run("sum.yaml", "--backend", "racing.py")
+    done = run("sum.yaml", "--backend", tmp_path / "racing.py")
     assert (done.code, done.results[0]["checks"][-1]["name"]) == (1, "determinism")
     assert done.report["run"]["deterministic"] and done.report["run"]["batch_invariant"]
     assert "--deterministic --batch-invariant" in done.out
