@@ -17,6 +17,8 @@ def rerun_command(result: Result, run: Run, environment: Environment | None = No
         words = ["sweep", result.op, "--dtype", result.dtype, "--backend", result.backend, *modules]
         words += _repeated("--arg", run.arguments)
         words += ["--exhaustive"] if run.level == "full" else []
+        saturates = (result.call or {}).get("traits", {}).get("saturates")
+        words += [] if saturates is None else ["--saturate" if saturates else "--no-saturate"]
         words += ["--seed", str(run.seed)] if run.seed else []
     elif run.search is not None:
         words = [*_again_after_a_search(result, run, run.search), "--backend", result.backend, *modules]
