@@ -14,6 +14,8 @@ def check_strides(oracle: Oracle, outcome: Outcome) -> Check | None:
         # A result may take the order of its input's axes. Any kernel built from elementwise steps does.
         return None
     for output, strides in outcome.strides.items():
+        if oracle.case.may_overwrite(outcome.views.get(output, "")):
+            continue
         own = oracle.torch_cpu.outcome
         if not isinstance(own, Outcome) or output >= len(own.outputs) or output in own.strides:
             continue
