@@ -48,9 +48,10 @@ Shift = Callable[[int, Tensor], Tensor]
 
 
 class Quantisers:
-    """The steps of one reference. Empty if none has any reach."""
+    """The steps of one reference. Comparisons are among them only with `choices`."""
 
-    def __init__(self, reference: Reference, backward: bool) -> None:
+    def __init__(self, reference: Reference, backward: bool, choices: bool) -> None:
+        self._choices = choices
         self._reference, self._cotangents = reference, reference.cotangents if backward else None
         self.steps: list[Quantiser] = []
         #: Whether a kernel may keep what it quantises in 16 bits.
@@ -58,29 +59,30 @@ class Quantisers:
         self._measure()
 
     @staticmethod
-    def of(reference: Reference, backward: bool) -> Quantisers:
-        key = "quantisers", backward
+    def of(reference: Reference, backward: bool, choices: bool) -> Quantisers:
+        key = "quantisers", backward, choices
         if key not in reference.learnt:
             # By way of a copy, or the two would keep each other alive.
             twin = Reference(reference.case, reference.tensors, reference.cotangents, reference.updated)
-            reference.learnt[key] = Quantisers(twin, backward)
+            reference.learnt[key] = Quantisers(twin, backward, choices)
         return reference.learnt[key]
 
-    def shifted(self, key: Hashable, shift: Shift, choices: bool) -> Slots:
-        """The results with the input of each step moved. Without `choices`, comparisons stay as they are."""
+    def shifted(self, key: Hashable, shift: Shift) -> Slots:
+        """The results with the input of each step moved."""
 
         def move(place: int, name: str, operands: list[Any]) -> list[Any]:
             step = self._step(place, name, operands)
-            if step is None or (name in _CHOICES and not choices):
+            if step is None:
                 return operands
             return [operands[0] + shift(place, step.reach).to(operands[0].dtype), *operands[1:]]
 
-        return self._reference.varied((key, choices), mode=_Intercepting(move), cotangents=self._cotangents)
+        return self._reference.varied(
+            key, mode=_Intercepting(move, self._choices), cotangents=self._cotangents
+        )
 
-    def active(self, choices: bool) -> list[int]:
+    def active(self) -> list[int]:
         """The places of the steps that have some reach."""
-        chosen = (at for at, step in enumerate(self.steps) if choices or step.name not in _CHOICES)
-        return [at for at in chosen if self.steps[at].reach.any()]
+        return [at for at, step in enumerate(self.steps) if step.reach.any()]
 
     def _step(self, place: int, name: str, operands: list[Any]) -> Quantiser | None:
         """None where a change has sent the call down another path."""
@@ -109,7 +111,7 @@ class Quantisers:
         contract = self._reference.case.contract
         for seed in range(_RUNS):
             self._run(StepRounding(seed, dtype, contract and contract.products), compare)
-            if not self.active(choices=True):
+            if not self.active():
                 break
         for name, (x, *_), reach in self.steps:
             is_scaling = name.startswith(_SCALING)
@@ -127,7 +129,7 @@ class Quantisers:
 
         @contextmanager
         def both() -> Iterator[None]:
-            with arithmetic, _Intercepting(change):
+            with arithmetic, _Intercepting(change, self._choices):
                 yield
 
         return self._reference.varied(None, enter, both(), cotangents=self._cotangents)
@@ -169,13 +171,14 @@ def _quantiser_in(func: Any, args: Args, kwargs: Kwargs) -> tuple[str, int] | No
 class _Intercepting(EagerMode):
     """Lets `change` replace the operands of each quantiser. It is told the step's place and kind."""
 
-    def __init__(self, change: Callable[[int, str, list[Any]], list[Any]]) -> None:
+    def __init__(self, change: Callable[[int, str, list[Any]], list[Any]], choices: bool) -> None:
         super().__init__()
-        self._change, self._count = change, 0
+        self._change, self._choices, self._count = change, choices, 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Args = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if (found := _quantiser_in(func, args, kwargs)) is None:
+        found = _quantiser_in(func, args, kwargs)
+        if found is None or (found[0] in _CHOICES and not self._choices):
             return func(*args, **kwargs)
         name, at = found
         with torch._C._DisableTorchDispatch():

@@ -12,7 +12,9 @@ from torch import Tensor
 
 from opcheck.cases.expand.derived.axes import Axes
 from opcheck.core.case import Case, Data, Large, TensorSpec
+from opcheck.core.formats import is_narrow
 from opcheck.core.growth import GrownCase, Growth, Part
+from opcheck.errors import CannotJudge
 from opcheck.judge.large import ways
 from opcheck.judge.large.ways import Growable
 from opcheck.oracle.oracle import Oracle
@@ -38,6 +40,8 @@ class _Option(NamedTuple):
 
 def large_calls(oracle: Oracle, large: Large) -> list[GrownCase]:
     """`oracle` is the small call's. The cheapest call comes first."""
+    if any(is_narrow(each.dtype) for each in (*oracle.reference.tensors, *oracle.slots.values())):
+        raise CannotJudge("a large call is compared on its device, where torch has no arithmetic in float8")
     search = _Search(oracle, large)
     calls = {"elements": search.elements, "length": search.lengths, "strides": search.strides}[large.what]()
     return sorted(calls, key=lambda call: call.size)

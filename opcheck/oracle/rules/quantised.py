@@ -25,12 +25,12 @@ _ONE, _SEVERAL, _SEVERAL_IN_16_BITS = 1.5, 4.0, 2.0
 def rounded_integer(tensor: Acceptance) -> Iterator[Array]:
     """What integers or float8 become when the input of each quantiser moves by no more than its rounding."""
     quantisers = _quantisers(tensor) if tensor.is_exact else None
-    if quantisers is None or not (active := quantisers.active(choices=True)):
+    if quantisers is None or not (active := quantisers.active()):
         return
 
     def leaning(*shares: float) -> Array:
         by = dict(zip(active, shares * len(active), strict=False))
-        return _shifted(tensor, quantisers, shares, lambda at, reach: by.get(at, 0) * reach, choices=True)
+        return _shifted(tensor, quantisers, shares, lambda at, reach: by.get(at, 0) * reach)
 
     seen = [tensor.plain, leaning(1), leaning(-1)]
     yield from seen[1:]
@@ -45,16 +45,16 @@ def rounded_integer(tensor: Acceptance) -> Iterator[Array]:
         seen += between
     for shares in product((1, -1, 0), repeat=len(active)) if 1 < len(active) <= _COMBINED else ():
         yield leaning(*shares)
-    yield from _at_random(tensor, quantisers, choices=True)
+    yield from _at_random(tensor, quantisers)
 
 
 def dequantised(tensor: Acceptance) -> Iterator[Array]:
     """How far floats move when the levels that they are made of fall the other way at their ties."""
     quantisers = _quantisers(tensor)
-    if quantisers is None or not quantisers.active(choices=False):
+    if quantisers is None or not quantisers.active():
         return
     largest, is_one = np.zeros(tensor.expected.size), np.ones(tensor.expected.size, dtype=bool)
-    for values in _at_random(tensor, quantisers, choices=False):
+    for values in _at_random(tensor, quantisers):
         moved = magnitude(values - tensor.plain)
         is_one &= (moved == 0) | (largest == 0) | (moved == largest)
         largest = np.maximum(largest, moved)
@@ -66,22 +66,22 @@ def _quantisers(tensor: Acceptance) -> Quantisers | None:
     case = tensor.reference.case
     if case.traits.exact or case.traits.steps or not (case.reference or is_composite(case)):
         return None
-    return Quantisers.of(tensor.reference, tensor.is_grad)
+    return Quantisers.of(tensor.reference, tensor.is_grad, choices=tensor.is_exact)
 
 
-def _shifted(tensor: Acceptance, quantisers: Quantisers, key: Hashable, shift: Shift, choices: bool) -> Array:
-    values = quantisers.shifted(key, shift, choices).get(tensor.name)
+def _shifted(tensor: Acceptance, quantisers: Quantisers, key: Hashable, shift: Shift) -> Array:
+    values = quantisers.shifted(key, shift).get(tensor.name)
     return flat(values) if values is not None and values.numel() == tensor.plain.size else tensor.plain
 
 
-def _at_random(tensor: Acceptance, quantisers: Quantisers, choices: bool) -> Iterator[Array]:
+def _at_random(tensor: Acceptance, quantisers: Quantisers) -> Iterator[Array]:
     """Each element moves by its whole reach, in one run of a pair up and in the other down."""
     for seed, way in product(range(_PAIRS), (1, -1)):
 
         def shift(at: int, reach: Tensor, seed: int = seed, way: int = way) -> Tensor:
             return way * torch.copysign(reach, Noise(seed + _PAIRS * at, alike=False).like(reach))
 
-        yield _shifted(tensor, quantisers, ("random", seed, way), shift, choices)
+        yield _shifted(tensor, quantisers, ("random", seed, way), shift)
 
 
 def _is_packed(tensor: Acceptance, quantisers: Quantisers) -> bool:
