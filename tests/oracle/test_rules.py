@@ -10,6 +10,8 @@ import torch
 import torch.nn.functional as F
 from judging import INF, NAN, case_of, judge, uniform, values, with_backward
 
+from opcheck.cases.operators.resolve import lend
+from opcheck.core.traits import Traits
 from opcheck.oracle.rules import RULES
 
 WRONG = ("mismatch", "imprecise")
@@ -90,6 +92,7 @@ def llama_norm(saved):
     return kernel
 
 
+lend("contest.best", lambda x, k: x.topk(k).indices)
 HEADS = [uniform([2, 40, 16], -2, 2)] * 3
 CONTESTS = {
     "random": [
@@ -116,6 +119,17 @@ CONTESTS = {
             replace(case_of("torch.lgamma", values(-1.0, 0.5), grad=True), backward="second_order"),
             shifted_lgamma(0),
             shifted_lgamma(1),
+        )
+    ],
+    "near-tie": [
+        Contest(
+            replace(
+                case_of("torch.topk", values(1.0, 3.0, 1.0, 0.0), 2),
+                reference="contest.best",
+                traits=Traits(),
+            ),
+            lambda x, k: torch.tensor([1, 2 - int(x.topk(k).indices[1])]),
+            lambda x, k: torch.tensor([3, 0]),
         )
     ],
     "torch-rounding": [

@@ -4,12 +4,13 @@ Each has two tests: an honest kernel that fails without it, and a wrong one that
 """
 
 from opcheck.oracle.acceptance import Rule
-from opcheck.oracle.rules import edges, non_finite, quantised, radius, undefined
+from opcheck.oracle.rules import choices, edges, non_finite, quantised, radius, undefined
 
 RULES = (
     Rule("random", "open", undefined.random),
     Rule("no-derivative", "open", undefined.no_derivative),
     Rule("no-second-derivative", "open", undefined.no_second_derivative),
+    Rule("near-tie", "open", choices.near_tie),
     Rule("torch-rounding", "radius", radius.torch_rounding),
     Rule("conditioning", "radius", radius.conditioning),
     Rule("noise", "radius", radius.noise),
