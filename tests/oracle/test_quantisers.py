@@ -124,7 +124,7 @@ CONTESTS = {
     "dequantised": (restored(int8()), restored(int8(True)), restored(off_by_one), on_ties(127)),
     "a product": (
         *(restored(q, WEIGHT) for q in (int8(), int8(True), int8(top=100))),
-        torch.cat([on_ties(127), normal(4, 64)]),
+        torch.cat([on_ties(127), normal(4, 64) * 50]),
     ),
     "after a norm": (
         after_norm(int8(), False),
