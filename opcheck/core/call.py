@@ -11,6 +11,9 @@ from torch import Tensor
 
 from opcheck.core.case import Bound, Case, Constant
 
+#: torch can do nothing with such a tensor but view it, so it is judged as the bytes that it is.
+PACKED_FLOAT4: Any = getattr(torch, "float4_e2m1fn_x2", None)
+
 
 def bind(case: Case, tensors: Sequence[Tensor]) -> Bound:
     """The case's arguments as torch takes them, with `tensors` in their places."""
@@ -68,7 +71,7 @@ def placeholders(case: Case, device: str = "cpu") -> list[Tensor]:
 def flatten(result: Any) -> list[Tensor]:
     """The tensors of a result, in order. A Python number becomes a rank-0 tensor; None is left out."""
     if isinstance(result, Tensor):
-        return [result]
+        return [result.view(torch.uint8) if result.dtype is PACKED_FLOAT4 else result]
     if isinstance(result, (tuple, list)):
         return [tensor for item in result for tensor in flatten(item)]
     if isinstance(result, Mapping):

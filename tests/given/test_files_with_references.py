@@ -42,8 +42,8 @@ def test_its_findings_are_reported_and_explained_inside_the_contract(tmp_path):
     assert [result.status for result in results].count("pass") == len(results) - 1 > 3
     done = opcheck_("explain", "report.json", "blocks", "-o", "script.py")
     assert done.returncode == 0, done.stderr
-    assert "input elements to 40 " in done.stderr
-    assert "expected:" in done.stderr
+    assert "(9, 4)" in (tmp_path / "script.py").read_text()
+    assert "script.py shows it" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -154,6 +154,29 @@ def test_a_gradient_is_taken_through_an_input_that_is_written_to():
     assert "grad[x]" in failure(lambda x: x.add_(x.detach()), reference=lambda x: x.mul_(2), inputs=x)
 
 
+def test_float8_inputs_are_varied_with_their_scales():
+    def kernel(x, scale, rows=None):
+        return (x.double() * scale[:rows]).to(scale.dtype)
+
+    inputs = (100 * ramp(6, 16)).to(torch.float8_e4m3fn), ramp(6, 1).abs().bfloat16()
+    arguments = {"reference": lambda x, scale: x.to(scale.dtype) * scale, "inputs": inputs}
+    results = smoke(kernel, **arguments)
+    assert {(result.dtype, result.status) for result in results} == {("bfloat16", "pass")}
+    assert "mismatch" in failure(partial(kernel, rows=1), **arguments)
+
+
+@pytest.mark.may_skip
+@pytest.mark.skipif(not hasattr(torch, "float4_e2m1fn_x2"), reason="this torch has no float4")
+def test_packed_float4_is_judged_as_bytes():
+    def rolled(x, by):
+        assert x.dtype == torch.float4_e2m1fn_x2
+        return x.view(torch.uint8).roll(by, 0).view(x.dtype)
+
+    x = torch.arange(48, dtype=torch.uint8).view(6, 8).view(torch.float4_e2m1fn_x2)
+    assert smoke(lambda x: rolled(x, 1 - len(x)), reference=partial(rolled, by=1), inputs=x)
+    assert "mismatch" in failure(partial(rolled, by=2), reference=partial(rolled, by=1), inputs=x)
+
+
 def test_a_gradient_that_is_asked_for_may_not_be_absent():
     arguments = {"reference": torch.sin, "inputs": ramp(4).requires_grad_()}
     assert "grad=False" in failure(lambda x: x.detach().sin(), **arguments)

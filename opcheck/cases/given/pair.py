@@ -20,7 +20,7 @@ from opcheck.cases.given.modules import ModuleState, matched, module_of
 from opcheck.cases.given.writes import blanked, effects
 from opcheck.cases.operators.resolve import lending
 from opcheck.core import dtypes
-from opcheck.core.call import flatten
+from opcheck.core.call import PACKED_FLOAT4, flatten
 from opcheck.core.case import Case, TensorSpec
 from opcheck.core.contract import Contract
 from opcheck.core.tracebacks import place_of
@@ -55,6 +55,10 @@ class Pair:
         self._kernel_modules: list[tuple[ModuleState, dict[str, str]]] = []
         self._reference_modules: list[tuple[ModuleState, dict[str, str]]] = []
         self._adopt_modules()
+        self._packed = [
+            k for k, v in self.values.items() if isinstance(v, Tensor) and v.dtype is PACKED_FLOAT4
+        ]
+        self.values |= {label: self.values[label].view(torch.uint8) for label in self._packed}
         self.tensors = {label: value for label, value in self.values.items() if isinstance(value, Tensor)}
         if not self.tensors:
             raise UsageError("inputs: there is no tensor among them")
@@ -156,6 +160,7 @@ class Pair:
         if missing := self.values.keys() - values.keys():
             raise TypeError(f"the call lacks {', '.join(sorted(missing))}")
         values |= {label: values[label].cpu() for label in self._on_host}
+        values |= {label: values[label].view(PACKED_FLOAT4) for label in self._packed}
         for state, labels in modules:
             state.put({name: values[label] for name, label in labels.items()})
         args, kwargs = self.arguments.rebuilt(values)
