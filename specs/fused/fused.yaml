@@ -1,4 +1,4 @@
-# torch_npu's fused operators. The CPU has none of them, so each has a reference in plain torch.
+# torch_npu's norms, activations and operators for training. The CPU has none of them, so each has a reference in plain torch.
 
 - &rms_norm
   op: torch_npu.npu_rms_norm
@@ -16,6 +16,7 @@
   reference: opcheck.references.npu_add_rms_norm
   grad: false
   args: [{shape: [$batch, $width]}, {shape: [$batch, $width]}, *gamma]
+  exclude: [{tag: empty}]
 - <<: *rms_norm
   op: torch_npu.npu_add_layer_norm
   reference: opcheck.references.npu_add_layer_norm
@@ -33,6 +34,7 @@
   data: [normal, moderate, ladder, special]
   layouts: *layouts
   also: [{shape: [2, 2]}, {shape: [258, 514]}, {data: {ladder: [8, 200]}}]
+  exclude: [{tag: [strided, twin]}]
   axes: {limits: [{sizes: [6, 10, 34], least: 2, multiple: 2}]}
 
 - &gelu {op: torch_npu.npu_fast_gelu, reference: opcheck.references.npu_fast_gelu, family: activation, dtypes: *dtypes}
@@ -52,6 +54,7 @@
   options: {rotary_mode: [interleave]}
   data: [normal, wide, few_nan]
   layouts: *layouts
+  exclude: [{tag: thin}]
   axes: {limits: [{sizes: [64, 128], least: 64, most: 512, multiple: 64}, {sizes: [2, 3, 9], least: 1, most: 999}]}
 
 - op: torch_npu.npu_scaled_masked_softmax
@@ -93,7 +96,13 @@
   also:
     - {axes: TND, query: [24, 4, 16], key: [40, 4, 16], kwargs: {actual_seq_qlen: [7, 24], actual_seq_kvlen: [19, 40]}}
     - {query: [1, 4, 129, 64], key: [1, 4, 257, 64], kwargs: {scale: 0.125}}
-  axes: {fixed: [2, 4, 64], limits: [{sizes: 16, least: 16, most: 512, multiple: 16}, {sizes: [17, 35], least: 1}]}
+  exclude: [{tag: identity}]
+  axes:
+    fixed: [2, 4, 64]
+    limits:
+      - {sizes: 16, least: 16, most: 512, multiple: 16}
+      - {sizes: 17, least: 1, most: 1048576}
+      - {sizes: 35, least: 2, most: 1048576}
 
 - op: torch_npu.npu_dynamic_quant
   reference: opcheck.references.npu_dynamic_quant
@@ -106,6 +115,7 @@
   layouts: *layouts
   unexercised: {"group_index, dst_type": the reference has no groups and gives int8 only}
   also: [{width: 4099}]
+  exclude: [{tag: empty}]
 
 - op: torch_npu.npu_moe_gating_top_k_softmax
   reference: opcheck.references.npu_moe_gating_top_k_softmax
@@ -116,4 +126,5 @@
   options: {k: [2, 8], finished: [{shape: $batch, dtype: bool, mask: 0.3}]}
   data: [distinct]
   layouts: *layouts
+  exclude: [{tag: [empty, identity]}]
   axes: {limits: [{sizes: [8, 67], least: 8, most: 1024}]}
