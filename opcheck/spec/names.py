@@ -61,7 +61,7 @@ def own_code_advice(advice: str) -> Iterator[None]:
 def is_users_own(name: str) -> bool:
     """Whether a name is the user's own code: in a `--module`, or in a library of operators."""
     if registered := _REGISTERED.fullmatch(name):
-        return registered[1] not in ("aten", "prims", "npu")
+        return registered[1] not in ("aten", "prims", "npu", "atb")
     return name.partition(".")[0] not in ("torch", "torch_npu", "opinfo") and not name.startswith(
         "opcheck.references."
     )

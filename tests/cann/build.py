@@ -33,6 +33,7 @@ LIBRARIES = (
     "ge_runner",
     "graph",
     "hccl",
+    "atb",
 )
 #: torch_npu looks these up by name, and needs no more of them than success.
 OPTIONAL = (

@@ -80,7 +80,9 @@ def unexercised(specs: list[Spec], cases: list[Case]) -> set[str]:
     optional, used = set(), {name for spec in specs for name in spec.unexercised}
     for signature in signatures(specs[0]):
         optional |= {
-            n for n, default in signature.items() if default is not inspect.Parameter.empty or n == "out"
+            n
+            for n, default in signature.items()
+            if default is not inspect.Parameter.empty or (n == "out" and not specs[0].reference)
         }
         for case in cases:
             given = {**dict(zip(signature, case.args, strict=False)), **case.kwargs}
@@ -168,13 +170,16 @@ def test_every_keyword_meets_data_that_makes_it_matter() -> None:
             if not any(shows(case, name) for case in plain if name in case.kwargs):
                 idle.add((op, name))
     # These are about order, size or method, and change no value on the CPU.
+    # Those of torch_npu name what the shapes imply, or its only valid value.
+    implied = {"group_type", "perm_y", "layout", "active_expert_range"}
+    idle = {(op, name) for op, name in idle if not (op.startswith("torch_npu.") and name in implied)}
     hints = {"stable", "output_size", "copy", "memory_format", "compute_mode", "use_fast_accum"}
     assert {(op, name) for op, name in idle if name not in hints} == set()
 
 
 def test_the_catalog_has_over_200_operators_and_a_fitting_size() -> None:
     assert len([op for op in catalog() if op.startswith("torch.")]) > 200
-    assert len([op for op in catalog() if op.startswith("torch_npu.npu_")]) == 12
+    assert len([op for op in catalog() if op.startswith("torch_npu.")]) >= 40
     derived = Counter(case.derived is not None for _, cases in catalog().values() for case in cases)
     assert 20_000 < derived[False] < 35_000
     assert 20_000 < derived[True] < 35_000

@@ -25,11 +25,17 @@ from opcheck.report.model import BackendInfo
 _FIRST_A2 = 220
 #: The 310B has later numbers, and allows internal formats by default as the older chips do.
 _310B = range(240, 250)
+#: ATB plans these calls from lengths that it reads on the host: the position and name of that argument.
+_HOST_ARGUMENTS = {
+    "_npu_paged_attention": ("7", "context_lens"),
+    "_npu_flash_attention_unpad": ("3", "seq_len"),
+}
 
 
 class Npu(Accelerator):
     def __init__(self, kind: str, index: int, options: Mapping[str, str]) -> None:
         self._call_is_valid = True
+        self._on_host: list[TensorSpec] = []
         self._formats = _read_formats(options.get("internal_formats", "auto"))
         super().__init__(kind, index, options)
 
@@ -108,6 +114,8 @@ class Npu(Accelerator):
 
     def admit(self, case: Case) -> None:
         self._call_is_valid = not case.raises
+        labels = _HOST_ARGUMENTS.get(case.function.rpartition(".")[2], ())
+        self._on_host = [spec for label, spec in case.inputs if label in labels]
         # With internal formats allowed, convolutions take the legacy kernels whatever their inputs are.
         needed = needs_internal_formats(case)
         self._allow_formats(
@@ -125,6 +133,8 @@ class Npu(Accelerator):
             raise Refusal("unsupported", "torch_npu gives float32 when asked to convert to float64")
 
     def reformat(self, tensor: Tensor, spec: TensorSpec, notes: list[str]) -> Tensor:
+        if any(spec is each for each in self._on_host):
+            return self.download(tensor)
         wanted = spec.npu_format
         if wanted is None or wanted == -1:
             return tensor
@@ -149,7 +159,7 @@ class Npu(Accelerator):
         return tensor
 
     def may_lack_derivative(self, case: Case) -> bool:
-        return case.function.startswith(("torch_npu.", "torch.ops.npu."))
+        return case.function.startswith(("torch_npu.", "torch.ops.npu.", "torch.ops.atb."))
 
     def _interpret(self, error: Exception) -> Refusal:
         self.spent = self.spent or stops_the_queue(error)

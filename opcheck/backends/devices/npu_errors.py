@@ -17,7 +17,8 @@ _MEMORY = re.compile(r"NPU out of memory|EL0004|\b207001\b")
 #: The kernel is missing, whatever the arguments are.
 _NO_KERNEL = re.compile(
     r"not implemented for DT_|EZ3002|not in libopapi\.so|unsupported cast|only support aclnn"
-    r"|Acl op is disabled|soc version|(upgrade|update) the (version of )?CANN|upgrade CANN",
+    r"|Acl op is disabled|soc version|(upgrade|update) the (version of )?CANN|upgrade CANN"
+    r"|the nnal package",
     re.IGNORECASE,
 )
 #: These state a limit of torch_npu if the call is valid. If it is not, they are how torch_npu declines it.

@@ -126,14 +126,13 @@ def npu_add_rms_norm_dynamic_quant(
     epsilon: float = 1e-6,
     output_mask: Sequence[bool] | None = None,
 ) -> tuple[Tensor, ...]:
-    """Gives both sets of levels, the sum, and both sets of steps. Those that are not asked for are empty."""
+    """Both sets of levels, the sum, and both sets of steps. A set that is not wanted is undefined."""
+    wanted = output_mask or (True, smooth_scale1 is not None and smooth_scale2 is not None)
+    require(wanted[0], "the first output")
     total = x1 + x2
     normed = _normalised(total, gamma, beta, epsilon)
-    wanted = output_mask or (True, smooth_scale1 is not None and smooth_scale2 is not None)
     (y1, step1), (y2, step2) = (
         dynamic_int8(normed if smooth is None else normed * wide(smooth))
-        if is_wanted
-        else (normed.new_empty(0, dtype=torch.int8), normed.new_empty(0))
-        for smooth, is_wanted in zip((smooth_scale1, smooth_scale2), wanted, strict=True)
+        for smooth in (smooth_scale1, smooth_scale2)
     )
-    return y1, y2, total, step1, step2
+    return (y1, y2, total, step1, step2) if wanted[1] else (y1,)

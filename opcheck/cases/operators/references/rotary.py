@@ -54,13 +54,13 @@ def npu_mrope(
     if mrope_section and any(mrope_section):
         stretches = angles.split(list(mrope_section), -1)
         angles = torch.cat([part[row] for row, part in zip(range(len(angles)), stretches, strict=True)], -1)
-    mode = {"half": "half", "interleaved": "interleave"}[rotary_mode]
-    angles = angles.tile(2) if mode == "half" else angles.repeat_interleave(2, -1)
+    # The manual calls the other mode "interleaved", which torch_npu refuses.
+    angles = angles.tile(2) if rotary_mode == "half" else angles.repeat_interleave(2, -1)
     width = cos_sin_cache.shape[-1]
 
     def turned(x: Tensor) -> Tensor:
         heads = x.unflatten(-1, (-1, head_size))
-        front = npu_rotary_mul(heads[..., :width], angles[:, :1], angles[:, 1:], mode)
+        front = npu_rotary_mul(heads[..., :width], angles[:, :1], angles[:, 1:], rotary_mode)
         return torch.cat((front, heads[..., width:]), -1).flatten(-2)
 
     return turned(query), turned(key)
@@ -70,7 +70,7 @@ def _npu_rotary_embedding(
     positions: Tensor, query: Tensor, key: Tensor, head_size: int, cos_sin_cache: Tensor, is_neox_style: bool
 ) -> None:
     require(cos_sin_cache.shape[-1] == head_size, "angles for the whole head")
-    mode = "half" if is_neox_style else "interleaved"
+    mode = "half" if is_neox_style else "interleave"
     turned = npu_mrope(positions.flatten(), query, key, cos_sin_cache, head_size, rotary_mode=mode)
     query.copy_(turned[0])
     key.copy_(turned[1])
