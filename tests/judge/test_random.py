@@ -116,6 +116,17 @@ def test_at_a_zero_the_mask_is_read_from_the_gradient():
     assert faults(judge(case, from_the_output)) == {("distribution", SHARE)}
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_an_output_that_equals_the_mask_by_chance_is_not_taken_for_it(seed):
+    torch.manual_seed(seed)
+    assert judge(dropout(x={"shape": []})).status == "pass"
+
+
+def test_what_no_finite_slope_shows_is_open_and_counted():
+    result = judge(case_of("rrelu", values(-math.inf, -1.0, -2.0, 3.0), training=True))
+    assert (result.status, check(result).open, check(result).excused) == ("pass", 1, {"random": 1})
+
+
 def test_a_channel_is_dropped_as_a_whole_and_a_module_is_judged_too():
     case = case_of("torch.nn.Dropout2d", {"shape": [33, 131, 2, 2]}, grad=True)
     assert judge(case).status == "pass"
@@ -284,7 +295,7 @@ def test_a_backend_that_exports_is_skipped():
             return Outcome([F.dropout(call.tensors[0])], [F.dropout(call.cotangents[0])])
 
     result = Trial(dropout(), Settings()).judge(Exported())
-    assert result.status == "skipped" and "compiles or exports" in result.reason
+    assert result.status == "skipped" and "each pass may draw anew" in result.reason
 
 
 def test_picks_without_replacement_fill_the_unit_interval_exactly():

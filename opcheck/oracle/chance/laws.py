@@ -28,10 +28,10 @@ _QUANTILES = np.array([1e-4, 1e-3, 0.01, *np.arange(1, 20) / 20, 0.99, 0.999, 0.
 class Law(ABC):
     """Its methods take the values of several calls: a row for each, in the draw's row-major order."""
 
-    #: Whether a draw is 0 or 1.
-    is_mask = False
-    #: The least and the greatest value, for a law whose draws a reference may scale.
-    ends: tuple[Any, Any] | None = None
+    #: Whether a draw is 0 or 1, and whether a reference may scale it, as it does not an index.
+    is_mask, is_scaled = False, True
+    #: The least and the greatest value.
+    ends: tuple[Any, Any]
     #: The quantiles at which shares are tested, and the one that parts low draws from high ones.
     quantiles, cut = _QUANTILES, 0.5
 
@@ -108,7 +108,6 @@ class Normal(Law):
         self.slack += most
 
     def impossible(self, values: Array, is_plain: bool) -> Array:
-        assert self.ends is not None
         return ~((values >= self.ends[0]) & (values <= self.ends[1]))
 
     def span(self, values: Array) -> tuple[Array, Array]:
@@ -119,8 +118,11 @@ class Normal(Law):
 class Categorical(Law):
     """Each row of `weights` gives some picks. A permutation is all picks from equal weights."""
 
+    is_scaled = False
+
     def __init__(self, name: str, weights: Array, replacement: bool, precision: Precision) -> None:
         super().__init__(name, precision)
+        self.ends = 0, weights.shape[-1] - 1
         self._shares, self._replacement = (weights / weights.sum(-1, keepdims=True))[None], replacement
 
     def impossible(self, values: Array, is_plain: bool) -> Array:

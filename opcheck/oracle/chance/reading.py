@@ -60,19 +60,19 @@ class Reader:
         self._precision = standard(coarsest)
         self.law = LAWS[draw.name](draw.arguments, self.shape, self._precision)
         drawn, is_own = flat(draw.result), is_composite(oracle.case)
-        # rrelu's result is not its draw.
-        outputs = () if draw.name == "rrelu_with_noise" else oracle.outputs
-        whole = next((name for name in outputs if np.array_equal(flat(own[name]), drawn)), None)
-        if whole and is_own and self.law.ends is not None:
-            # A clamp, say, may have changed nothing in this one draw.
-            whole = whole if self._passes_on(whole) else None
+        whole = next((name for name in oracle.outputs if self._is_draw(name, flat(own[name]), drawn)), None)
         #: Whether the numbers are an output of torch's own operator, as they were drawn.
         self.is_plain = bool(whole) and not is_own
         self._is_whole = bool(whole)
         self._shown = [_Shown(whole, slice(None), slice(None))] if whole else list(self._scaled())
         if not self._shown:
             raise CannotJudge("no element of the result shows one random number alone")
-        if is_own and outputs and not _alike(own, results_given(oracle.reference, drawn)):
+        # rrelu's result is not its draw.
+        if (
+            is_own
+            and draw.name != "rrelu_with_noise"
+            and not _alike(own, results_given(oracle.reference, drawn))
+        ):
             raise CannotJudge("the reference gives other results when its draw is repeated")
 
     def read(self, got: Slots) -> Reading:
@@ -94,8 +94,7 @@ class Reader:
         """By tensor, the elements that depend on a number that is not known precisely."""
         if reading.precise.all():
             return {}
-        assert self.law.ends is not None
-        tries = (*self.law.ends, self._between())
+        tries = (reading.values, *self.law.ends, self._between())
         first, *others = (self._results(np.where(reading.precise, reading.values, each)) for each in tries)
         return {name: np.any([other[name] != first[name] for other in others], 0) for name in first}
 
@@ -107,16 +106,20 @@ class Reader:
         return {name: flat(slots[name]) for name in owed}
 
     def _between(self) -> Array:
-        assert self.law.ends is not None
         low, high = self.law.ends
         return low + (high - low) * self._random.random(self.size)
 
-    def _passes_on(self, name: str) -> bool:
-        return all(bool((self._results(end)[name] == end).all()) for end in self.law.ends or ())
+    def _is_draw(self, name: str, output: Array, drawn: Array) -> bool:
+        """One draw may equal an output by chance. A mask in floating point may have been scaled by 1."""
+        if not np.array_equal(output, drawn) or (
+            self.law.is_mask and inexact(self._oracle.slots[name].dtype)
+        ):
+            return False
+        return all(bool((self._results(end)[name] == end).all()) for end in self.law.ends)
 
     def _scaled(self) -> Iterator[_Shown]:
         """Outputs come first. A mask may show in a gradient alone, as where the input is zero."""
-        if self.law.ends is None:
+        if not self.law.is_scaled:
             return
         zeros, ones, counted = map(self._results, (0.0, 1.0, np.arange(self.size, dtype=np.float64)))
         draws = [self._between(), *(() if self.law.is_mask else self.law.ends)]
@@ -141,7 +144,6 @@ class Reader:
                 yield _Shown(name, elements, numbers, base[elements], slope[elements])
 
     def _legible(self, base: Array, slope: Array) -> Array:
-        assert self.law.ends is not None
         precision, size = self._precision, np.abs(slope)
         largest = np.abs(base) + size * max(np.abs(end).max() for end in self.law.ends)
         least = (_MASK_ABOVE_FLOOR if self.law.is_mask else _ABOVE_FLOOR) * precision.floor

@@ -38,7 +38,9 @@ def find_draw(reference: Reference) -> tuple[Primitive, Slots]:
     recorder = _Recorder()
     with _under(reference.case, lambda: recorder) as case:
         values = attempt(lambda: replace(reference, case=case).values)
-    if not values or len(recorder.found) != 1:
+    if not values or not recorder.found:
+        raise CannotJudge("they are not drawn in the call itself, but are a module's parameters, say")
+    if len(recorder.found) > 1:
         raise CannotJudge(f"the reference draws {len(recorder.found)} times, and not once")
     (found,) = recorder.found
     if found.name not in LAWS or found.result.is_complex():

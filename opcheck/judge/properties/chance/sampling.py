@@ -50,7 +50,7 @@ def check_draws(
         return []
     try:
         if not is_eager:
-            raise CannotJudge("a backend that compiles or exports may draw apart for each pass")
+            raise CannotJudge("the backend runs outside torch's autograd, so each pass may draw anew")
         return _check_sample(judge, rules, run)
     except CannotJudge as why:
         reason = f"its random numbers cannot be judged: {why}"
@@ -152,7 +152,7 @@ def _check_distribution(reader: Reader, readings: Sequence[Reading], seed: int) 
 def _check_repeatability(first: Reading, again: Reading, drew: bool, law: Law) -> Check:
     """Of the draw alone: a sum behind it may come in any order. `drew` says if both used torch's stream."""
     gap = np.abs(first.values - again.values)
-    differing = np.count_nonzero(gap > (0 if law.ends is None else 4 * law.slack * np.abs(first.values)))
+    differing = np.count_nonzero(gap > 4 * law.slack * np.abs(first.values) * law.is_scaled)
     if not differing:
         return Check(REPEATABILITY, "pass")
     if not drew:
