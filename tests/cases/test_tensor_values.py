@@ -26,8 +26,10 @@ PARAMS = {
     "points": (0.5, 6),
     "mask": (0.3,),
 }
-#: The sweep's own kind has its own tests.
-KINDS = [kind for kind in kinds.KINDS if kind != "consecutive"]
+#: Those of sweeps, of a user's own tensors and of inputs that depend on others have their own tests.
+APART = ("opcheck.cases.data.dependent", "opcheck.cases.data.recorded")
+KINDS = [kind for kind, make in kinds.KINDS.items() if kind != "consecutive" and make.__module__ not in APART]
+DTYPES = [name for name in dtypes.ALL if hasattr(torch, name)]
 REAL = (*dtypes.FLOATS, *dtypes.INTEGERS)
 
 
@@ -35,27 +37,28 @@ def draw(*data, shape=(500,), dtype="float32", seed=0, **fields):
     return make_inputs(case_of("torch.abs", tensor(*shape, dtype=dtype, data=data, **fields)), seed)[0]
 
 
-def every(kind, shape):
+def every(kind, shape, names=dtypes.ORDINARY):
     params = (
         (*[1.5, -2.0, 300][: math.prod(shape)], *[7] * (math.prod(shape) - 3)) if kind == "values" else None
     )
-    return [draw(kind, *(params or PARAMS.get(kind, ())), shape=shape, dtype=name) for name in dtypes.ALL]
+    return [draw(kind, *(params or PARAMS.get(kind, ())), shape=shape, dtype=name) for name in names]
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_serves_every_dtype_and_shape(kind):
     for shape in ((), (1,), (0, 3), (2, 2), (3, 7, 7)):
-        for name, made in zip(dtypes.ALL, every(kind, shape), strict=True):
+        for name, made in zip(DTYPES, every(kind, shape, DTYPES), strict=True):
             assert (made.shape, made.dtype, made.is_contiguous()) == (shape, getattr(torch, name), True)
 
 
 def test_inputs_are_the_same_on_every_torch_and_numpy():
     """If this changes, old reports can no longer be compared with new ones."""
-    released = [kind for kind in KINDS if kind != "triangles"]
+    released = [kind for kind in KINDS if kind not in ("triangles", "causal", "every")]
     assert digest(made for kind in released for made in every(kind, (3, 17, 17))) == "7968c73b"
     assert digest(every("triangles", (3, 17, 17))) == "976392fc"
     assert (
-        digest([draw("uniform", -2, 100, shape=(100_001,), dtype=name) for name in dtypes.ALL]) == "e9782976"
+        digest([draw("uniform", -2, 100, shape=(100_001,), dtype=name) for name in dtypes.ORDINARY])
+        == "e9782976"
     )
 
 
