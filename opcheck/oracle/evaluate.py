@@ -17,6 +17,7 @@ from opcheck.cases.operators.resolve import resolve
 from opcheck.core.call import alias_of, flatten, invoke
 from opcheck.core.case import Arg, Case, Constant, map_leaves
 from opcheck.core.formats import is_narrow
+from opcheck.core.widening import Float32Defaults
 from opcheck.oracle.arrays import wide_dtype
 from opcheck.oracle.products import WideningProducts
 from opcheck.oracle.saturation import stated_saturation
@@ -87,6 +88,7 @@ def in_float64(case: Case) -> Iterator[None]:
     try:
         with (
             sdpa_kernel(SDPBackend.MATH) if may_attend or is_composite(case) else nullcontext(),
+            Float32Defaults() if is_composite(case) and case.dtype != "float64" else nullcontext(),
             WideningProducts() if is_composite(case) else nullcontext(),
         ):
             yield

@@ -110,7 +110,7 @@ class Quantisers:
         self.is_coarse = dtype in HALVES
         contract = self._reference.case.contract
         for seed in range(_RUNS):
-            self._run(StepRounding(seed, dtype, contract and contract.products), compare)
+            self._run(StepRounding(seed, dtype, contract.products if contract else None), compare)
             if not self.active():
                 break
         for name, (x, *_), reach in self.steps:

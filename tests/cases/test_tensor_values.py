@@ -53,7 +53,7 @@ def test_every_kind_serves_every_dtype_and_shape(kind):
 
 def test_inputs_are_the_same_on_every_torch_and_numpy():
     """If this changes, old reports can no longer be compared with new ones."""
-    released = [kind for kind in KINDS if kind not in ("triangles", "causal", "every")]
+    released = [kind for kind in KINDS if kind not in ("triangles", "causal", "diagonal", "every")]
     assert digest(made for kind in released for made in every(kind, (3, 17, 17))) == "7968c73b"
     assert digest(every("triangles", (3, 17, 17))) == "976392fc"
     assert (

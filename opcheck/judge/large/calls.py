@@ -40,7 +40,8 @@ class _Option(NamedTuple):
 
 def large_calls(oracle: Oracle, large: Large) -> list[GrownCase]:
     """`oracle` is the small call's. The cheapest call comes first."""
-    if any(is_narrow(each.dtype) for each in (*oracle.reference.tensors, *oracle.slots.values())):
+    dtypes = [tensor.dtype for tensor in oracle.reference.tensors] + [s.dtype for s in oracle.slots.values()]
+    if any(map(is_narrow, dtypes)):
         raise CannotJudge("a large call is compared on its device, where torch has no arithmetic in float8")
     search = _Search(oracle, large)
     calls = {"elements": search.elements, "length": search.lengths, "strides": search.strides}[large.what]()
