@@ -139,6 +139,7 @@ def test_a_reference_may_call_a_product_that_has_no_float64_kernel():
 @pytest.mark.parametrize("scales", ["uint8", "float8_e8m0fnu"][: 1 + hasattr(torch, "float8_e8m0fnu")])
 def test_mx_blocks_of_packed_e2m1_as_inputs(scales):
     def restore(packed, scale, order=1):
+        packed = packed.view(torch.uint8)
         sizes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
         codes = torch.stack((packed & 15, packed >> 4)[::order], -1).flatten(-2).long()
         power = torch.exp2(scale.view(torch.uint8) - 127.0).repeat_interleave(32, -1)
@@ -146,6 +147,7 @@ def test_mx_blocks_of_packed_e2m1_as_inputs(scales):
 
     torch.manual_seed(0)
     packed, scale = torch.randint(256, (5, 48)).byte(), torch.randint(120, 131, (5, 3)).byte()
+    packed = packed if scales == "uint8" else packed.view(getattr(torch, "float4_e2m1fn_x2", torch.uint8))
     given = {"reference": restore, "inputs": (packed, scale.view(getattr(torch, scales))), "level": "smoke"}
     opcheck.check(lambda packed, scale: restore(packed, scale), **given)
     with pytest.raises(opcheck.CheckFailed, match="mismatch"):

@@ -132,7 +132,7 @@ def test_the_largest_table_fits_80_columns_and_hides_no_finding(render):
         result("mismatch" if n % 16 == 0 and dtype == "int8" else "pass", op=op, backend=backend, dtype=dtype)
         for n, op in enumerate(ops)
         for backend in backends
-        for dtype in dtypes.ALL
+        for dtype in dtypes.ORDINARY
     ]
     out = render(report(*found))
     assert max(len(line) for line in out.splitlines() if not line.startswith("   rerun")) <= 80
@@ -142,6 +142,12 @@ def test_the_largest_table_fits_80_columns_and_hides_no_finding(render):
     head, first = (table.splitlines()[row] for row in (1, 2))
     assert head.index(" i8") == first.index(" 1!")
     assert render(report(*found[:2400]), "table", "--all").count(" ok\n") == 50 * 4
+
+
+def test_float8_has_a_table_of_its_own(render):
+    out = render(report(*(result("pass", dtype=dtype) for dtype in dtypes.ALL)))
+    assert max(map(len, out.splitlines())) <= 80
+    assert [len(line.split()) - 1 for line in out.splitlines() if line.startswith("operator")] == [12, 5]
 
 
 def test_a_gradient_that_did_not_run_is_not_shown_as_a_plain_pass(render):

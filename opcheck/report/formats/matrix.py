@@ -1,6 +1,7 @@
 """The operator by backend and dtype table, laid out for a fixed width.
 
-Backends stand side by side while they fit; the rest go into further tables below.
+Backends stand side by side while they fit; the rest go into further tables below. So does float8, whose
+long names few operators need.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from rich.cells import cell_len
 from rich.text import Text
 
+from opcheck.core.dtypes import NARROW
 from opcheck.report import text
 from opcheck.report.elements import Elements, percent
 from opcheck.report.summary import Summary, Tally
@@ -88,9 +90,16 @@ class _Block:
 
 
 def lines(summary: Summary, width: int, everything: bool = False) -> Iterator[Text]:
+    usual, narrow = ([_block(summary, name, apart) for name in summary.backends] for apart in (False, True))
+    # A backend with no results at all keeps its empty block.
+    usual = [block for block, other in zip(usual, narrow, strict=True) if block.rows or not other.rows]
+    yield from _bands(usual, width, everything)
+    yield from _bands([block for block in narrow if block.rows], width, everything)
+
+
+def _bands(blocks: list[_Block], width: int, everything: bool) -> Iterator[Text]:
     band: list[_Block] = []
-    for backend in summary.backends:
-        block = _block(summary, backend)
+    for block in blocks:
         if band and _NAME_WIDTH + sum(each.width for each in (*band, block)) > width:
             yield from _table(band, width, everything)
             band = []
@@ -99,15 +108,16 @@ def lines(summary: Summary, width: int, everything: bool = False) -> Iterator[Te
         yield from _table(band, width, everything)
 
 
-def _block(summary: Summary, backend: str) -> _Block:
+def _block(summary: Summary, backend: str, narrow: bool) -> _Block:
     rows: dict[str, dict[str, Tally]] = {}
     widths: dict[str, int] = {}
     for (op, owner, dtype), tally in summary.cells.items():
-        if owner == backend:
+        if owner == backend and (dtype in NARROW) == narrow:
             rows.setdefault(op, {})[dtype] = tally
             widths[dtype] = max(widths.get(dtype, 3), cell_len(text.short_dtype(dtype)), len(mark(tally)))
     columns = {dtype: widths[dtype] + 1 for dtype in text.in_dtype_order(widths)}
-    return _Block(backend, columns, rows, _OPEN_WIDTH if summary.by_backend[backend].elements.open else 0)
+    is_open = any(tally.elements.open for row in rows.values() for tally in row.values())
+    return _Block(backend, columns, rows, _OPEN_WIDTH if is_open else 0)
 
 
 def _table(band: list[_Block], width: int, everything: bool) -> Iterator[Text]:
