@@ -1,6 +1,7 @@
 """The references of the fused operators against the real wheel's schemas, meta kernels and wrappers."""
 
 import inspect
+import os
 from unittest import mock
 
 import pytest
@@ -68,45 +69,43 @@ def test_signatures_agree_with_the_schemas():
     ]
 
 
-@on_npu()
-def test_every_case_has_the_shapes_and_dtypes_of_the_meta_kernel():
-    wrong, count = {}, 0
-    for spec in SPECS:
-        reference, real = resolve(spec.reference), operator(spec)
-        has_meta = torch._C._dispatch_has_kernel_for_dispatch_key(real.name(), "Meta")
-        assert has_meta != spec.op.startswith(WITHOUT_META), spec.op
-        cases = expand(spec, "standard")
-        for case in {repr(c.bind((t.shape, t.dtype) for _, t in c.inputs)): c for c in cases}.values():
-            # torch's own meta kernels take longer than a small call does.
-            is_small = case.numel < 100_000 or addressed_sizes(case) or "infer_attention" in case.op
-            ours = invoke(case, reference, make_inputs(case, 0) if is_small else placeholders(case, "meta"))
-            theirs = real._schema.returns
-            if has_meta:
-                theirs = described(invoke(case, real, placeholders(case, "meta")))
-            else:
-                # The dispatcher looks for a kernel only once the arguments fit the schema.
-                with pytest.raises(NotImplementedError, match="Meta"):
-                    invoke(case, real, placeholders(case, "meta"))
-            count += 1
-            if described(ours) != theirs[: len(described(ours))] or (theirs and ours is None):
-                wrong[case.id] = described(ours), theirs
-    assert not wrong, (len(wrong), list(wrong.items())[:: max(len(wrong) // 9, 1)])
-    assert count > 1000
+def check_meta(case, real, ours):
+    if case.op.startswith(WITHOUT_META):
+        # The dispatcher looks for a kernel only once the arguments fit the schema.
+        with pytest.raises(NotImplementedError, match="Meta"):
+            invoke(case, real, placeholders(case, "meta"))
+        assert ours == real._schema.returns == [], case.id
+    else:
+        theirs = described(invoke(case, real, placeholders(case, "meta")))
+        assert ours == theirs[: len(ours)] and bool(ours) == bool(theirs), (case.id, ours, theirs)
+
+
+def check_wrapper(case, ours):
+    """Its checks and its outputs are not always the meta kernel's."""
+    launched()
+    theirs = described(invoke(case, resolve(case.function), placeholders(case, "npu")))
+    assert ours == theirs[: len(ours)] and launched(), (case.id, ours, theirs)
 
 
 @on_npu()
-def test_the_real_wrappers_take_the_calls_and_allocate_the_same_outputs():
+def test_every_case_has_the_shapes_and_dtypes_of_the_real_operator():
+    os.environ["TASK_QUEUE_ENABLE"] = "0"
     open_backend("npu", {})
+    count = 0
     for spec in SPECS:
-        cases = (case for case in expand(spec, "standard") if not case.derived and case.numel < 100_000)
-        for case in {(case.dtype, *case.kwargs): case for case in cases if not broken_limit(case)}.values():
-            ours = described(invoke(case, resolve(case.reference), make_inputs(case, 0)))
-            launched()
-            tensors = [tensor.npu() for tensor in make_inputs(case, 0)]
-            theirs = described(invoke(case, resolve(case.function), tensors))
-            assert theirs[: len(ours)] == ours, (case.id, ours, theirs)
-            torch.npu.synchronize()
-            assert launched(), case.id
+        cases, modes = expand(spec, "standard"), set()
+        for case in {repr(c.bind((t.shape, t.dtype) for _, t in c.inputs)): c for c in cases}.values():
+            # A reference that reads lengths needs values, and is quicker on a few than on none.
+            has_values = case.numel < 100_000 or addressed_sizes(case) or "infer_attention" in case.op
+            tensors = make_inputs(case, 0) if has_values else placeholders(case, "meta")
+            ours = described(invoke(case, resolve(spec.reference), tensors))
+            check_meta(case, operator(spec), ours)
+            count += 1
+            mode = case.dtype, repr(case.bind(t.dtype for _, t in case.inputs))
+            if mode not in modes and not broken_limit(case):
+                modes.add(mode)
+                check_wrapper(case, ours)
+    assert count > 1000
 
 
 @on_npu()
@@ -128,3 +127,14 @@ def test_atb_is_given_its_lengths_on_the_host():
             backend.run(Call(case, make_inputs(case, 0), None))
         arguments = enumerate(kernel.call_args.args)
         assert [at for at, arg in arguments if isinstance(arg, torch.Tensor) and arg.is_cpu] == [lengths]
+
+
+@on_npu()
+def test_without_the_library_of_atb_its_operators_are_unsupported():
+    from torch_npu.op_plugin.atb import _atb_ops
+
+    case = next(expand(next(spec for spec in SPECS if spec.op.endswith("_npu_group_topk")), "smoke"))
+    with mock.patch.object(
+        _atb_ops, "NNAL_EX", OSError(None, "Please check that the nnal package is installed.")
+    ):
+        assert Trial(case, Settings()).judge(open_backend("npu", {})).status == "unsupported"
