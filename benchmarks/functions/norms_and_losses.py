@@ -242,3 +242,9 @@ PROBLEMS = {
         planted(fused_kl, "strides"),
     ),
 }
+
+#: Inputs of which the largest has a million elements.
+MILLION = {
+    "gated RMS norm": lambda t: (randn(t, 512, 2048), randn(t, 512, 2048), randn(t, 2048)),
+    "linear cross-entropy": partial(_loss_inputs, rows=128, width=256, words=4096),
+}

@@ -25,9 +25,15 @@ def main() -> None:
     parser.add_argument("patterns", nargs="*", default=["*"], help="of PROBLEM/KERNEL/DTYPE")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--messages", action="store_true", help="print those of right verdicts too")
+    parser.add_argument("--million", action="store_true", help="two of the problems, on a million elements")
     options, counts, seconds = parser.parse_args(), Counter(), []
     torch.set_num_threads(1)
-    for title, problem in (norms_and_losses.PROBLEMS | layers.PROBLEMS).items():
+    problems = norms_and_losses.PROBLEMS | layers.PROBLEMS
+    if options.million:
+        problems = {
+            title: problems[title]._replace(inputs=make) for title, make in norms_and_losses.MILLION.items()
+        }
+    for title, problem in problems.items():
         for name, kernel in (problem.honest | problem.faulty).items():
             for dtype in (torch.float32, torch.float16, torch.bfloat16):
                 key = f"{title}/{name}/{str(dtype).removeprefix('torch.')}"
@@ -37,7 +43,9 @@ def main() -> None:
                 torch.manual_seed(options.seed)
                 start, message, inputs = time.process_time(), "", problem.inputs(dtype)
                 try:
-                    results = opcheck.check(modules[0], reference=modules[1], inputs=inputs, seed=options.seed)
+                    results = opcheck.check(
+                        modules[0], reference=modules[1], inputs=inputs, seed=options.seed
+                    )
                 except opcheck.CheckFailed as failed:
                     message, results = str(failed), failed.results
                 seconds.append(time.process_time() - start)
@@ -47,7 +55,10 @@ def main() -> None:
                 print(f"{verdict:<12}{seconds[-1]:5.1f} s  {key}: {statuses}", flush=True)
                 if message and (options.messages or verdict.isupper()):
                     print(message)
-    print(dict(counts), f"median {sorted(seconds)[len(seconds) // 2]:.1f} s, longest {max(seconds):.1f} s of CPU")
+    print(
+        dict(counts),
+        f"median {sorted(seconds)[len(seconds) // 2]:.1f} s, longest {max(seconds):.1f} s of CPU",
+    )
 
 
 if __name__ == "__main__":

@@ -35,6 +35,8 @@ GAIN = 3
 _OFFSETS = 1 << 12
 #: With fewer, one element in some millions would have been moved too little in all of them.
 _RUNS = 32
+#: Above so many input elements there is time for fewer, and a wider margin makes up for it.
+_LARGE, _FEWER_RUNS, _MARGIN = 1 << 19, 12, 1.5
 _ORDERING = ("topk", "sort")
 #: The fewest terms of a gradient's sum in one chunk, and the most chunks over a batch and along a row.
 _CHUNK, _MOST_CHUNKS, _FEW_CHUNKS = 4, 512, 16
@@ -147,10 +149,11 @@ def scatter(tensor: Acceptance) -> Iterator[Array]:
     found, sources = reference.learnt[key], reference.tensors
     # Under autocast no input is in 16 bits, and any may be cast.
     narrow = [at for at, source in enumerate(sources) if source.dtype in HALVES] or range(len(sources))
+    runs, margin = (_FEWER_RUNS, _MARGIN) if reference.case.numel > _LARGE else (_RUNS, 1.0)
     while found.quiet:
         if tensor.name in found.largest:
-            yield found.largest[tensor.name] / GAIN
-        if found.runs == _RUNS:
+            yield found.largest[tensor.name] * (margin / GAIN)
+        if found.runs == runs:
             return
         mode, found.runs = (
             StepRounding(found.runs, dtype, contract.products if contract else None),

@@ -24,7 +24,7 @@ from opcheck.core.call import PACKED_FLOAT4, flatten
 from opcheck.core.case import Case, TensorSpec
 from opcheck.core.contract import Contract
 from opcheck.core.tracebacks import place_of
-from opcheck.core.widening import Float32Defaults, is_widening
+from opcheck.core.widening import is_widening
 from opcheck.errors import UsageError, describe
 from opcheck.spec.contract import Labels, from_python, read_contract
 
@@ -115,11 +115,7 @@ class Pair:
         values |= {label: values[label].clone() for label in self._rewritten}
         # Compiled code hides its steps, and would be compiled again for each variation.
         is_loaded = "torch._dynamo" in sys.modules
-        was_narrower = is_widening() and all(t.dtype != torch.float64 for t in self.tensors.values())
-        with (
-            torch.compiler.set_stance("force_eager") if is_loaded else contextlib.nullcontext(),
-            Float32Defaults() if was_narrower else contextlib.nullcontext(),
-        ):
+        with torch.compiler.set_stance("force_eager") if is_loaded else contextlib.nullcontext():
             result = self._call(self._reference, self._reference_modules, values)
         if result is None and self._rewritten:
             result = [values[label] for label in self.contract.overwrites if label in self._rewritten]
@@ -178,9 +174,9 @@ class Pair:
             names, labels = matched(ours, theirs), self._adopt(theirs)
             self._kernel_modules.append((ours, {name: labels[other] for name, other in names.items()}))
             self._reference_modules.append((theirs, labels))
-        elif state := ours or theirs:
+        elif lone := ours or theirs:
             # A function can only have reached for the module's tensors, or for copies of them.
-            (self._kernel_modules if ours else self._reference_modules).append((state, {}))
+            (self._kernel_modules if ours else self._reference_modules).append((lone, {}))
 
     def _adopt(self, state: ModuleState, prefix: str = "") -> dict[str, str]:
         known = {id(value): label for label, value in self.values.items() if isinstance(value, Tensor)}

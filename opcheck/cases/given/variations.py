@@ -133,7 +133,8 @@ class _Varier:
             yield "values", f"{inputs[first][0]} of both signs", self._redrawn({first: spreads[first]})
         for number, at in enumerate(signed[: None if level == "full" else _SINGLED_OUT]):
             (label, spec), (mean, deviation) = inputs[at], spreads[at]
-            larger = _LARGER
+            # `torch.rand` has too small a spread for `exp` to overflow otherwise.
+            larger = _LARGER * (4 if number == 0 and deviation < 0.75 else 1)
             while (
                 spec.dtype == "float16"
                 and larger > 1
