@@ -24,11 +24,11 @@ from opcheck.judge.large.trial import judge_large
 from opcheck.judge.outgrowth import outgrown
 from opcheck.judge.probes import Run, find_missing, probe
 from opcheck.judge.properties.aliasing import check_aliasing
-from opcheck.judge.properties.chance.sampling import check_draws, with_diagonals
-from opcheck.judge.properties.invariance import check_batch_invariance, check_determinism
 from opcheck.judge.properties.position import check_positions, constant_cotangents
 from opcheck.judge.properties.strides import check_strides
 from opcheck.judge.regions.locate import locate
+from opcheck.judge.repeated.invariance import check_batch_invariance, check_determinism
+from opcheck.judge.repeated.sampling import check_draws, with_diagonals
 from opcheck.judge.results import assemble, not_compared, of_refusal, unjudged
 from opcheck.judge.second_order import check_recorded, check_second_order, second_oracle
 from opcheck.judge.tensors import TensorJudge

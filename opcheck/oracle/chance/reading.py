@@ -121,7 +121,7 @@ class Reader:
         """Outputs come first. A mask may show in a gradient alone, as where the input is zero."""
         if not self.law.is_scaled:
             return
-        zeros, ones, counted = map(self._results, (0.0, 1.0, np.arange(self.size, dtype=np.float64)))
+        zeros, ones, counted = self._results(0.0), self._results(1.0), self._results(np.arange(self.size))
         draws = [self._between(), *(() if self.law.is_mask else self.law.ends)]
         tries = [(np.broadcast_to(draw, self.size), self._results(draw)) for draw in draws]
         unread = np.ones(self.size, dtype=bool)

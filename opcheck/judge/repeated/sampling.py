@@ -13,8 +13,8 @@ from opcheck.backends.base import Outcome, Refusal
 from opcheck.core.case import Case, Data
 from opcheck.core.dtypes import differentiable
 from opcheck.errors import CannotJudge
-from opcheck.judge.properties.chance.statistics import find_fault, is_enough
-from opcheck.judge.properties.invariance import UNSEEDED
+from opcheck.judge.repeated.invariance import UNSEEDED
+from opcheck.judge.repeated.statistics import find_fault, is_enough
 from opcheck.judge.results import not_compared, of_refusal
 from opcheck.judge.tensors import TensorJudge
 from opcheck.oracle.acceptance import Acceptance, Rule
@@ -131,8 +131,8 @@ def _check_distribution(reader: Reader, readings: Sequence[Reading], seed: int) 
     if (wrong := law.impossible(values, reader.is_plain) & known).any():
         call, position = np.argwhere(wrong)[0]
         index = [int(at) for at in np.unravel_index(position, reader.shape)]
-        count = f"{wrong.sum():,} of {known.sum():,} draws"
-        reason = f"{law.name} cannot give {values[call, position]:.9g} at {index}; it rules out {count}"
+        share = f"{wrong.sum():,} of {known.sum():,} draws"
+        reason = f"{law.name} cannot give {values[call, position]:.9g} at {index}; it rules out {share}"
         return Check(DISTRIBUTION, "mismatch", cause="support", reason=reason)
     low, high = law.span(values)
     # Keyed, so that it is not the stream of a kernel that seeds numpy with torch's seed.

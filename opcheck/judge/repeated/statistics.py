@@ -51,7 +51,7 @@ def _chernoff(hits: Array, counts: Array | int, share: Array | float, slack: flo
     seen = hits / np.maximum(counts, 1)
     allowed = np.clip(seen, share - slack, share + slack)
     parts = (np.where(a > 0, a * np.log(a / b), 0.0) for a, b in ((seen, allowed), (1 - seen, 1 - allowed)))
-    return counts * sum(parts)
+    return counts * np.add(*parts)
 
 
 def _shares(sample: Array, counts: Array, law: Law) -> Fault:

@@ -1,0 +1,1 @@
+"""Properties that take many calls: the draws of random operators, determinism and batch invariance."""
