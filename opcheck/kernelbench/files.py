@@ -98,8 +98,8 @@ class Problem:
     def model(self) -> torch.nn.Module:
         return self.file.built(self._module, "Model", self._arguments("get_init_inputs"))
 
-    def inputs(self) -> list[Any]:
-        return self._arguments("get_inputs")
+    def inputs(self, seed: int = SEED) -> list[Any]:
+        return self._arguments("get_inputs", seed)
 
     def solution(self, file: SourceFile) -> torch.nn.Module:
         """As in KernelBench, it sees the problem's names. Its own copies of the sizes change with them."""
@@ -120,8 +120,8 @@ class Problem:
         self.written[name] = value
         return self._sizes.get(name, value)
 
-    def _arguments(self, function: str) -> list[Any]:
-        torch.manual_seed(SEED)
+    def _arguments(self, function: str, seed: int = SEED) -> list[Any]:
+        torch.manual_seed(seed)
         with self.file.blamed(f"in {function}"):
             found = getattr(self._module, function)()
         if not isinstance(found, (list, tuple)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +14,10 @@ from opcheck.kernelbench.files import Problem, Sizes, SourceFile
 
 #: A smaller number is more likely a stride, a window or an axis than a size.
 _LEAST, _LEAST_BATCH = 8, 4
+#: By that least: the values near it, where a size stops short of one that has stopped before.
+_LAST_STEPS = {_LEAST: range(33), _LEAST_BATCH: range(8)}
+#: These change shapes too, but a solution is written for the values that they have.
+_NO_SIZE = re.compile("kernel|stride|pad|dilation|window|patch", re.IGNORECASE)
 
 
 class Load(NamedTuple):
@@ -82,7 +87,13 @@ def reduced(file: SourceFile, written: Sizes, stated: Sizes, most: float) -> tup
 
     def halve(names: list[str], least: int) -> tuple[dict[str, Any], Load] | None:
         halves = {name: _halved(sizes.get(name, written[name]), least) for name in names}
-        tried = sizes | {name: half for name, half in halves.items() if half != written[name]}
+        after = {**written, **sizes, **halves}
+        tried = dict(sizes)
+        for name, half in halves.items():
+            # Sizes that end up equal would hide a solution that mixes them up.
+            meets = any(size == half and written[other] != written[name] for other, size in after.items())
+            if half != written[name] and not (meets and half in _LAST_STEPS[least]):
+                tried[name] = half
         return None if tried == sizes else (tried, load_of(file, tried))
 
     def take(names: list[str], least: int) -> bool:
@@ -93,7 +104,9 @@ def reduced(file: SourceFile, written: Sizes, stated: Sizes, most: float) -> tup
         sizes, load = found
         return True
 
-    free = [name for name in written if file.assigned[name] and name not in stated]
+    free = [
+        name for name in written if file.assigned[name] and name not in stated and not _NO_SIZE.search(name)
+    ]
     while load.elements > most and take([name for name in free if "batch" in name.lower()], _LEAST_BATCH):
         pass
     if load.elements > most:
