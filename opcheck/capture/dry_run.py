@@ -113,4 +113,5 @@ def _run(call: Call, function: Any) -> str | None:
         return "the CPU accepts the call on generated inputs, though the test expects an error"
     if not torch.equal(before, torch.get_rng_state()):
         return _RANDOM
-    return None if outputs else "it returns no tensor"
+    # A reference that returns nothing is there for what it writes.
+    return None if outputs or call.case.reference else "it returns no tensor"

@@ -61,6 +61,17 @@ def test_own_module():
 def test_own_library():
     x = torch.randn(80)
     assert torch.allclose(torch.ops.team.twice(x.npu()).cpu(), team_ops.twice_on_cpu(x))
+
+def to_int32(x, scales):
+    return (x / scales).round().int()
+
+def test_a_mode_that_opcheck_lacks():
+    x, scales = torch.randn(9, 20), torch.rand(20) + 0.5
+    out = torch_npu.npu_quantize(x.npu(), scales.npu(), None, torch.int32)
+    assert torch.equal(out.cpu(), to_int32(x, scales))
+
+def test_nothing_is_returned():
+    torch_npu._npu_group_topk(torch.randn(9, 20).half().npu(), k=2, group_num=4)
 """
 UNUSABLE = """
 calls = 0
@@ -155,6 +166,12 @@ def test_a_tests_own_function_judges_a_kernel(imported):
     ]
     # The test's formula cancels in float32, so only a copy that stays in float64 agrees this well.
     assert all(r["checks"][0]["max_ulp"] <= 0.51 for r in results if "shrink" in r["op"])
+
+
+def test_the_reference_is_opchecks_only_where_that_has_the_mode(imported):
+    written = (imported[0] / "specs" / "gate.yaml").read_text()
+    assert "imported_references.gate.npu_quantize_reference" in written
+    assert "opcheck.references._npu_group_topk" in written
 
 
 @pytest.mark.parametrize(

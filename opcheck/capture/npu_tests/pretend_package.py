@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from opcheck.capture.dry_run import reference_of
 from opcheck.capture.goldens.placeholder import compare, unknown_in
@@ -174,6 +175,18 @@ def _refuse(reason: str, *args: Any, **kwargs: Any) -> None:
     raise NoStandIn(reason)
 
 
+def _has_mode(reference: str, args: Any, kwargs: Any) -> bool:
+    """Whether opcheck's reference covers this call. If not, the test's own may."""
+    with torch._C.DisableTorchFunction(), torch.no_grad():
+        args, kwargs = tree_map_only(Tensor, Tensor.clone, (args, kwargs))
+        try:
+            resolve(reference)(*args, **kwargs)
+        except Exception as error:
+            # Any other error is the refusal of an invalid call, which the test may be waiting for.
+            return not isinstance(error, (TypeError, NotImplementedError))
+    return True
+
+
 def _operator(device: PretendDevice, namespace: str, attribute: str) -> Any:
     name = f"{namespace}.{attribute}"
     if _VENDOR_DTYPE.match(attribute):
@@ -181,7 +194,8 @@ def _operator(device: PretendDevice, namespace: str, attribute: str) -> Any:
     reference = reference_of(name)
 
     def operator(*args: Any, **kwargs: Any) -> Any:
-        if reference is None or unknown_in((*args, *kwargs.values())) is not None:
+        is_known = unknown_in((*args, *kwargs.values())) is None
+        if reference is None or not is_known or not _has_mode(reference, args, kwargs):
             return device.recorder.without_reference(name, args, kwargs)
 
         def run() -> Any:

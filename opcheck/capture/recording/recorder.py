@@ -90,7 +90,8 @@ class Recorder:
             )
         result = self.execute(run, key, case)
         word, outputs = vocabulary.short(name), list(tensors_in(result))
-        if not outputs and not word.endswith("_") and word not in vocabulary.PREDICATES:
+        writes = word.endswith("_") or (result is None and word.startswith(("npu_", "_npu_")))
+        if not outputs and not writes and word not in vocabulary.PREDICATES:
             if word not in vocabulary.CASTS:
                 self._no_operators.add(name)
         elif _did_nothing(word, args, kwargs, result):

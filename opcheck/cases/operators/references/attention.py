@@ -93,8 +93,8 @@ def npu_fusion_attention(
             pieces.append(_attend(*heads, pse=None, mask=mask, scale=scale).transpose(0, 1))
         return (torch.cat(pieces).to(query.dtype),)
     kv_heads = k.shape[-1] * head_num // q.shape[-1]
-    heads = _as_bnsd(q, layout, head_num), _as_bnsd(k, layout, kv_heads), _as_bnsd(v, layout, kv_heads)
-    return (_from_bnsd(_attend(*heads, pse=pse, mask=atten_mask, scale=scale), layout).to(query.dtype),)
+    qkv = _as_bnsd(q, layout, head_num), _as_bnsd(k, layout, kv_heads), _as_bnsd(v, layout, kv_heads)
+    return (_from_bnsd(_attend(*qkv, pse=pse, mask=atten_mask, scale=scale), layout).to(query.dtype),)
 
 
 def npu_fused_infer_attention_score(

@@ -102,7 +102,7 @@ def npu_moe_init_routing_v2(
     require(expert_tokens_num_type in (0, 1), "the expert_tokens_num_type 0 or 1")
     experts, order = expert_idx.flatten().long().sort(stable=True)
     sources = order // expert_idx.shape[-1]
-    rows, scales = x[sources], []
+    rows, scales = x[sources], list[Tensor]()
     if quant_mode == 1:
         smoothed = wide(rows) if scale is None else wide(rows) * scale.expand(expert_num, -1)[experts]
         rows, *scales = dynamic_int8(smoothed)
