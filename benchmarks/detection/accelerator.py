@@ -112,7 +112,7 @@ def serial_scan(x):
 
 def reduce(function, x, dim, keepdim):
     """Applies a reduction of the last dimension to the dimensions `dim`."""
-    dims = range(x.dim()) if dim is None else [d % x.dim() for d in np.atleast_1d(dim).tolist()]
+    dims = range(x.dim()) if dim in (None, ()) else [d % x.dim() for d in np.atleast_1d(dim).tolist()]
     y = function(x.permute(*(d for d in range(x.dim()) if d not in dims), *dims).flatten(-len(dims)))
     return y.reshape([1 if d in dims else n for d, n in enumerate(x.shape)]) if keepdim else y
 

@@ -78,9 +78,14 @@ class Rounding(Primitives):
         terms = terms_in(name, total, operands)
         self._terms = size if name == "bmm" else self._terms
         growth = math.sqrt(min(terms, _LONGEST)) / 2
+        partial = total.abs().nan_to_num(0, 0)
+        error = self._roundoff * (size + growth * partial)
         if terms > 16:
-            growth += min(terms, _RUN) / 8 * math.sqrt(math.prod(map(_repetition, operands[:2])))
-        error = self._roundoff * (size + growth * total.abs().nan_to_num(0, 0))
+            lean = min(terms, _RUN) / 8 * math.sqrt(math.prod(map(_repetition, operands[:2])))
+            if name == "sum":
+                # Runs of equal terms carry the partial sum far from the total.
+                partial = partial.maximum(size * math.sqrt(min(_run_length(operands[0]) / terms, 1)))
+            error += self._roundoff * lean * partial
         if self._dtype in HALVES and SCATTERS.search(name):
             error += standard(self._dtype).eps / 2 * size
         return total + error * self._noise.like(total)
@@ -140,3 +145,9 @@ def _repetition(operand: Tensor) -> float:
     values = sample.abs().detach().numpy()
     counts = np.unique(values[values != 0].view(np.int64) >> 40, return_counts=True)[1]
     return float((counts * (counts - 1)).sum()) / (values.size * (values.size - 1))
+
+
+def _run_length(operand: Tensor) -> float:
+    """How many equal terms follow the first of a run, on average."""
+    values = operand.flatten()[:_LONGEST]
+    return max(len(values) / (1 + int((values[1:] != values[:-1]).sum())) - 1, 0)

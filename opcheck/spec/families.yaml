@@ -154,6 +154,8 @@ loss:
   options: {reduction: [none, sum]}
   data: [normal, ladder, moderate, special, points, whole, tiny, shifted]
   unexercised: {"size_average, reduce": deprecated spellings of reduction}
+  # torch has no rule for a target of another dtype: each loss takes that of the input, the target or the wider.
+  exclude: [{tag: mixed}]
   also:
     - {shape: []}
     - {shape: [0, 3], dtypes: [float32]}

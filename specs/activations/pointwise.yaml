@@ -44,6 +44,8 @@
   also:
     - {beta: 5.0, threshold: 200.0, data: [moderate, points]}
     - {beta: 0.5, threshold: 1.0, data: [moderate, points]}
+  # It divides by beta, so 0 is no neutral value.
+  exclude: [{tag: identity}]
 
 - op: torch.nn.functional.softshrink
   family: activation

@@ -149,6 +149,11 @@ CONTESTS = {
             lambda x: x[1:].sum(),
         ),
         Contest(
+            case_of("torch.sum", values(*[0.7] * 1000, *[-0.3] * 1000, *[-0.39] * 1000)),
+            in_turn("float32"),
+            lambda x: x[1:].sum(),
+        ),
+        Contest(
             case_of("scaled_dot_product_attention", *HEADS, dtype="bfloat16"),
             attention(torch.bfloat16),
             attention(torch.float8_e5m2),
@@ -277,7 +282,13 @@ CONTESTS = {
             case_of("cosine_similarity", *[uniform([3, 5], 1, 2)] * 2, eps=6.0, grad=True),
             lambda a, b, eps: (a * b).sum(1) / eps**2,
             lambda a, b, eps: (a * b.detach() * 2 - (a * b).detach()).sum(1) / eps**2 + 0 * b.sum(1),
-        )
+        ),
+        # torch's backward formula counts one element for an empty `dim`, and divides by zero.
+        Contest(
+            case_of("torch.var", uniform([3, 5], 1, 2), dim=[], grad=True),
+            lambda x, dim: x.var(),
+            lambda x, dim: with_backward(torch.var, lambda x, grad: grad * 2 * (x - x.mean()) / 15)(x),
+        ),
     ],
     "same-as-torch": [
         Contest(

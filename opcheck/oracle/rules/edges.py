@@ -158,7 +158,9 @@ def true_slope(tensor: Acceptance) -> Iterator[Array]:
     left, right = np.diff([loss(-way), loss(0 * way), loss(way)]) / step
     # Beside much larger terms the step is lost in rounding, and any slope would look like zero.
     least = 1e-6 * abs(left) + np.divide(1e-15 * loss(0 * way, torch.abs), step)
-    if x.is_floating_point() and abs(left - right) < 1e-3 * abs(left - tensor.plain @ way) > least:
+    formula = tensor.plain @ way
+    gap = abs(left - formula) if np.isfinite(formula) else abs(left)
+    if x.is_floating_point() and abs(left - right) < 1e-3 * gap > least:
         units = (np.eye(1, x.numel(), position) for position in range(x.numel()))
         yield np.array([loss(unit) - loss(-unit) for unit in units]) / (2 * step)
 
