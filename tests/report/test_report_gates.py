@@ -120,6 +120,18 @@ def test_a_long_list_starts_with_what_is_silently_wrong_and_then_what_is_loud(tm
     assert "Start with wide, rare, raises, slight, crash, nan." in out
 
 
+def test_a_crash_on_an_empty_input_comes_after_what_goes_wrong_on_numbers():
+    def crash(op, shapes):
+        return result(
+            check("output", "crash", region="ordinary"), op=op, case=f"{op}/float32/{shapes},normal/1"
+        )
+
+    found = [crash("empty", "3+0x10"), crash("either", "0x10"), crash("either", "10x20"), *MIXED]
+    groups = Summary.of(report(*found)).groups.worst_first()
+    assert [group.op for group in groups[:5]] == ["either", "wide", "rare", "empty", "slight"]
+    assert "/10x20," in groups[0].example.case
+
+
 def test_one_defect_is_one_entry_with_its_smallest_serious_case_as_the_example():
     def found(name, elements, dtype="float32", **regions):
         return result(

@@ -13,7 +13,7 @@ from opcheck import userfiles
 from opcheck.core import dtypes
 from opcheck.errors import FileError
 from opcheck.report import io as report_io
-from opcheck.report.findings.checks import whole_words
+from opcheck.report.findings.ids import whole_words
 from opcheck.report.known import KnownIssues
 from opcheck.spec import load
 from opcheck.spec.load import load_file, parse_spec

@@ -90,7 +90,8 @@ def severity(change: Change) -> tuple[int, bool, float, int, float, str]:
     rank = min(RANK[old.status] if old else len(RANK), RANK[new.status] if new else len(RANK))
     failing = next((check for check in (new, old) if check and check.status in FINDINGS), None)
     if failing:
-        order = region_rank(failing.region), failing.status == "imprecise", -wrongness(failing)
+        wrong = wrongness(failing, change.result.case)
+        order = region_rank(failing.region), failing.status == "imprecise", -wrong
         return *order, rank, -share_of(failing), change.result.case
     before, after = (old and old.max_ulp) or 0.0, (new and new.max_ulp) or 0.0
     moved = abs(math.log((abs(after) + 0.5) / (abs(before) + 0.5)))

@@ -8,7 +8,6 @@ from opcheck.report.findings.checks import (
     FAILING,
     FAILING_IF_STRICT,
     RANK,
-    case_words,
     checks_of,
     problems,
     region_of,
@@ -17,6 +16,7 @@ from opcheck.report.findings.checks import (
 )
 from opcheck.report.findings.faults import fault_of
 from opcheck.report.findings.groups import Group, Groups, defect_of, example_order
+from opcheck.report.findings.ids import case_words
 from opcheck.report.findings.rerun import rerun_command
 from opcheck.report.findings.size import error_of, extents_of, share_of, worst_of
 from opcheck.report.findings.words import (

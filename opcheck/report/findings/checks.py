@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from opcheck.core.case import MAX_SKETCH
 from opcheck.report.findings.faults import fault_of
 from opcheck.report.model import FINDINGS, REGIONS, SECOND_ORDER, STATUSES, Check, Region, Result, Status
 
@@ -65,16 +64,3 @@ def side_of(result: Result, side: str) -> tuple[Status | None, float | None, flo
                 ulp = max(check.max_ulp, ulp or 0.0)
             sized = sized and not fault_of(check)
     return (status, absolute, ulp) if sized else (status, None, None)
-
-
-def whole_words(result: Result) -> list[str]:
-    """`case_words`, with those that a long id had no room for, and never one that is cut in two."""
-    words = case_words(result.case)
-    if result.sketch:
-        return [result.dtype, *filter(None, result.sketch.split(","))]
-    return words[:-1] if len(",".join(words[1:])) >= MAX_SKETCH else words
-
-
-def case_words(case: str) -> list[str]:
-    """The words of an id between its operator and its digest: dtype, shapes, values, layout, arguments."""
-    return [word for part in case.split("/")[1:-1] for word in part.split(",") if word]

@@ -7,7 +7,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from opcheck.report import text
-from opcheck.report.findings.checks import RANK, problems, region_rank, whole_words
+from opcheck.report.findings.checks import RANK, problems, region_rank
+from opcheck.report.findings.ids import has_empty_input, whole_words
 from opcheck.report.findings.rerun import rerun_command
 from opcheck.report.findings.size import cause_of, error_of, share_of, wrongness
 from opcheck.report.findings.words import facts, symptom
@@ -49,8 +50,8 @@ class _Reach:
     error: float = 0.0
     share: float = 0.0
 
-    def add(self, check: Check) -> None:
-        self.weights[wrongness(check)] += share_of(check) ** 0.25
+    def add(self, check: Check, case: str) -> None:
+        self.weights[wrongness(check, case)] += share_of(check) ** 0.25
         if check.failed:
             self.elements += check.failed
             self.error, self.share = max(self.error, error_of(check)), max(self.share, share_of(check))
@@ -105,7 +106,7 @@ class Group:
         self.shared_words = self.shared_words & words if self.dtypes else words
         self.dtypes[result.dtype] += 1
         self.regions[check.region] += 1
-        self._reach.setdefault(_gravity(check), _Reach()).add(check)
+        self._reach.setdefault(_gravity(check), _Reach()).add(check, result.case)
         label = cause_of(check) or check.status
         # Messages that differ only in their numbers come from one place in a backend.
         key = re.sub(r"\d+", "", check.reason or result.reason or "") if check.status == "error" else label
@@ -157,6 +158,7 @@ def example_order(result: Result) -> tuple[object, ...]:
     return (
         _gravity(check),
         is_untraced,
+        has_empty_input(result.case),
         RANK[check.status],
         not result.source,
         size,

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 
+from opcheck.report.findings.ids import has_empty_input
 from opcheck.report.model import Check, Extent, Region, Result, Worst
 
 #: A kernel whose numbers vary from run to run is held to its size only within these factors.
 VARYING_ERROR, VARYING_SPREAD = 10_000, 100
 #: A call that raises misleads nobody, and ranks below numbers that are silently 1% off. Below it come the
-#: faults that leave a valid call's numbers alone.
+#: faults that leave a valid call's numbers alone, and those of a call that has no numbers.
 _RAISES, _HARMLESS = -2.3, -2.6
 _HARMLESS_CAUSES = ("dtype", "view", "accepted")
 
@@ -71,8 +72,10 @@ def share_of(check: Check) -> float:
     return failed / check.total if failed and check.total else 1.0
 
 
-def wrongness(check: Check) -> float:
+def wrongness(check: Check, case: str) -> float:
     """The power of ten of its relative error, so that near ones sort by how widespread they are."""
+    if check.status != "imprecise" and has_empty_input(case):
+        return _HARMLESS
     if check.status in ("crash", "timeout"):
         return 0
     if check.status == "error":
