@@ -13,6 +13,7 @@ from opcheck.backends.cache import DiskCache, cache_root
 from opcheck.backends.onnx import backward, export, store
 from opcheck.backends.onnx.graphs import Graph, GraphRequest
 from opcheck.backends.onnx.store import GraphStore
+from opcheck.backends.onnx.unrolling import is_unrolled
 from opcheck.backends.registry import open_backend, probe
 from opcheck.backends.tracing import signature
 from opcheck.cases.data.tensors import make_inputs
@@ -148,6 +149,14 @@ def test_calls_that_mean_nothing_in_a_graph_are_skipped(backend, no_export, chan
     with pytest.raises(Refusal) as refused:
         backend.run(Call(case, make_inputs(case, 0)))
     assert refused.value.status == "skipped"
+
+
+def test_a_derived_call_that_torch_unrolls_is_skipped_without_an_export(backend, no_export):
+    case = replace(written(F + "adaptive_avg_pool2d", noise(1, 2, 11008), [1, 5]), derived="width")
+    with pytest.raises(Refusal, match="unrolls") as refused:
+        backend.run(Call(case, make_inputs(case, 0)))
+    assert refused.value.status == "skipped"
+    assert not is_unrolled(written(F + "adaptive_avg_pool2d", noise(1, 2, 48), [1, 5]))
 
 
 def test_another_exporter_misses_the_cache_and_another_runtime_shares_it(backend, monkeypatch):

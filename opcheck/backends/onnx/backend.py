@@ -17,6 +17,7 @@ from opcheck.backends.faults import LEFT_UNUSABLE
 from opcheck.backends.onnx.backward import replay_backward
 from opcheck.backends.onnx.graphs import Graph, GraphRequest, NoGraph
 from opcheck.backends.onnx.store import GraphStore, exporter_versions
+from opcheck.backends.onnx.unrolling import MOST_STEPS, is_unrolled
 from opcheck.backends.options import read_options
 from opcheck.backends.tracing import traceable
 from opcheck.core.case import Case
@@ -196,6 +197,8 @@ def _request(case: Case) -> GraphRequest:
         raise Refusal("skipped", "a graph has no out= argument; the plain form covers the operator")
     if case.shares_memory:
         raise Refusal("skipped", "a graph's inputs share no memory")
+    if case.derived and is_unrolled(case):
+        raise Refusal("skipped", f"torch unrolls this derived call into over {MOST_STEPS} steps")
     return GraphRequest(case)
 
 
