@@ -152,11 +152,11 @@ def test_calls_that_mean_nothing_in_a_graph_are_skipped(backend, no_export, chan
 
 
 def test_a_derived_call_that_torch_unrolls_is_skipped_without_an_export(backend, no_export):
-    case = replace(written(F + "adaptive_avg_pool2d", noise(1, 2, 11008), [1, 5]), derived="width")
+    case = replace(written(f"{F}.adaptive_avg_pool2d", noise(1, 2, 11008), [1, 5]), derived="width")
     with pytest.raises(Refusal, match="unrolls") as refused:
         backend.run(Call(case, make_inputs(case, 0)))
     assert refused.value.status == "skipped"
-    assert not is_unrolled(written(F + "adaptive_avg_pool2d", noise(1, 2, 48), [1, 5]))
+    assert not is_unrolled(written(f"{F}.adaptive_avg_pool2d", noise(1, 2, 48), [1, 5]))
 
 
 def test_another_exporter_misses_the_cache_and_another_runtime_shares_it(backend, monkeypatch):
