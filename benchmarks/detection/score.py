@@ -18,9 +18,11 @@ RULES = ("opcheck", "torch", "torch_npu")
 #: Each set's column heading and files.
 SETS = {
     "faulty": ("Faults caught", ["faulty_elementwise.py", "faulty_structured.py"]),
+    "stranger": ("Reported faults caught", ["stranger/calls.py", "stranger/tensors.py"]),
     "honest": ("Honest kernels flagged", ["honest.py"]),
     "accelerator": ("Accelerator-style kernels flagged", ["accelerator.py"]),
 }
+FAULTY = ("faulty", "stranger")
 WRONG = {"mismatch", "imprecise"}
 BROKEN = {"error", "crash", "timeout"}
 
@@ -58,9 +60,9 @@ def score(name, flags, scratch):
     wrong, total = [], 0
     for file in SETS[name][1]:
         operators = list(runpy.run_path(str(HERE / file))["KERNELS"])
-        wrong += (missed if name == "faulty" else flagged)(HERE / file, operators, flags, scratch)
+        wrong += (missed if name in FAULTY else flagged)(HERE / file, operators, flags, scratch)
         total += len(operators)
-    return f"{total - len(wrong) if name == 'faulty' else len(wrong)} of {total}", wrong
+    return f"{total - len(wrong) if name in FAULTY else len(wrong)} of {total}", wrong
 
 
 def main():
@@ -84,7 +86,7 @@ def main():
             print(f"| `{rule}` |", " | ".join(cell for cell, _ in scores.values()), "|", flush=True)
             for name, (_, wrong) in scores.items():
                 details.append(
-                    f"{rule}, {name}, {'missed' if name == 'faulty' else 'flagged'}: {' '.join(wrong)}"
+                    f"{rule}, {name}, {'missed' if name in FAULTY else 'flagged'}: {' '.join(wrong)}"
                 )
     print("", *details, sep="\n")
 

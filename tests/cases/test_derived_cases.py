@@ -16,6 +16,8 @@ PRODUCT["args"] = [{"shape": [5, 7]}, {"shape": [7, 9]}]
 SUB = {"op": "torch.sub", "family": "binary", "dtypes": ["float32", "int32", "int64"], "grad": False}
 SUM = {"op": "torch.sum", "family": "reduction", "dtypes": ["float32"], "grad": False}
 ROLL = {"op": "torch.roll", "family": "movement", "dtypes": ["float32"], "args": [{"shape": [3, 5]}, 2]}
+POOL = {"op": "torch.nn.functional.avg_pool2d", "family": "layer", "dtypes": ["float32"], "grad": False}
+POOL |= {"args": [{"shape": [3, 9, 11]}, [2, 3]], "options": {"divisor_override": [5]}}
 CHOLESKY = {"op": "torch.linalg.cholesky", "args": [{"shape": [5, 5], "positive_definite": True}]}
 
 
@@ -34,6 +36,28 @@ def in_band(low, dtype):
 FAULTS = {
     "a band of widths": (SOFTMAX, "width", in_band(512, torch.float32)),
     "a band in one dtype": (SOFTMAX, "width", in_band(128, torch.bfloat16)),
+    "odd rows in float64": (
+        SOFTMAX | {"dtypes": ["float32", "float64"]},
+        "width",
+        wrong_if(
+            torch.softmax, lambda x, dim: 512 < x.size(dim) < 1024 and x.size(dim) % 2 and x.itemsize == 8
+        ),
+    ),
+    "one element of a larger tensor": (
+        SUB,
+        "strided",
+        wrong_if(torch.sub, lambda a, b: not b.dim() and b.storage_offset()),
+    ),
+    "a layout that only derived cases get": (
+        PRODUCT | {"layouts": [], "more_layouts": ["sliced"]},
+        "strided",
+        wrong_if(torch.mm, lambda a, b: b.stride(1) == 2),
+    ),
+    "an option of a window that covers the input": (
+        POOL,
+        "identity",
+        lambda x, window, **more: F.avg_pool2d(x, window, **({} if x.shape[1:] == tuple(window) else more)),
+    ),
     "more rows than a grid holds": (PRODUCT, "long", wrong_if(torch.mm, lambda a, b: len(a) > 2**16)),
     "a long inner axis in full tiles": (
         PRODUCT,
