@@ -36,7 +36,8 @@
       - &depthwise {batch: [6], channels: 7, filters: 7, per_group: 1, group_count: 7}
       - {<<: *dense, size: [8, 10], kernel: [1, 1]}
     fixed: [2, 3, 4]
-    limits: [{sizes: [9, 11], least: 3}]
+    # Given no input channels, torch returns no output channels either, where the sum of no terms is zero.
+    limits: [{sizes: [9, 11], least: 3}, &channels {sizes: 7, least: 1}]
     slow: true
 
 - <<: *conv
@@ -56,7 +57,7 @@
     - {batch: [3], size: [4711], dtypes: [float32], kwargs: {}}
     - {size: [9], channels: 33, filters: 65, per_group: 33}
     - {size: [9], channels: 1031, filters: 3, per_group: 1031, data: [positive, normal]}
-  axes: {calls: [*dense, *depthwise], fixed: [3, 4], limits: [{sizes: 35, least: 3}], slow: true}
+  axes: {calls: [*dense, *depthwise], fixed: [3, 4], limits: [{sizes: 35, least: 3}, *channels], slow: true}
 
 - <<: *conv
   op: torch.nn.functional.conv3d
@@ -77,7 +78,7 @@
   axes:
     calls: [{<<: *dense, batch: [4], size: [5, 6, 8]}, {<<: *depthwise, batch: [4], size: [5, 6, 8]}]
     fixed: [2, 3]
-    limits: [{sizes: [5, 6, 8], least: 3}]
+    limits: [{sizes: [5, 6, 8], least: 3}, *channels]
 
 - op: torch.nn.functional.conv_transpose2d
   family: contraction
@@ -106,5 +107,5 @@
       - {batch: [5], channels: 9, filters: 13, per_group: 13, group_count: default}
       - {batch: [5], channels: 9, filters: 9, per_group: 1, group_count: 9}
     fixed: [2, 3, 4]
-    limits: [{sizes: [6, 7], least: 1}]
+    limits: [{sizes: [6, 7, 9], least: 1}]
     slow: true
