@@ -17,6 +17,7 @@ from opcheck.backends.faults import LEFT_UNUSABLE
 from opcheck.backends.onnx.backward import replay_backward
 from opcheck.backends.onnx.graphs import Graph, GraphRequest, NoGraph
 from opcheck.backends.onnx.store import GraphStore, exporter_versions
+from opcheck.backends.onnx.unrolling import MOST_STEPS, is_unrolled
 from opcheck.backends.options import read_options
 from opcheck.backends.tracing import traceable
 from opcheck.core.case import Case, Constant
@@ -200,6 +201,8 @@ def _request(case: Case) -> GraphRequest:
     asked = (arg.name for arg in (*case.args, *case.kwargs.values()) if isinstance(arg, Constant))
     if not set(NARROW).isdisjoint((*asked, *(tensor.dtype for _, tensor in case.inputs))):
         raise Refusal("skipped", "opcheck passes no float8 to or from ONNX Runtime")
+    if case.derived and is_unrolled(case):
+        raise Refusal("skipped", f"torch unrolls this derived call into over {MOST_STEPS} steps")
     return GraphRequest(case)
 
 
