@@ -79,6 +79,16 @@ def test_zeros_fail_a_wide_softmax():
     )
 
 
+def test_uniform_inputs_are_made_large_enough_for_exp_to_overflow():
+    def naive(x):
+        return x.exp() / x.exp().sum(-1, keepdim=True)
+
+    x, contract = ramp(4, 64).sigmoid(), {"shapes": "given", "layouts": "contiguous"}
+    assert "times larger" in failure(
+        naive, reference=lambda x: x.softmax(-1), inputs=x, contract=contract, level="standard"
+    )
+
+
 def test_equal_sizes_stay_equal_and_indices_valid():
     seen = set()
 
