@@ -85,7 +85,7 @@ def prepare(task: Task) -> Prepared:
         notes.append("The problem was reduced to be judged; see --size, --elements and --full-size.")
     if load.elements > task.elements:
         notes.append(f"It has {load.elements:,} elements and cannot be reduced further, so this may be slow.")
-    settings = {"sizes": sizes, "device": device, "dtype": task.dtype, "grad": task.grad}
+    settings: dict[str, Any] = {"sizes": sizes, "device": device, "dtype": task.dtype, "grad": task.grad}
     settings["training"] = task.training
     # Here a mistake in either file is reported as that file's.
     if not isinstance(entry(task.problem, task.solution, **settings)["kernel"], torch.nn.Module):

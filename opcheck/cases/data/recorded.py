@@ -20,7 +20,8 @@ def record(memory: Array, dtype: str, shape: tuple[int, ...]) -> Data:
     # Only masks and tables compress, and random numbers are slow to find that out.
     sample = memory.reshape(-1)[:4096].tobytes()
     level = int(2 * len(zlib.compress(sample, 1)) < len(sample))
-    return Data("recorded", (base64.b64encode(zlib.compress(memory.tobytes(), level)).decode(), dtype, *shape))
+    packed = base64.b64encode(zlib.compress(memory.tobytes(), level)).decode()
+    return Data("recorded", (packed, dtype, *shape))
 
 
 def recorded(draw: Draw, text: str, dtype: str, *shape: int) -> Array:

@@ -14,7 +14,7 @@ _REGISTRIES = ("_parameters", "_buffers")
 
 
 class ModuleState:
-    """Puts other tensors into a module. They stay until `restore`, since a backward pass may call it again."""
+    """Puts other tensors into a module. They stay until `restore`, as a backward pass may call it again."""
 
     def __init__(self, module: torch.nn.Module) -> None:
         if any(map(torch.nn.parameter.is_lazy, module.parameters())):

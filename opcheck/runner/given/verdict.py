@@ -76,7 +76,8 @@ def _unchecked(pair: Pair, given: Result) -> str | None:
 
 def _headline(name: str, judged: Judged, wrong: Judged) -> str:
     if statuses := {result.status for variation, result in wrong if not variation.case.derived}:
-        return f"{name} {'raises' if statuses == {'error'} else 'differs from its reference'} on the given inputs."
+        fault = "raises" if statuses == {"error"} else "differs from its reference"
+        return f"{name} {fault} on the given inputs."
     counts = Counter(result.status for variation, result in judged if variation.case.derived)
     refused = counts.pop("skipped", 0)
     share = f"{len(wrong)} of the {counts.total()}"
