@@ -41,6 +41,7 @@ _OWN_CODE = (
     "a spec given to opcheck.check can name your own code only as an operator under torch.ops, "
     "which torch.library.custom_op makes of a function"
 )
+_ON_BACKEND = 'check(function, inputs=(x, w), backend="inductor")'
 
 
 class CheckFailed(AssertionError):
@@ -59,6 +60,8 @@ def check(
     reference: Callable[..., Any] | None = None,
     inputs: Sequence[Any] | Mapping[str, Any] | torch.Tensor | None = None,
     kwargs: Mapping[str, Any] | None = None,
+    backend: str | None = None,
+    backend_options: Mapping[str, str | float | bool] | None = None,
     contract: Mapping[str, Any] | None = None,
     dtypes: Sequence[str | torch.dtype] | str | torch.dtype = (),
     device: str | torch.device = "cpu",
@@ -75,6 +78,9 @@ def check(
 
     Kernel and `reference` are functions or modules. They get `inputs` and `kwargs`, and then variations of
     those: other values, layouts, cotangents and sizes. The given tensors and modules are never changed.
+
+    With a `backend` such as "inductor", "onnxruntime" or "cuda", `kernel` is any function or module. It runs
+    there as a whole, and its reference is itself in float64.
 
     `like` is a dotted name such as "torch.nn.functional.silu", or that function itself. The kernel gets the
     calls of that operator's built-in specs, or of `spec`: a file, a folder, or a mapping with a spec's keys.
@@ -103,6 +109,15 @@ def check(
     settings = Settings(
         seed, tolerance, probes=PROBES[level], deterministic=deterministic, batch_invariant=batch_invariant
     )
+    if backend is not None or backend_options is not None:
+        from opcheck.cases.given.program import Program
+
+        _check_program_arguments(backend, inputs, like=like, reference=reference, spec=spec, device=device)
+        opened = _open(str(backend), backend_options or {})
+        program = Program(
+            kernel, inputs, kwargs, grad=grad, contract=contract, has_layouts=not opened.exports
+        )
+        return _check_pair(program, wanted, settings, run, opened)
     if reference is not None or inputs is not None or kwargs is not None or like is None:
         from opcheck.cases.given.pair import Pair
 
@@ -112,7 +127,7 @@ def check(
     with own_code_advice(_OWN_CODE):
         name, specs = _specs(like, spec)
     check_keywords(may_call(specs, [name]), lambda function, *args: function(*args))
-    backend = KernelBackend(getattr(kernel, "__name__", "the kernel"), {name: kernel}, str(device))
+    kernels = KernelBackend(getattr(kernel, "__name__", "the kernel"), {name: kernel}, str(device))
 
     def cases_of(spec: Spec, dtypes: Sequence[str] = ()) -> Iterable[Case]:
         cases = expand(spec, level, dtypes)
@@ -123,7 +138,7 @@ def check(
         stated = read_contract(from_python(contract), labels_in(called))
         called = [within(each, stated) for each in called]
     groups = (cases_of(each, wanted) for each in called)
-    cases = [case for group in assign(groups, [backend.info], Selector()) for case, _ in group]
+    cases = [case for group in assign(groups, [kernels.info], Selector()) for case, _ in group]
     if not cases and contract is not None and called:
         raise UsageError(f"no case of {name} can be made to fit the contract")
     if not cases:
@@ -136,10 +151,10 @@ def check(
         torch.enable_grad(),
         torch.random.fork_rng(devices=()),
     ):
-        results = _judge(site, cases, backend, settings)
+        results = _judge(site, cases, kernels, settings)
         own = (each for each in called if not is_built_in(each.path))
         raising = [r for each in own if (r := _raising(site, each, cases_of(each), results, settings))]
-    summary = Summary(run, Environment(backends=[backend.info]))
+    summary = Summary(run, Environment(backends=[kernels.info]))
     for result in results:
         summary.add(result)
         if (result.reason or "").startswith(OWN_FAULT):
@@ -161,23 +176,55 @@ def check(
 def _check_pair_arguments(like: Any, reference: Any, inputs: Any, spec: Any) -> None:
     usage = "check(kernel, reference=function, inputs=(x, w))"
     if reference is None:
-        raise UsageError(f"say what the kernel computes: check(kernel, like=operator), or {usage}")
+        raise UsageError(
+            f"say what the kernel computes: check(kernel, like=operator), or {usage}; "
+            f"or where a function is to run: {_ON_BACKEND}"
+        )
     if inputs is None:
         raise UsageError(f"a reference needs the inputs of one call, as in {usage}")
     if like is not None or spec is not None:
         raise UsageError("`reference` and `inputs` take the place of `like` and `spec`; give only one pair")
 
 
-def _check_pair(pair: Pair, dtypes: Sequence[str], settings: Settings, run: Run) -> list[Result]:
+def _check_program_arguments(backend: Any, inputs: Any, device: Any, **others: Any) -> None:
+    import torch
+
+    if not isinstance(backend, str | torch.device):
+        raise UsageError(f"backend: expected a backend's name, as in {_ON_BACKEND}")
+    if given := [name for name, value in others.items() if value is not None]:
+        raise UsageError(f"on a backend a function is its own reference; give `backend` or `{given[0]}`")
+    if str(device) not in ("cpu", str(backend)):
+        raise UsageError(f"the backend says where the function runs; give backend={str(device)!r} alone")
+    if inputs is None:
+        raise UsageError(f"a function needs the inputs of one call, as in {_ON_BACKEND}")
+
+
+def _open(name: str, options: Mapping[str, object]) -> Backend:
+    from opcheck.backends.registry import is_kernel_file, open_backend, unknown_options
+
+    if is_kernel_file(name):
+        raise UsageError(f"backend: a file of kernels such as {name!r} cannot run a function")
+    given = {key: str(value) for key, value in options.items()}
+    # Between operators, it is the optimiser that goes wrong.
+    usual = {"optimization": "all"} if name.partition(":")[0] == "onnxruntime" else {}
+    backend = open_backend(name, usual | given)
+    if unknown := unknown_options([name], given):
+        raise UsageError(f"backend_options: {name} has no option {unknown[0]!r}")
+    return backend
+
+
+def _check_pair(
+    pair: Pair, dtypes: Sequence[str], settings: Settings, run: Run, named: Backend | None = None
+) -> list[Result]:
     __tracebackhide__ = True
     from opcheck.backends.kernels import KernelBackend
     from opcheck.runner.given.in_caller import judge_pair
     from opcheck.runner.given.verdict import failure
 
-    backend = KernelBackend(pair.name, {pair.name: pair.kernel}, pair.device)
+    backend = named or KernelBackend(pair.name, {pair.name: pair.kernel}, pair.device)
     judged = judge_pair(pair, backend, dtypes, run.level, settings)
     results = [result for _, result in judged]
-    if message := failure(pair, judged, run.strict) or "\n".join(_untried(run, results)):
+    if message := failure(pair, judged, run.strict, named) or "\n".join(_untried(run, results)):
         raise CheckFailed(message, results)
     return results
 

@@ -131,6 +131,10 @@ class Backend(ABC):
     has_non_finite: bool = True
     #: Whether `run` makes the large call that a `GrownCase` stands for.
     grows_cases: bool = False
+    #: Whether it runs an exported graph: its inputs have no layouts, and its backward pass is opcheck's own.
+    exports: bool = False
+    #: Whether it does what a case's `dynamic` asks for.
+    has_dynamic_shapes: bool = False
     #: Set once results from this process can no longer be trusted. The worker is then replaced.
     spent: bool = False
 

@@ -17,7 +17,7 @@ from opcheck.core.layouts import placement
 from opcheck.errors import OperatorMissing
 
 
-def signature(case: Case, *, layouts: bool, grad: bool) -> str:
+def signature(case: Case, *, layouts: bool, grad: bool, sizes: bool = True) -> str:
     """The call without its values. Cases with one signature share one export or compilation.
 
     It is text, since 1, 1.0 and True, or 0.0 and -0.0, compare equal.
@@ -27,13 +27,14 @@ def signature(case: Case, *, layouts: bool, grad: bool) -> str:
         if not isinstance(arg, TensorSpec):
             return arg
         shared = [arg.memory, arg.mirrored] if arg.memory and layouts else []
-        return [arg.dtype, arg.shape, placement(arg) if layouts else None, grad and arg.grad, *shared]
+        extent = [arg.shape, placement(arg) if layouts else None] if sizes else [len(arg.shape)]
+        return [arg.dtype, *extent, grad and arg.grad, *shared]
 
     named = [
         None if group is None else [(name, map_leaves(arg, leaf)) for name, arg in group.items()]
         for group in (case.kwargs, case.state, case.init)
     ]
-    return repr((case.function, case.form, grad, map_leaves(case.args, leaf), named))
+    return repr((case.function, case.form, grad, map_leaves(case.args, leaf), named, case.dynamic))
 
 
 def traceable(case: Case) -> Callable[..., Any]:

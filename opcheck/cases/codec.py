@@ -41,6 +41,7 @@ def encode(case: Case) -> dict[str, Any]:
         "contract": msgspec.to_builtins(case.contract),
         "spec": case.spec,
         "large": msgspec.to_builtins(case.large),
+        "dynamic": case.dynamic,
         "after": [encode(earlier) for earlier in case.after],
         **{name: _encode(value) for name, value in case.backward_options.items()},
     }
@@ -76,6 +77,7 @@ def decode(data: dict[str, Any]) -> Case:
             cotangent=_among(data.get("cotangent", "contiguous"), COTANGENT_LAYOUTS),
             cotangent_for=msgspec.convert(data.get("cotangent_for", ()), tuple[int, ...]),
             backward=_among(data.get("backward", "once"), BACKWARD_PASSES),
+            dynamic=msgspec.convert(data.get("dynamic", False), bool),
             seed=msgspec.convert(data.get("seed"), int | None),
         )
     except (KeyError, TypeError, ValueError, AttributeError, msgspec.ValidationError) as error:

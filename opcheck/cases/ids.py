@@ -30,6 +30,8 @@ def identified(case: Case) -> Case:
         content = (*content, str(case.large))
     if case.seed is not None:
         content = (*content, "seed", case.seed)
+    if case.dynamic:
+        content = (*content, "dynamic")
     digest = hashlib.blake2b(ascii(content).encode(), digest_size=5).hexdigest()
     parts = (*_head(case.op, case.dtype), _UNSAFE.sub("_", _sketch(case)[:MAX_SKETCH]), digest)
     return case.called("/".join(filter(None, parts)))
@@ -74,6 +76,7 @@ def _sketch(case: Case) -> str:
     words += dict.fromkeys("mirrored" if tensors[at].mirrored else "same_memory" for at in case.aliases)
     words += ["into_input"] if case.out_input is not None else []
     words += ["invalid"] if case.raises else []
+    words += ["dynamic"] if case.dynamic else []
     words += ["after"] if case.after else []
     words += [case.form] if case.form != "plain" else []
     words += [f"{name}={_word(value)}" for name, value in case.backward_options.items()]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields, is_dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 import torch
@@ -13,6 +13,20 @@ from opcheck.core.case import Bound, Case, Constant
 
 #: torch can do nothing with such a tensor but view it, so it is judged as the bytes that it is.
 PACKED_FLOAT4: Any = getattr(torch, "float4_e2m1fn_x2", None)
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A user's function, which is all that a compiler may see, and the code that gives it its arguments."""
+
+    inner: Callable[..., Any]
+    #: Calls `inner`, or what was made of it, given a case's keyword arguments.
+    outer: Callable[[Callable[..., Any], dict[str, Any]], Any]
+    #: The labels of the inputs that an exported model holds as constants.
+    weights: Collection[str] = ()
+
+    def __call__(self, /, **values: Any) -> Any:
+        return self.outer(self.inner, values)
 
 
 def bind(case: Case, tensors: Sequence[Tensor]) -> Bound:
@@ -29,7 +43,13 @@ def invoke(case: Case, function: Callable[..., Any], tensors: Sequence[Tensor], 
 
 
 def invoke_functionally(case: Case, function: Callable[..., Any], tensors: Sequence[Tensor]) -> list[Tensor]:
-    """The results of a call that leaves `tensors` as they are: an in-place one is given copies."""
+    """The results of a call that leaves `tensors` as they are: an in-place one is given copies.
+
+    A program's results are followed by the inputs that it writes to.
+    """
+    if case.is_program:
+        tensors = [tensor.clone() if at in case.writable else tensor for at, tensor in enumerate(tensors)]
+        return [*flatten(invoke(case, function, tensors)), *(tensors[at] for at in case.writable)]
     tensors = [tensor.clone() if at in case.targets else tensor for at, tensor in enumerate(tensors)]
     return flatten(invoke(case, function, tensors)) or [tensors[at] for at in case.targets]
 

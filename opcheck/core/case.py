@@ -33,6 +33,9 @@ Form = Literal["plain", "inplace", "out"]
 OUT = "out"
 #: A `reference` that starts so is the one that a file of kernels gives for the name that follows.
 IN_FILE = "KERNELS."
+#: A `function` that starts so is a program: one function of several operators, which the backend runs as a
+#: whole and the oracle runs in float64. Its contract's `overwrites` are the inputs that it writes to.
+PROGRAM = "program."
 #: "twice" judges a second pass over a retained graph; "second_order" also differentiates the gradients.
 BACKWARD_PASSES = ("once", "twice", "second_order")
 #: The fields of a case that say how its backward pass is run.
@@ -160,10 +163,17 @@ class Case:
     #: Whether the judge may also try it with other backward passes.
     probed: bool = True
     contract: Contract | None = None
+    #: Whether a compiler is to make one graph for all sizes, which other such calls of the function share.
+    dynamic: bool = False
+
+    @property
+    def is_program(self) -> bool:
+        """If so, it owes the very writes and views that it makes in eager torch, in the case's layouts."""
+        return self.function.startswith(PROGRAM)
 
     def may_overwrite(self, label: str) -> bool:
         """Whether the contract lets a kernel write to this input, or to the "cotangent"."""
-        return self.contract is not None and label in self.contract.overwrites
+        return self.contract is not None and label in self.contract.overwrites and not self.is_program
 
     @property
     def is_from_file(self) -> bool:

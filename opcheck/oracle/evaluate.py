@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from opcheck.backends.base import Outcome
-from opcheck.cases.data.tensors import make_direction, named
+from opcheck.cases.data.tensors import arrange, make_direction, named
 from opcheck.cases.operators.resolve import resolve
 from opcheck.core.call import alias_of, flatten, invoke
 from opcheck.core.case import Arg, Case, Constant, map_leaves
@@ -105,19 +105,28 @@ class Evaluation:
     def __init__(self, case: Case, tensors: Sequence[Tensor], grad: bool) -> None:
         self.case, self.tensors = case, list(tensors)
         specs = [spec for _, spec in case.inputs]
+        if case.is_program:
+            # Whether `reshape` gives a view, and so what a write to that changes, depends on the strides.
+            self.tensors = list(map(arrange, tensors, specs))
         self._leaves = {
             grad_name(label): tensor.requires_grad_()
-            for (label, spec), tensor in zip(case.inputs, tensors, strict=True)
+            for (label, spec), tensor in zip(case.inputs, self.tensors, strict=True)
             if grad and spec.grad
         }
         for position in case.targets:
             if self.tensors[position].requires_grad:
                 self.tensors[position] = self.tensors[position].clone()
+        for position in case.writable if case.is_program else ():
+            if (leaf := self.tensors[position]).requires_grad:
+                self.tensors[position] = arrange(leaf.detach(), specs[position]).copy_(leaf)
         for position in case.aliases:
             self.tensors[position] = alias_of(case, position, self.tensors)
         function = resolve(case.reference or case.function)
+        versions = [tensor._version for tensor in self.tensors]
         with stated_saturation(case):
             returned = invoke(case, function, list(map(named, self.tensors, specs)))
+        #: The positions of the inputs that torch has counted a write to.
+        self.written = [at for at, tensor in enumerate(self.tensors) if tensor._version != versions[at]]
         # `torch._foreach_add_` and its kin return nothing; their results are what they wrote to.
         self.outputs = flatten(returned) or self.tensors[: len(case.targets)]
         # Like integers, levels have no derivative.

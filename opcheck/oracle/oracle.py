@@ -184,15 +184,18 @@ class Oracle:
         self.slots |= {name: Slot(tuple(tensor.shape), tensor.dtype) for name, tensor in named.items()}
 
     def _expect_updates(self, run: Evaluation) -> None:
-        # A write may leave the values as they were, or the tensor's version. Only inputs without a gradient
-        # can be state of this kind, and in an operator of torch's that has a result, not the first.
-        first = int(bool(run.outputs) and not self.case.reference)
-        inputs = list(zip(self.case.inputs, self.reference.tensors, run.tensors, strict=True))
-        for (label, spec), before, after in inputs[max(first, len(self.case.targets)) :]:
-            if not spec.grad and (after._version or not same_bits(before.to(after.dtype), after.detach())):
+        # A write may leave the values as they were, or the tensor's version. Outside a program, only inputs
+        # without a gradient can be such state, and in an operator of torch's with a result, not the first.
+        case = self.case
+        first = int(bool(run.outputs) and not case.reference and not case.is_program)
+        for at in range(max(first, len(case.targets)), len(case.inputs)):
+            (label, spec), before, after = case.inputs[at], self.reference.tensors[at], run.tensors[at]
+            if spec.grad and not case.is_program:
+                continue
+            if at in run.written or not same_bits(before.to(after.dtype), after.detach()):
                 name = f"updated[{label}]"
                 self.reference.updated = [*self.reference.updated, name]
-                self.values[name], self.slots[name] = after.detach(), Slot(spec.shape, before.dtype)
+                self.values[name], self.slots[name] = after.detach(), Slot(tuple(after.shape), before.dtype)
 
 
 def _as_promised(case: Case, dtypes: list[torch.dtype]) -> list[torch.dtype]:

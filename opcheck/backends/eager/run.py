@@ -250,7 +250,8 @@ class _Execution:
                 continue
             host, overrun = read_back(self.device.download(storage), spec)
             # An in-place operator such as t_ changes the view and not the memory.
-            outcome.inputs.append(self.device.download(tensor) if self.case.targets else host)
+            is_view = self.case.targets or self.case.is_program
+            outcome.inputs.append(self.device.download(tensor) if is_view else host)
             if overrun:
                 outcome.overrun.append(label)
 

@@ -23,7 +23,16 @@ from opcheck.backends.eager import run_watched
 from opcheck.backends.inductor.kernels import KernelBuilder
 from opcheck.backends.tracing import quietly, signature, traceable
 from opcheck.cases.operators.resolve import is_own_reference, is_registered
-from opcheck.core.call import as_function, call_module, construct, flatten, invoke, makes_module, placeholders
+from opcheck.core.call import (
+    Staged,
+    as_function,
+    call_module,
+    construct,
+    flatten,
+    invoke,
+    makes_module,
+    placeholders,
+)
 from opcheck.core.case import Case
 from opcheck.errors import BackendUnavailable, UsageError, describe
 from opcheck.report.model import BackendInfo
@@ -37,6 +46,8 @@ _LEAVES_THE_GRAPH = {
     "GuardOnDataDependentSymNode",
 }
 _KEPT_COMPILED = 400
+#: Of one function for any size, and of the parts of a broken graph.
+_MOST_RECOMPILES = 256
 
 
 class _NotNow(Exception):
@@ -61,6 +72,7 @@ class _Host(Device):
 
 class InductorBackend(Backend):
     OPTIONS: ClassVar[dict[str, Any]] = {}
+    has_dynamic_shapes = True
 
     def __init__(self, name: str, options: Mapping[str, str]) -> None:
         if ":" in name:
@@ -70,6 +82,10 @@ class InductorBackend(Backend):
         self._host, self._kernels = _Host(), KernelBuilder()
         #: By signature: the compiled function, or why there is none.
         self._compiled: dict[str, Callable[..., Any] | Refusal] = {}
+        #: The functions that are compiled for any size, by their signature without sizes.
+        self._dynamic: dict[str, Callable[..., Any]] = {}
+        #: The programs that torch.compile cannot make one graph of.
+        self._broken: set[str] = set()
         self._preparing = False
         self._entered = 0
 
@@ -82,7 +98,9 @@ class InductorBackend(Backend):
                 for case in cases:
                     # Whatever is wrong with a case is met again, and reported, when it is run.
                     with contextlib.suppress(Exception):
-                        if signature(case, layouts=True, grad=case.grad) not in self._compiled:
+                        is_new = signature(case, layouts=True, grad=case.grad) not in self._compiled
+                        # Between the parts of a broken graph, eager code would run on the placeholders.
+                        if is_new and case.function not in self._broken:
                             self._run(_placeholder_call(case))
                 self._kernels.build()
         finally:
@@ -92,6 +110,12 @@ class InductorBackend(Backend):
         try:
             return self._run(call)
         except Refusal as refusal:
+            case = call.case
+            if refusal.status == "fallback" and case.is_program and case.function not in self._broken:
+                self._broken.add(case.function)
+                self._compiled.clear()
+                self._dynamic.clear()
+                return self.run(call)
             if call.cotangents is None or refusal.status != "error":
                 raise
             # Both passes are compiled at once. If the forward one works alone, the fault is the backward's.
@@ -103,7 +127,11 @@ class InductorBackend(Backend):
         function = traceable(call.case)
         key = signature(call.case, layouts=True, grad=call.cotangents is not None)
         if key not in self._compiled:
-            self._compiled[key] = self._compile(call.case, function)
+            made = self._compile(call.case, function)
+            if call.case.dynamic:
+                sizeless = signature(call.case, layouts=True, grad=call.cotangents is not None, sizes=False)
+                made = self._dynamic.setdefault(sizeless, made)
+            self._compiled[key] = made
         compiled = self._compiled[key]
         if isinstance(compiled, Refusal):
             raise Refusal(compiled.status, compiled.reason)
@@ -120,13 +148,17 @@ class InductorBackend(Backend):
             raise Refusal("fallback", "torch.compile made no graph, so the call ran in eager code")
         if self._kernels.intercepts and self._kernels.calls == calls:
             outcome.notes.append("inductor generated no code: it used torch's own kernel, or needed none")
+        if call.case.function in self._broken:
+            outcome.notes.append("the graph breaks, so a part of the function ran in eager code")
         # The compiler does not look into a custom operator: it calls the kernel that the reference calls.
         outcome.is_own_reference = is_registered(function) and is_own_reference(call.case, function)
         return outcome
 
     def _compile(self, case: Case, function: Callable[..., Any]) -> Callable[..., Any]:
+        inner = function.inner if isinstance(function, Staged) else function
+
         def plain(*args: Any, **kwargs: Any) -> Any:
-            return function(*args, **kwargs)
+            return inner(*args, **kwargs)
 
         def forward(state: dict[str, Any], args: Any, kwargs: dict[str, Any]) -> Any:
             return call_module(instance, state, args, kwargs)
@@ -134,8 +166,11 @@ class InductorBackend(Backend):
         def compiled(source: Any) -> Any:
             # Dynamo counts recompilations by code object, and gives up on one after eight.
             own = types.FunctionType(source.__code__.replace(), dict(globals()), closure=source.__closure__)
-            return torch.compile(own, backend=self._inductor, fullgraph=True, dynamic=False)
+            is_whole = case.function not in self._broken
+            return torch.compile(own, backend=self._inductor, fullgraph=is_whole, dynamic=case.dynamic)
 
+        if isinstance(function, Staged):
+            return dataclasses.replace(function, inner=compiled(plain))
         if not makes_module(case, function):
             return compiled(plain)
         # Dynamo cannot trace a constructor, so the module is made once, outside.
@@ -165,6 +200,7 @@ class InductorBackend(Backend):
         early = "force_non_lazy_backward_lowering"
         with (
             self._kernels.collecting(),
+            torch._dynamo.config.patch(cache_size_limit=_MOST_RECOMPILES),
             config.patch({early: True} if hasattr(config, early) else {}),
             # Inductor spells out every cache key, slowly, for a log that is off.
             mock.patch.object(FxGraphCachePickler, "debug_lines", lambda *args: [], create=True),
@@ -175,6 +211,7 @@ class InductorBackend(Backend):
         from torch._inductor.codecache import PyCodeCache
 
         self._compiled.clear()
+        self._dynamic.clear()
         torch.compiler.reset()
         PyCodeCache.cache_clear()
         for name in [

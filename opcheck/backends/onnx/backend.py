@@ -20,6 +20,7 @@ from opcheck.backends.onnx.store import GraphStore, exporter_versions
 from opcheck.backends.onnx.unrolling import MOST_STEPS, is_unrolled
 from opcheck.backends.options import read_options
 from opcheck.backends.tracing import traceable
+from opcheck.core.call import Staged
 from opcheck.core.case import Case, Constant
 from opcheck.core.dtypes import NARROW
 from opcheck.errors import BackendUnavailable, OpcheckError, UsageError, describe, did_you_mean
@@ -37,6 +38,7 @@ _KEEP_YOUR_BUILD = "pip install 'opcheck[onnx]' adds the exporter and leaves you
 
 class OnnxRuntimeBackend(Backend):
     OPTIONS: ClassVar[dict[str, Any]] = {"optimization": "none", "opset": 20, "tf32": False}
+    exports = True
 
     def __init__(self, name: str, options: Mapping[str, str]) -> None:
         runtime, versions = _installed()
@@ -84,8 +86,13 @@ class OnnxRuntimeBackend(Backend):
         self._graphs.make(request for request in backward if request.case.dtype in _USUAL_DTYPES)
 
     def run(self, call: Call) -> Outcome:
-        outcome = Outcome([])
-        outcome.outputs = self._execute(self._graph(_request(call.case)), call.tensors, outcome.notes)
+        case, outcome = call.case, Outcome([])
+        graph, tensors = _with_weights(self._graph(_request(case)), call)
+        outcome.outputs = self._execute(graph, tensors, outcome.notes)
+        if case.is_program:
+            outcome.inputs = list(call.tensors)
+            for position in reversed(case.writable):
+                outcome.inputs[position] = outcome.outputs.pop()
         if call.cotangents is not None:
             try:
                 self._backward(call, call.cotangents, outcome)
@@ -204,6 +211,19 @@ def _request(case: Case) -> GraphRequest:
     if case.derived and is_unrolled(case):
         raise Refusal("skipped", f"torch unrolls this derived call into over {MOST_STEPS} steps")
     return GraphRequest(case)
+
+
+def _with_weights(graph: Graph, call: Call) -> tuple[Graph, Sequence[Tensor]]:
+    """The graph as a module would be exported, and the inputs that are left. Most fusions need constants."""
+    case, function = call.case, traceable(call.case)
+    labels = function.weights if isinstance(function, Staged) else ()
+    held = [at for at, (label, _) in enumerate(case.inputs) if label in labels and at not in case.writable]
+    if not held:
+        return graph, call.tensors
+    from opcheck.backends.onnx.weights import with_constants
+
+    rest = [tensor for at, tensor in enumerate(call.tensors) if at not in held]
+    return with_constants(graph, {at: call.tensors[at] for at in held}), rest
 
 
 def _as_complex(tensor: Tensor) -> Tensor:

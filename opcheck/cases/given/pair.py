@@ -45,16 +45,14 @@ class Pair:
         contract: Any = None,
     ) -> None:
         self._kernel, self._reference = _callable(kernel, "kernel"), _callable(reference, "reference")
-        if self._kernel == self._reference:
-            raise UsageError("the kernel is its own reference, so nothing would be compared")
-        self.name, self._grad = name or _name_of(kernel), grad
+        self.name, self._grad = name or name_of(kernel, "kernel"), grad
         self.arguments = Arguments(inputs, kwargs or {}, self._reference)
         #: Everything that a case holds, by label. The tensors are the user's: never write to them.
         self.values = dict(self.arguments.values)
         #: For each side: its modules, each with the label for each of its tensors' names.
         self._kernel_modules: list[tuple[ModuleState, dict[str, str]]] = []
         self._reference_modules: list[tuple[ModuleState, dict[str, str]]] = []
-        self._adopt_modules()
+        self._adopt_sides()
         self._packed = [
             k for k, v in self.values.items() if isinstance(v, Tensor) and v.dtype is PACKED_FLOAT4
         ]
@@ -102,6 +100,11 @@ class Pair:
         """The labels of modules' parameters and buffers."""
         return self.values.keys() - self.arguments.values.keys()
 
+    @property
+    def fixed(self) -> set[str]:
+        """The labels of the tensors whose sizes stay. A module may have them in its attributes too."""
+        return self.state
+
     def kernel(self, /, **values: Any) -> Any:
         return self._call(self._kernel, self._kernel_modules, values)
 
@@ -113,9 +116,7 @@ class Pair:
         if moves:
             values = {k: v.to(self.device) if isinstance(v, Tensor) else v for k, v in values.items()}
         values |= {label: values[label].clone() for label in self._rewritten}
-        # Compiled code hides its steps, and would be compiled again for each variation.
-        is_loaded = "torch._dynamo" in sys.modules
-        with torch.compiler.set_stance("force_eager") if is_loaded else contextlib.nullcontext():
+        with uncompiled():
             result = self._call(self._reference, self._reference_modules, values)
         if result is None and self._rewritten:
             result = [values[label] for label in self.contract.overwrites if label in self._rewritten]
@@ -162,12 +163,20 @@ class Pair:
         args, kwargs = self.arguments.rebuilt(values)
         return function(*args, **kwargs)
 
-    def _adopt_modules(self) -> None:
+    def _adopt_arguments(self) -> None:
         for label, module in self.arguments.modules.items():
             state = ModuleState(module)
             both = state, self._adopt(state, f"{label}.")
             self._kernel_modules.append(both)
             self._reference_modules.append(both)
+
+    def _adopt_sides(self) -> None:
+        if self._kernel == self._reference:
+            raise UsageError(
+                "the kernel is its own reference, so nothing would be compared; "
+                'to try it on a backend, give backend="inductor" or another in place of the reference'
+            )
+        self._adopt_arguments()
         found = map(module_of, (self._kernel, self._reference))
         ours, theirs = (None if module is None else ModuleState(module) for module in found)
         if ours and theirs:
@@ -188,6 +197,12 @@ class Pair:
         return labels
 
 
+def uncompiled() -> contextlib.AbstractContextManager[object]:
+    """Compiled code hides its steps, and would be compiled again for each variation."""
+    is_loaded = "torch._dynamo" in sys.modules
+    return torch.compiler.set_stance("force_eager") if is_loaded else contextlib.nullcontext()
+
+
 def reference_raised(where: str, error: Exception) -> UsageError:
     return UsageError(f"the reference raised {where}: {describe(error)}{place_of(error)}")
 
@@ -202,12 +217,12 @@ def _callable(function: Any, role: str) -> Callable[..., Any]:
     return function
 
 
-def _name_of(kernel: Any) -> str:
+def name_of(kernel: Any, otherwise: str) -> str:
     kernel = getattr(kernel, "func", kernel)
     owner = getattr(kernel, "__self__", None)
     kernel = owner if isinstance(owner, (type, torch.nn.Module)) else kernel
     name = getattr(kernel, "__name__", type(kernel).__name__)
-    return name if re.fullmatch(r"[\w.]+", name) else "kernel"
+    return name if re.fullmatch(r"[\w.]+", name) else otherwise
 
 
 def _dtype_name(dtype: torch.dtype) -> str:

@@ -60,6 +60,14 @@ def given(case: Case) -> Variation:
     return Variation(_named(case, "given"), "the given inputs")
 
 
+def named(case: Case, description: str) -> Variation:
+    return Variation(_named(case, description), description)
+
+
+def left_out(case: Case, reason: str) -> Case:
+    return Unfit(case.id, case.op, case.function, case.dtype, derived=case.derived, reason=reason)
+
+
 def variations(pair: Pair, case: Case, level: str, screen: Screen) -> Iterator[Variation]:
     """Of `case`, the given call. One that cannot be judged is `Unfit`, and so counted as skipped."""
     varier, seen, spent = _Varier(pair, case, screen), set[str](), 0
@@ -75,9 +83,7 @@ def variations(pair: Pair, case: Case, level: str, screen: Screen) -> Iterator[V
             if not is_spent and kind == "size" and not screen.is_cheap(varied):
                 continue
             if reason := _TOO_LARGE if is_spent else screen.refusal(varied):
-                varied = Unfit(
-                    varied.id, varied.op, varied.function, varied.dtype, derived=kind, reason=reason
-                )
+                varied = left_out(varied, reason)
             else:
                 spent += screen.work(varied)
             yield Variation(varied, description)
@@ -90,8 +96,7 @@ class _Varier:
     def __init__(self, pair: Pair, case: Case, screen: Screen) -> None:
         self._screen = screen
         recorded = case.with_inputs(replace(t, layout="contiguous", strides=None) for _, t in case.inputs)
-        # A module may have its sizes in its attributes too.
-        fixed = [size for label, spec in case.inputs if label in pair.state for size in spec.shape]
+        fixed = [size for label, spec in case.inputs if label in pair.fixed for size in spec.shape]
         recipes = _recipes(pair, recorded)
         drawn = GivenAxes(recorded, recipes, fixed).resize({})
         if drawn is None or screen.refusal(_seeded(drawn)):
@@ -246,8 +251,8 @@ def _spread(spec: TensorSpec) -> tuple[float, float] | None:
 
 
 def _seeded(case: Case) -> Case:
-    """With the digest alone as its id. The reference's name stays out, as it differs from run to run."""
-    return case.called(identified(replace(case, reference=None)).id.rpartition("/")[2])
+    """With the digest alone as its id. Lent names stay out, as they differ from run to run."""
+    return case.called(identified(replace(case, function=case.op, reference=None)).id.rpartition("/")[2])
 
 
 def _named(case: Case, description: str) -> Case:

@@ -6,6 +6,7 @@ from opcheck.backends.base import Outcome
 from opcheck.core.contract import COTANGENT
 from opcheck.oracle.arrays import same_bits
 from opcheck.oracle.oracle import Oracle
+from opcheck.oracle.torch_cpu import run_on_cpu
 from opcheck.report.model import Check, Detail
 
 
@@ -51,7 +52,11 @@ def check_aliasing(oracle: Oracle, outcome: Outcome) -> Check | None:
         if isinstance(own, Outcome) and output < len(own.outputs) and output not in own.shared | own.views:
             reason = f"output {output} shares memory with output {other}, where torch's do not"
             return _fault("view", reason, Detail("view", output=output, other_output=other))
+    if case.is_program and outcome.is_eager and (lost := _lost_view(oracle, outcome)):
+        return lost
     for which in outcome.reused:
+        if isinstance(which, int) and case.is_program and _is_kept(oracle, which):
+            continue
         if isinstance(which, int):
             return _fault("reused", f"a later call wrote over output {which}", Detail("reused", output=which))
         return _fault(
@@ -60,5 +65,30 @@ def check_aliasing(oracle: Oracle, outcome: Outcome) -> Check | None:
     return Check("inputs", "pass")
 
 
-def _fault(cause: str, reason: str, detail: Detail) -> Check:
+def _lost_view(oracle: Oracle, outcome: Outcome) -> Check | None:
+    """A program's caller may write through a result, and count on the change showing elsewhere."""
+    own = oracle.torch_cpu.outcome
+    if not isinstance(own, Outcome) or len(own.outputs) != len(outcome.outputs):
+        return None
+    for output, label in own.views.items():
+        if output not in outcome.views:
+            return _fault(
+                "aliasing", f"output {output} is a copy, where torch returns a view of input {label}"
+            )
+    for output, other in own.shared.items():
+        if output not in outcome.shared:
+            return _fault(
+                "aliasing", f"output {output} is a copy, where torch's shares output {other}'s memory"
+            )
+    return None
+
+
+def _is_kept(oracle: Oracle, output: int) -> bool:
+    """Whether eager torch also returns the same memory each time, as it does a constant of the program's."""
+    runs = oracle.torch_cpu.outcome, run_on_cpu(oracle.case, oracle.reference.tensors, None)
+    held = [run.outputs[output] for run in runs if isinstance(run, Outcome) and output < len(run.outputs)]
+    return len(held) == 2 and held[0].data_ptr() == held[1].data_ptr()
+
+
+def _fault(cause: str, reason: str, detail: Detail | None = None) -> Check:
     return Check("inputs", "mismatch", cause=cause, reason=reason, detail=detail)

@@ -18,6 +18,9 @@ from opcheck.oracle.quantisers import Quantisers, Shift
 #: Up to so many steps, such as an MX block's scale and its elements, are moved in every combination.
 _COMBINED = 3
 _PAIRS = 8
+#: The steps that count, and the widest range of counts that is accepted.
+_COUNTING = frozenset((name, torch.int64) for name in ("sum", "cumsum", "count_nonzero"))
+_WIDEST = 1024
 #: In units of the furthest that an element moves: if it has one other value, and if it has several.
 _ONE, _SEVERAL, _SEVERAL_IN_16_BITS = 1.5, 4.0, 2.0
 
@@ -46,6 +49,12 @@ def rounded_integer(tensor: Acceptance) -> Iterator[Array]:
     for shares in product((1, -1, 0), repeat=len(active)) if 1 < len(active) <= _COMBINED else ():
         yield leaning(*shares)
     yield from _at_random(tensor, quantisers)
+    if tensor.slot.dtype == torch.int64 and not _COUNTING.isdisjoint(tensor.context.torch_cpu.steps):
+        # A count of such elements may have any of them lean either way.
+        least, most = np.min(seen, axis=0), np.max(seen, axis=0)
+        yield from (
+            np.minimum(least + step, most) for step in range(1, min(int((most - least).max()), _WIDEST))
+        )
 
 
 def dequantised(tensor: Acceptance) -> Iterator[Array]:

@@ -52,7 +52,7 @@ class ReferenceScreen:
         self._seed, self._affordable, self._tried = seed, _AFFORDABLE[level], dict[str, _Tried]()
         tensors, counting, where = make_inputs(given, seed), _Counting(float("inf")), "on the given inputs"
         try:
-            self._outputs = [(out.dim(), all_finite(out)) for out in _own(given, tensors)]
+            self._outputs = [(out.dim(), all_finite(out)) for out in _own(given, tensors).outputs]
             where = "when it was run again in float64 on the CPU"
             _wide(given, tensors, counting)
         except Exception as error:
@@ -81,7 +81,10 @@ class ReferenceScreen:
         try:
             tensors = make_inputs(case, self._seed)
             # On the host first: on a GPU an index or a probability out of range ends the process's context.
-            return self._fault(_wide(case, tensors, counting)) or self._fault(_own(case, tensors))
+            wide = _wide(case, tensors, counting)
+            if case.is_program and not set(wide.written) <= set(case.writable):
+                return "the function writes to other inputs than in the given call"
+            return self._fault(wide.outputs) or self._fault(_own(case, tensors).outputs)
         except _TooCostly:
             return "the reference takes too long for it"
         except Exception as error:
@@ -95,11 +98,11 @@ class ReferenceScreen:
         return None
 
 
-def _own(case: Case, tensors: list[Tensor]) -> list[Tensor]:
-    return Evaluation(case, [tensor.clone() for tensor in tensors], grad=False).outputs
+def _own(case: Case, tensors: list[Tensor]) -> Evaluation:
+    return Evaluation(case, [tensor.clone() for tensor in tensors], grad=False)
 
 
-def _wide(case: Case, tensors: list[Tensor], counting: _Counting) -> list[Tensor]:
+def _wide(case: Case, tensors: list[Tensor], counting: _Counting) -> Evaluation:
     wide = widened(tensors)
     with counting, in_float64(case):
-        return Evaluation(case, wide, grad=False).outputs
+        return Evaluation(case, wide, grad=False)

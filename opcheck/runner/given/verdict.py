@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from opcheck.backends.base import Backend
 from opcheck.cases.given.pair import Pair
 from opcheck.cases.given.variations import Variation
 from opcheck.core.layouts import placement
@@ -26,17 +27,20 @@ _ADVICE = {
 }
 
 
-def failure(pair: Pair, judged: Judged, strict: bool) -> str | None:
-    """None if the kernel has passed."""
+def failure(pair: Pair, judged: Judged, strict: bool, backend: Backend | None = None) -> str | None:
+    """None if the kernel has passed. `backend` is the one that the user named, for a program."""
+    name = pair.name if backend is None else f"{pair.name} on {backend.info.name}"
     failing = (*FAILING, *(FAILING_IF_STRICT if strict else ()))
     wrong = [(v, r) for v, r in judged if any(check.status in failing for check in problems(r))]
     if not wrong:
-        return next(filter(None, (_unchecked(pair, r) for v, r in judged if not v.case.derived)), None)
+        # That opcheck cannot export a backward pass says nothing about a runtime for inference.
+        owed = () if backend is not None and backend.exports else pair.tensors
+        return next(filter(None, (_unchecked(name, owed, r) for v, r in judged if not v.case.derived)), None)
     # A wrong number says more than a refusal, and each kind of variation shows a fault of its own.
     wrong.sort(key=lambda each: each[1].status == "error")
     firsts = list({(v.case.derived, r.status): (v, r) for v, r in reversed(wrong)}.values())
     shown = [(v, r) for v, r in wrong if any(r is first for _, first in firsts)][:_IN_FULL]
-    lines = [_headline(pair.name, judged, wrong)]
+    lines = [_headline(name, judged, wrong)]
     for number, (variation, result) in enumerate(shown, 1):
         lines += ["", f"{number}. [{result.status}] {variation.description}"]
         rows = [("inputs", _tensors(variation)), *(row for row in facts(result) if row[0] != "case")]
@@ -45,8 +49,10 @@ def failure(pair: Pair, judged: Judged, strict: bool) -> str | None:
         lines += ["", "It also fails with:", *(f"   {_brief(v, r)}" for v, r in others[:_IN_BRIEF])]
         lines += [f"   and {len(others) - _IN_BRIEF} more"] if len(others) > _IN_BRIEF else []
     kinds = {_kind(variation, check) for variation, result in wrong for check in problems(result)}
+    # What a program writes and returns is not the user's to excuse.
+    kinds -= set() if backend is None else {"dtype", "overwritten"}
     lines += [line for kind, advice in _ADVICE.items() if kind in kinds for line in ("", advice)]
-    if contract := judged[0][1].contract:
+    if backend is None and (contract := judged[0][1].contract):
         lines += ["", text.plain(f"Its contract: {contract}.")]
     return "\n".join(lines)
 
@@ -58,19 +64,17 @@ def _kind(variation: Variation, check: Check) -> str | None:
     return variation.case.derived if check.status == "error" else None
 
 
-def _unchecked(pair: Pair, given: Result) -> str | None:
+def _unchecked(name: str, inputs: Iterable[str], given: Result) -> str | None:
     """The user asked for exactly this call, so no part of it may go untested in silence."""
     if given.status in ("unsupported", "skipped", "fallback"):
         return text.plain(
-            f"Nothing was compared: on the given inputs {pair.name} is {given.status}: {given.reason}"
+            f"Nothing was compared: on the given inputs {name} is {given.status}: {given.reason}"
         )
     lacking = {check.name: check.reason for check in given.checks if check.status == "unsupported"}
-    for label in pair.tensors:
+    for label in inputs:
         if reason := lacking.get(grad_name(label)):
             advice = "Pass grad=False for a kernel that has no backward pass."
-            return text.plain(
-                f"{pair.name} gives no gradient for {label}, which requires one: {reason}. {advice}"
-            )
+            return text.plain(f"{name} gives no gradient for {label}, which requires one: {reason}. {advice}")
     return None
 
 
