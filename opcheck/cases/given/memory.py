@@ -21,7 +21,9 @@ class View(NamedTuple):
     def of(self, memory: Tensor) -> Tensor:
         if self.place is None:
             return memory
-        return (memory if self.requires_grad else memory.detach()).as_strided(*self.place)
+        return (memory.detach() if memory.requires_grad > self.requires_grad else memory).as_strided(
+            *self.place
+        )
 
 
 def shared_memory(tensors: Mapping[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, View]]:
@@ -52,7 +54,11 @@ def shared_memory(tensors: Mapping[str, Tensor]) -> tuple[dict[str, Tensor], dic
         )
         memory = next(wholes, f"memory({','.join(group)})")
         if memory not in group:
-            added[memory] = one.detach().as_strided((end - start,), (1,), start).requires_grad_(tracked)
+            whole = one.detach().as_strided((end - start,), (1,), start)
+            # A compiler takes its views anew from their base, so that keeps its shape.
+            if one._base is not None and one._base.numel() == whole.numel():
+                whole = whole.view(one._base.shape)
+            added[memory] = whole.requires_grad_(tracked)
         for label in group.keys() - {memory}:
             tensor = group[label]
             place = tuple(tensor.shape), tensor.stride(), _start(tensor) - start

@@ -26,7 +26,10 @@ from opcheck.errors import UsageError
 
 
 class Program(Pair):
-    """Inputs that share memory are one input of its cases. Without `has_layouts` all are contiguous."""
+    """Inputs that share memory are one input of its cases.
+
+    Without `has_layouts`, as for an exported graph, each input is a contiguous tensor of its own.
+    """
 
     def __init__(
         self,
@@ -38,13 +41,12 @@ class Program(Pair):
         contract: Any = None,
         has_layouts: bool = True,
     ) -> None:
-        name = name_of(function, "function")
+        name, self._has_layouts = name_of(function, "function"), has_layouts
         super().__init__(function, function, inputs, kwargs, name=name, grad=grad, contract=contract)
         # The backend says where it runs. The reference must not run there too.
         self.device, self._on_host = "cpu", set()
         self.tensors = {k: t.cpu() if has_layouts else t.cpu().contiguous() for k, t in self.tensors.items()}
         for label, tensor in self.tensors.items():
-            # The caller may be inside `no_grad`.
             self.values[label] = self.tensors[label] = tensor.detach().requires_grad_(
                 self.values[label].requires_grad
             )
@@ -137,7 +139,7 @@ class Program(Pair):
         if (module := module_of(self._kernel)) is not None:
             state = ModuleState(module)
             self._kernel_modules.append((state, self._adopt(state)))
-        given = {label: value for label, value in self.arguments.values.items() if _is_dense(value)}
+        given = {k: v for k, v in self.arguments.values.items() if self._has_layouts and _is_dense(v)}
         added, self._views = shared_memory(given)
         self.values = {k: v for k, v in self.values.items() if k not in self._views} | added
         held = [(k, v) for k, v in self.values.items() if (k in given or k in added) and v.numel()]
