@@ -12,6 +12,7 @@ from opcheck.core.case import Case
 from opcheck.core.formats import Array
 from opcheck.core.settings import Settings
 from opcheck.errors import CannotJudge, OperatorMissing, UsageError
+from opcheck.explain.finding import names_in
 from opcheck.report.model import SECOND_ORDER, Check
 from opcheck.runner.workers.own_references import Modules, import_references
 
@@ -45,7 +46,7 @@ def input_values(case: Case, seed: int) -> dict[str, Array]:
         tensors = make_inputs(case, seed)
     except CannotJudge as reason:
         raise UsageError(f"the case's inputs cannot be made here: {reason}") from None
-    return {label: _array(tensor) for (label, _), tensor in zip(case.inputs, tensors, strict=True)}
+    return {label: as_array(tensor) for (label, _), tensor in zip(case.inputs, tensors, strict=True)}
 
 
 def check_operators(case: Case, modules: Sequence[str]) -> None:
@@ -54,7 +55,7 @@ def check_operators(case: Case, modules: Sequence[str]) -> None:
 
     allow_modules(modules)
     for call in (call for call in (*case.after, case) if not call.is_from_file):
-        for name in filter(None, (call.op, call.function, call.reference)):
+        for name in dict.fromkeys([call.function, *names_in(call)]):
             with contextlib.suppress(OperatorMissing):
                 resolve(name)
 
@@ -80,7 +81,7 @@ def gather(case: Case, check: Check, settings: Settings, modules: Modules) -> Fa
     facts.without_derivative = tuple(label for (label, asked), (_, had) in pairs if asked.grad > had.grad)
     if reference.cotangents is not None:
         given = enumerate(reference.cotangents)
-        facts.cotangents = {at: (_array(c), _name(c.dtype)) for at, c in given if c is not None}
+        facts.cotangents = {at: (as_array(c), _name(c.dtype)) for at, c in given if c is not None}
     name = check.name if check.name in facts.slots else next(iter(facts.slots), "")
     if name and (check.cause == "bias" or 0 < np.prod(facts.slots[name][0]) <= _SHOWN):
         chunks = [part.expected for part in oracle.acceptances([name])]
@@ -105,7 +106,7 @@ def _name(dtype: object) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def _array(tensor: Tensor) -> Array:
+def as_array(tensor: Tensor) -> Array:
     import torch
 
     if tensor.is_complex() or tensor.is_floating_point():

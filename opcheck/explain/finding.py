@@ -11,6 +11,8 @@ import msgspec
 from opcheck.backends.registry import is_kernel_file
 from opcheck.cases.codec import decode
 from opcheck.core.case import Case
+from opcheck.core.programs.model import is_source
+from opcheck.core.programs.syntax import read_source
 from opcheck.errors import UsageError, did_you_mean
 from opcheck.report import text
 from opcheck.report.findings import RANK, checks_of, problems, region_of, region_rank
@@ -18,6 +20,7 @@ from opcheck.report.findings.size import cause_of, worst_of
 from opcheck.report.model import FINDINGS, Check, Element, Report, Result
 from opcheck.report.selector import Selector
 from opcheck.spec.names import check_operator_name
+from opcheck.spec.programs import check_calls
 
 #: A smaller case has to stay this far outside the bound, or half as far as the original if that is less.
 #: One that barely fails is unconvincing, and passes on the next machine.
@@ -105,9 +108,17 @@ def trusted(result: Result, backend: str | None, modules: Sequence[str]) -> tupl
     case = decode(result.call)
     in_file = is_kernel_file(backend or result.backend)
     for call in (call for call in (*case.after, case) if not (in_file and call.is_from_file)):
-        for name in filter(None, (call.op, call.function, call.reference)):
+        if is_source(call.function):
+            check_calls(read_source(call.function).source)
+        for name in names_in(call):
             check_operator_name(name, modules)
     return case, backend or result.backend
+
+
+def names_in(case: Case) -> list[str]:
+    """The dotted names that it calls or is about. A program's own are in its source."""
+    own = () if is_source(case.function) else (case.op, case.function)
+    return list(filter(None, (*own, case.reference)))
 
 
 def number(value: Element) -> bool | int | float | complex:

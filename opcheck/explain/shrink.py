@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -72,14 +72,23 @@ class Shrinker:
         """`renumbered` says that the failing tensor may have another place in the candidate."""
         if time.monotonic() >= self._deadline:
             raise OutOfTime
+        self._was_valid = self._admits(case := candidate.runnable())
+        if not self._was_valid:
+            return False
         self.tries += 1
-        result = self._judge(candidate.runnable())
+        result = self._judge(case)
         self._was_valid = result.status != "skipped"
         for failure in self.failure.renumbered(result) if renumbered else [self.failure]:
             if (check := failure.clearly_among(result)) is not None:
                 self.sample, self.check, self.failure = candidate, check, failure
                 return True
         return False
+
+    def _admits(self, case: Case) -> bool:
+        return True
+
+    def _refitted(self, sample: ConcreteCase, size: int, length: int) -> Iterator[ConcreteCase]:
+        return edits.refitted(sample, size, length)
 
     def _structure(self) -> None:
         if self.sample.case.grad and not self.check.name.startswith("grad"):
@@ -128,7 +137,7 @@ class Shrinker:
             candidate = edits.narrowed(self.sample, group, start, length)
             if self._accepts(candidate):
                 return True
-            if not self._was_valid and any(map(self._accepts, edits.refitted(candidate, size, length))):
+            if not self._was_valid and any(map(self._accepts, self._refitted(candidate, size, length))):
                 return True
             if not self._was_valid:
                 invalid.add(length)

@@ -201,6 +201,9 @@ class Spec:
     reference: str | None = None
     #: The name of the in-place variant, if it is not the usual one.
     inplace: str | None = None
+    #: The source of the program that is called in place of `op`.
+    program: str | None = None
+    dynamic: bool = False
     tolerances: Mapping[str, Tolerance] = field(default_factory=dict)
     cases: tuple[WrittenCase, ...] = ()
     template: Template | None = None

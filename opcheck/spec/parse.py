@@ -21,6 +21,7 @@ from opcheck.spec.contract import labels_in, read_contract, under_contract
 from opcheck.spec.fields import Field
 from opcheck.spec.model import FORMS, LEVELS, MAX_CASES, Bindings, Spec, WrittenCase
 from opcheck.spec.names import check_operator_name
+from opcheck.spec.programs import PROGRAM_KEYS, read_program, with_parameters
 from opcheck.spec.templates import TEMPLATE_KEYS, read_axes, read_template
 from opcheck.spec.tensors import read_number
 from opcheck.spec.unused import check_gradients
@@ -28,7 +29,7 @@ from opcheck.userfiles import YamlMap, load_yaml
 
 SPEC_KEYS = (
     *("op", "name", "family", "dtypes", "grad", "exact", "traits", "reference", "tolerance", "cases"),
-    *("unexercised", "contract", *TEMPLATE_KEYS),
+    *("unexercised", "contract", *PROGRAM_KEYS, *TEMPLATE_KEYS),
 )
 CASE_KEYS = (
     *(*CALL_KEYS, "matrix", "dtypes", "grad", "form", "level", "reference", "raises", "tolerance", "after"),
@@ -70,9 +71,10 @@ def family_keywords(family: str | None) -> frozenset[str]:
 
 def read_spec(source: Field, modules: Sequence[str] = ()) -> Spec:
     own = source.mapping(SPEC_KEYS)
-    if "op" not in own:
+    program = read_program(own)
+    if "op" not in own and not program:
         raise source.error("a spec needs 'op', the operator's dotted name")
-    op = _operator(own["op"], modules)
+    op = program.op(own["name"].text() if "name" in own else None) if program else _operator(own["op"], modules)
     keys = _with_family(own)
     # A family's forms follow torch's conventions, which hold only in torch's own namespaces.
     for form, home in _FORM_HOMES.items():
@@ -97,7 +99,9 @@ def read_spec(source: Field, modules: Sequence[str] = ()) -> Spec:
         dtypes=dtypes,
         grad="grad" in keys and keys["grad"].flag(),
         traits=_traits(keys.get("traits"), exact),
-        own_traits="traits" in keys,
+        own_traits="traits" in keys or program is not None,
+        program=program and program.source,
+        dynamic="dynamic" in keys and keys["dynamic"].flag(),
         exact=exact,
         family=own["family"].one_of(families()) if "family" in own else None,
         reference=_operator(keys["reference"], modules) if "reference" in keys else None,
@@ -114,7 +118,7 @@ def read_spec(source: Field, modules: Sequence[str] = ()) -> Spec:
     for entry in keys["cases"].items() if "cases" in keys else ():
         written = list(_written(entry, spec, modules, MAX_CASES - len(cases)))
         check_gradients(entry, written)
-        cases += written
+        cases += with_parameters(program, entry, written) if program else written
     spec = dataclasses.replace(spec, cases=tuple(cases))
     return _with_contract(spec, keys["contract"]) if "contract" in keys else spec
 

@@ -40,7 +40,7 @@ def spec_schema() -> dict[str, Any]:
         "title": "opcheck spec",
         **_one_or_more(_ref("spec")),
         "$defs": {
-            "spec": mapping(SPEC_KEYS, "op", **_needs_one("cases", "family", "args")),
+            "spec": mapping(SPEC_KEYS, allOf=[_needs_one("op", "program"), _needs_one("cases", "family", "args")]),
             "case": mapping(CASE_KEYS, **_needs_one("args", "kwargs")),
             "earlier": mapping(EARLIER_KEYS, **_needs_one("args", "kwargs")),
             "tensor": mapping(TENSOR_KEYS, **_needs_one("shape", "values")),
@@ -62,6 +62,8 @@ def _keys() -> dict[str, tuple[str, dict[str, Any]]]:
     return {
         **{kind: (f"Data, from ({', '.join(names)}).", {}) for kind, names in DATA_KINDS.items()},
         "op": ("The operator's dotted name.", _TEXT),
+        "program": ("Lines of Python that call torch's operators, in place of op.", _TEXT),
+        "dynamic": ("Whether the program is compiled for any sizes.", _FLAG),
         "name": ("A name for --op; by default the last part of op.", _TEXT),
         "family": ("Supplies the keys that operators of this kind share.", {"enum": list(families())}),
         "dtypes": ("The dtypes to run in.", _one_or_more(dtype)),

@@ -71,7 +71,10 @@ def export(requests: Sequence[GraphRequest], opset: int) -> list[tuple[GraphRequ
                 members.append(_member(request))
             except Exception as error:
                 results.append((request, _no_graph(request, error, "tracing")))
-        results += _export(members, opset)
+        results += _export([member for member in members if not member.request.is_dynamic], opset)
+        # Symbols are named by their place among all inputs. Alone, other sizes give the very same graph.
+        for member in (member for member in members if member.request.is_dynamic):
+            results += _export([member], opset)
     return results
 
 
@@ -120,9 +123,11 @@ def _export(members: Sequence[_Member], opset: int) -> Iterator[tuple[GraphReque
 
 def _export_together(members: Sequence[_Member], opset: int) -> tuple[Slicer, list[Exception]]:
     inputs = tuple(tensor for member in members for tensor in member.inputs)
+    free = tuple([torch.export.Dim.AUTO] * tensor.dim() for tensor in inputs)
+    shapes = (free,) if members[0].request.is_dynamic else None
     with shortcuts() as errors:
         program = torch.onnx.export(
-            _Batch(members).eval(), inputs, dynamo=True, optimize=False, opset_version=opset, verbose=False
+            _Batch(members).eval(), inputs, dynamo=True, optimize=False, opset_version=opset, verbose=False, dynamic_shapes=shapes
         )
     assert program is not None
     model = program.model

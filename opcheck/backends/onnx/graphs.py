@@ -10,6 +10,7 @@ import msgspec
 
 from opcheck.backends.tracing import signature
 from opcheck.core.case import Case
+from opcheck.core.programs.model import is_source
 
 
 class Graph(msgspec.Struct, frozen=True, tag=True):
@@ -40,7 +41,13 @@ class GraphRequest:
         return signature(self.case, layouts=False, grad=self.backward)
 
     @property
+    def is_dynamic(self) -> bool:
+        return self.case.dynamic and not self.backward
+
+    @property
     def is_torchs_own(self) -> bool:
         """A user's function may be edited without any version changing, so its graph stays off the disk."""
+        if is_source(self.case.function):
+            return True
         parts = self.case.function.split(".")
         return parts[0] == "torch" and (parts[1] != "ops" or parts[2] in ("aten", "prims"))

@@ -32,12 +32,15 @@ def onnxruntime_script(call: ScriptCall) -> ScriptPart:
         _forward_model(call, script, variables)
     level, opset = _LEVELS[str(options.pop("optimization"))], literal(options.pop("opset"))
     provider = (call.backend.device, options) if options else call.backend.device
+    export = f"model, inputs, dynamo=True, opset_version={opset}, verbose=False"
+    if case.dynamic and not script.grads:
+        export += ", dynamic_shapes=[[torch.export.Dim.AUTO] * x.dim() for x in inputs]"
     script.run += [
-        f"program = torch.onnx.export(model, inputs, dynamo=True, opset_version={opset}, verbose=False)",
+        f"exported = torch.onnx.export({export})",
         "options = ort.SessionOptions()",
         "options.intra_op_num_threads = 1",
         f"options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_{level}",
-        "session = ort.InferenceSession(program.model_proto.SerializeToString(), options, "
+        "session = ort.InferenceSession(exported.model_proto.SerializeToString(), options, "
         f"{literal([provider])})",
         *_feed(variables, dtypes, results),
     ]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from opcheck.backends.scripts import literals
 from opcheck.backends.scripts.call import ScriptCall, ScriptPart
 from opcheck.backends.scripts.literals import Code, arguments
+from opcheck.core.programs.model import PROGRAM, is_source
+from opcheck.core.programs.syntax import read_source
 
 
 def operator_imports(call: ScriptCall) -> list[str]:
@@ -19,6 +21,9 @@ def call_expression(call: ScriptCall, script: ScriptPart, kernel: str | None = N
     """The source of what `core.call.invoke` does. `kernel` is a variable that stands in for the operator."""
     case = call.case
     bound = case.bind(map(Code, call.names.values()))
+    if is_source(case.function):
+        script.setup += read_source(case.function).source.splitlines()
+        return f"{PROGRAM}({arguments(bound.args, {})})"
     if kernel or case.init is None:
         out = {"out": Code("out")} if case.form == "out" else {}
         return f"{kernel or case.function}({arguments(bound.args, bound.keywords | out)})"

@@ -70,7 +70,9 @@ def build(spec: Spec, call: WrittenCase, settle: Settle = _as_written) -> Case:
     is_module = given.init is not None or (spec.op.startswith("torch.nn.") and name[0].isupper())
     init = named(given.init or {}) if is_module else None
     function, form = spec.op, call.form
-    if (name.endswith("_") and not name.endswith("__")) or {**kwargs, **(init or {})}.get("inplace") is True:
+    if spec.program:
+        function = spec.program
+    elif (name.endswith("_") and not name.endswith("__")) or {**kwargs, **(init or {})}.get("inplace") is True:
         form = "inplace"
     elif form == "inplace":
         if spec.inplace:
@@ -98,6 +100,7 @@ def build(spec: Spec, call: WrittenCase, settle: Settle = _as_written) -> Case:
         spec=spec.name,
         large=call.large,
         seed=call.seed,
+        dynamic=spec.dynamic,
         after=tuple(build(_for_operator(spec, op), earlier) for op, earlier in call.after),
         **call.backward,
     )

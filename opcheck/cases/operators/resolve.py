@@ -12,7 +12,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -21,9 +21,12 @@ import torch
 from opcheck.cases.operators import opinfo as opinfo_database
 from opcheck.cases.operators import references
 from opcheck.core.case import Case
+from opcheck.core.programs.model import PROGRAM, is_source
+from opcheck.core.programs.syntax import calls_in, read_source
 from opcheck.core.tracebacks import place_of
 from opcheck.errors import NotAnOperator, OperatorMissing, UsageError, describe, did_you_mean
 from opcheck.spec.names import check_operator_name, is_users_own
+from opcheck.spec.programs import check_calls
 
 _REFERENCES = "opcheck.references."
 #: Where torch keeps operators that are written in Python.
@@ -86,7 +89,21 @@ def lending(name: str, function: Callable[..., Any]) -> Iterator[None]:
 
 def resolve(name: str) -> Callable[..., Any]:
     """Raise `NotAnOperator` for a name that is not allowed, `OperatorMissing` for one that is not loaded."""
+    if is_source(name):
+        return _define(name)
     return _lent[name] if name in _lent else _resolve(name)
+
+
+@lru_cache(maxsize=256)
+def _define(source: str) -> Callable[..., Any]:
+    """A plain function, as a compiler needs it. It is made of the checked tree, and not of the text."""
+    source = read_source(source).source
+    check_calls(source)
+    for name, _ in calls_in(source):
+        _resolve(name)
+    scope: dict[str, Any] = {"torch": torch}
+    exec(compile(source, f"<{PROGRAM}>", "exec"), scope)
+    return scope[PROGRAM]
 
 
 @cache
@@ -115,7 +132,7 @@ def _resolve(name: str) -> Callable[..., Any]:
 def is_own_reference(case: Case, function: Callable[..., Any]) -> bool:
     """Whether `function` is the user's own code that the case's reference also is, under whatever name."""
     name = case.reference or case.function
-    if not is_users_own(name) or case.is_from_file:
+    if not is_users_own(name) or case.is_from_file or is_source(name):
         return False
     try:
         reference = resolve(name)

@@ -1,0 +1,1 @@
+"""Shrinks a program, and finds the optimisation level that it needs. Start at `shrink.py`."""

@@ -1,0 +1,95 @@
+"""Draws whole cases. It runs in a worker.
+
+Invariant: program N depends on the seed, the dtypes and operators asked for, N and torch's release, and on
+nothing that a backend has done.
+"""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from random import Random
+
+from opcheck.cases.data.tensors import make_inputs
+from opcheck.cases.ids import identified
+from opcheck.core import dtypes as dtype_names
+from opcheck.core.case import Case
+from opcheck.core.programs.model import PROGRAM, Program
+from opcheck.explain.programs import edits
+from opcheck.explain.programs.steadiness import Unsteady, has_steady_gradients
+from opcheck.fuzz.draw.stream import TAG
+from opcheck.fuzz.programs.building import MOST_OPERATORS, Builder
+from opcheck.fuzz.programs.templates import SECTIONS, Section
+from opcheck.report.selector import Selector
+
+_LEAST_OPERATORS, _MOST_RESULTS = 2, 4
+_TEMPLATES_TRIED, _PROGRAMS_TRIED = 40, 20
+#: The shares of programs with dynamic shapes, of those with a call at other sizes first, and with gradients.
+_DYNAMIC, _SECOND_CALL, _GRADIENTS = 0.2, 0.6, 0.25
+#: The length that differs between two calls. Compilers treat 1 apart, and join axes that are equal at first.
+_LENGTHS = ((10, 6), (11, 4), (14, 35), (18, 8), (20, 3), (1, 6), (10, 1), (35, 16))
+
+
+def programs(seed: int, numbers: range, dtypes: Sequence[str], ops: Sequence[str]) -> list[Case]:
+    """`dtypes` may repeat one to make it more likely. With `ops`, each has an operator that they match."""
+    cases, wanted = [], Selector(ops)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for number in numbers:
+            random = Random(f"{seed} {PROGRAM} {number}")
+            tries = (_case(random, random.choice(dtypes), wanted) for _ in range(_PROGRAMS_TRIED))
+            cases.append(next(filter(None, tries), None))
+    return list(filter(None, cases))
+
+
+def _case(random: Random, dtype: str, wanted: Selector) -> Case | None:
+    dynamic = random.random() < _DYNAMIC
+    lengths = random.choice(_LENGTHS) if dynamic and random.random() < _SECOND_CALL else None
+    builder, size = Builder(random, dtype, dynamic, lengths), random.randint(_LEAST_OPERATORS, MOST_OPERATORS)
+    try:
+        for _ in range(_TEMPLATES_TRIED):
+            if builder.draft.operators < size:
+                (section,) = random.choices(SECTIONS, [section.weight for section in SECTIONS])
+                builder.add(section, random.choice(_templates(section)))
+    except Unsteady:
+        return None  # Under other noise, what had been accepted is no longer steady.
+    if not (results := _results(random, builder)):
+        return None
+    program = edits.returning(Program((), tuple(builder.draft.statements), ()), results)
+    has_wanted = any(wanted.matches(name, re.sub(r".*\.", "", name)) for name in program.operators)
+    if len(program.operators) < _LEAST_OPERATORS or not has_wanted:
+        return None
+    plain = Case("", PROGRAM, edits.tidied(program).source, dtype, derived=TAG, dynamic=dynamic)
+    plain = replace(plain, seed=random.getrandbits(31), spec=PROGRAM)
+    inputs = zip(*(builder.draft.inputs[name] for name in program.parameters), strict=True)
+    calls = [replace(plain, args=args) for args in inputs]
+    if random.random() < _GRADIENTS:
+        tracked = list(map(_with_gradients, calls))
+        if all(call.grad and has_steady_gradients(call, make_inputs(call, 0)) for call in tracked):
+            calls = tracked
+    return identified(replace(calls[0], after=tuple(map(identified, calls[1:]))))
+
+
+def _results(random: Random, builder: Builder) -> list[str]:
+    """What nothing else uses, and now and then a value in between, which a fusion then has to keep."""
+    statements, usable = builder.draft.statements, builder.usable()
+    used = {name for statement in statements for name in statement.operands if name not in statement.written}
+    made = [name for name in usable if name not in builder.draft.inputs]
+    written = {name for statement in statements for name in statement.written}
+    changed = [name for name in made if builder.trace.sharing(name) & written]
+    results = [name for name in made if name not in used][-_MOST_RESULTS:]
+    for names, share in ((changed, 0.7), (made, 0.3)):
+        results += [random.choice(names)] if names and random.random() < share else []
+    return results
+
+
+def _with_gradients(case: Case) -> Case:
+    return case.with_inputs(replace(t, grad=dtype_names.differentiable(t.dtype)) for _, t in case.inputs)
+
+
+@cache
+def _templates(section: Section) -> list[str]:
+    return section.lines.strip().splitlines()
