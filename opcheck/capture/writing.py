@@ -50,9 +50,10 @@ def write_specs(path: Path, source: str, conversion: Conversion, full_above: flo
     _write(path, lines)
 
 
-def write_spec(path: Path, comments: Iterable[str], op: str, keys: Entry, entry: Entry) -> None:
-    """One spec with one case. `keys` are the spec's own, besides `op`."""
-    lines = [*(f"# {plain(line)}" for line in comments), f"op: {op}"]
+def write_spec(path: Path, comments: Iterable[str], op: str | list[str], keys: Entry, entry: Entry) -> None:
+    """One spec with one case. `keys` are the spec's own, besides `op`, which may be a program's lines."""
+    subject = [f"op: {op}"] if isinstance(op, str) else ["program: |", *(f"  {line}" for line in op)]
+    lines = [*(f"# {plain(line)}" for line in comments), *subject]
     lines += [*(f"{key}: {_flow(value)}" for key, value in keys.items()), "cases:"]
     for at, (key, value) in enumerate(entry.items()):
         lines.append(f"  {' ' if at else '-'} {key}: {_flow(value)}")

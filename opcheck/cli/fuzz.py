@@ -31,6 +31,7 @@ _MOST_LISTED = 20
 @click.command("fuzz")
 @click.argument("specs", nargs=-1, metavar="[SPEC_OR_DIR]...")
 @click.option("--budget", type=float, required=True, metavar="SECONDS", help="How long to search.")
+@click.option("--programs", is_flag=True, help="Draw programs of several operators, for compilers.")
 @click.option("--suite", "suites", multiple=True, metavar="NAME", help="A built-in suite.")
 @click.option("--backend", "backends", multiple=True, metavar="B", help="As for `opcheck run`.")
 @click.option("--op", "ops", multiple=True, metavar="GLOB", help="Only these operators or spec names.")
@@ -62,6 +63,7 @@ _MOST_LISTED = 20
 def command(
     specs: tuple[str, ...],
     budget: float,
+    programs: bool,
     suites: tuple[str, ...],
     backends: tuple[str, ...],
     ops: tuple[str, ...],
@@ -104,7 +106,7 @@ def command(
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with contextlib.closing(LocalSite()) as site:
-            searched = execute(request, budget, save, site, console)
+            searched = execute(request, budget, save, site, console, programs)
     finally:
         signal.signal(signal.SIGTERM, previous)
     progress = Progress(console)

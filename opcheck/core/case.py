@@ -11,6 +11,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 
 from opcheck.core.contract import Contract
+from opcheck.core.programs.model import is_source
+from opcheck.core.programs.syntax import read_source
 from opcheck.core.traits import Tolerance, Traits
 
 Layout = Literal[
@@ -128,7 +130,7 @@ class Case:
     id: str
     #: The operator under test, as reports name it.
     op: str
-    #: The dotted name that is called: `op` itself, or its in-place variant.
+    #: The dotted name that is called: `op` itself, or its in-place variant. Or the source of a spec's program.
     function: str
     dtype: str
     args: tuple[Arg, ...] = ()
@@ -169,7 +171,7 @@ class Case:
     @property
     def is_program(self) -> bool:
         """If so, it owes the very writes and views that it makes in eager torch, in the case's layouts."""
-        return self.function.startswith(PROGRAM)
+        return self.function.startswith(PROGRAM) or is_source(self.function)
 
     def may_overwrite(self, label: str) -> bool:
         """Whether the contract lets a kernel write to this input, or to the "cotangent"."""
@@ -230,6 +232,9 @@ class Case:
     def writable(self) -> Sequence[int]:
         """Those, or else the positions that the contract names. They are the results if none is returned."""
         labels = [label for label, _ in self.inputs]
+        if is_source(self.function):
+            written = read_source(self.function).writable
+            return [at for at, label in enumerate(labels) if int(label.partition(".")[0]) in written]
         named = self.contract.overwrites if self.contract else ()
         return self.targets or [labels.index(label) for label in named if label in labels]
 

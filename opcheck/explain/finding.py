@@ -49,7 +49,7 @@ class Failure:
             # A report of an older release has no details.
             if mine.detail and (check.detail is None or check.detail.kind != mine.detail.kind):
                 continue
-            if mine.status in ("mismatch", "imprecise") or _gist(check.reason) == _gist(mine.reason):
+            if mine.status in ("mismatch", "imprecise") or gist(check.reason) == gist(mine.reason):
                 return check
         return None
 
@@ -135,7 +135,7 @@ def _alike(recorded: str, given: str) -> bool:
     return recorded.partition(":")[0] == given.partition(":")[0]
 
 
-def _gist(reason: str | None) -> str:
+def gist(reason: str | None) -> str:
     """A backend's own error, without the sizes, shapes and indices in it."""
     return re.sub(r"[-\d\s,.]+", "", reason or "")[:160]
 

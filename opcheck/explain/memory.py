@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from opcheck.backends.scripts.call import ScriptCall, ScriptPart
 from opcheck.backends.scripts.literals import indented
+from opcheck.backends.scripts.steps import call_expression
 from opcheck.core.layouts import PADDING, placement, stored_shape
 from opcheck.report.model import Detail
 
@@ -45,6 +46,23 @@ def memory_check(call: ScriptCall, script: ScriptPart, detail: Detail) -> list[s
         f"expected = str({name}.tolist())  # the call may not change its input",
         *script.run,
         f"got = str({name}.tolist())",
+    ]
+
+
+def lost_view(call: ScriptCall, script: ScriptPart) -> list[str]:
+    """For a program that returns a copy where eager torch returns a view."""
+    inputs = ", ".join(call.names.values())
+    script.imports.append("from torch.utils._pytree import tree_leaves")
+    body = [
+        '"""For each input and output, the first of them that has its memory."""',
+        "pointers = [tensor.untyped_storage().data_ptr() for tensor in tree_leaves(tensors)]",
+        "return [pointers.index(pointer) for pointer in pointers]",
+    ]
+    script.definitions.append(["def sharing(*tensors):", *indented(body)])
+    return [
+        *script.run,
+        f"got = sharing({inputs}, {script.output.partition('[')[0]})",
+        f"expected = sharing({inputs}, {call_expression(call, ScriptPart())})  # in eager torch",
     ]
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from opcheck.backends.scripts.call import ScriptCall
+from opcheck.backends.scripts.call import ExportedModel, ScriptCall
 from opcheck.core.case import Case
 from opcheck.explain.concrete import ConcreteCase
 from opcheck.explain.facts import Facts
@@ -30,6 +30,9 @@ class ReducedFinding:
     timeout: float = 60.0
     #: The calls that have to come first.
     earlier: Sequence[tuple[ConcreteCase, Facts]] = ()
+    #: What else was learnt of it, for the head of the script.
+    notes: Sequence[str] = ()
+    model: ExportedModel | None = None
 
     @property
     def case(self) -> Case:
@@ -55,6 +58,7 @@ class ReducedFinding:
             cotangents=cotangents,
             backward=(not in_output and check.cause != "missing") or check.status in ("crash", "timeout"),
             reads_result=check.status in ("mismatch", "imprecise"),
+            model=self.model,
         )
 
     @property

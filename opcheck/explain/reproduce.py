@@ -11,24 +11,33 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
+import msgspec
+
+from opcheck.backends.onnx.model_script import exported_model
+from opcheck.backends.scripts.call import ExportedModel
 from opcheck.cases.codec import decode
 from opcheck.cases.variants import condition, variants, varied
 from opcheck.core.case import Case
 from opcheck.core.formats import Array
 from opcheck.core.growth import GrownCase
+from opcheck.core.programs.model import is_source
+from opcheck.core.programs.syntax import read_source
 from opcheck.core.settings import Settings
 from opcheck.errors import ExitCode, OpcheckError
 from opcheck.explain import facts, large, rejudged
 from opcheck.explain.concrete import ConcreteCase
 from opcheck.explain.finding import Failure, trusted
 from opcheck.explain.past import calls_before
+from opcheck.explain.programs.levels import LEVELS, OPTION, has_levels, level_note, lowest_level
+from opcheck.explain.programs.shrink import StatementShrinker, Subject, TensorShrinker
 from opcheck.explain.reduced import ReducedFinding
 from opcheck.explain.script import write_script
 from opcheck.explain.sequence import SequenceShrinker
 from opcheck.explain.shrink import Shrinker
+from opcheck.judge.results import assemble
 from opcheck.report import text
 from opcheck.report.findings import symptom
-from opcheck.report.model import FINDINGS, RAN, Check, Result, Run
+from opcheck.report.model import FINDINGS, RAN, BackendInfo, Check, Result, Run
 from opcheck.runner.history.search import HistorySearch, PastCall, insistently
 from opcheck.runner.session import Session
 from opcheck.runner.workers.process import Died
@@ -81,11 +90,23 @@ def reproduce(
         calls, check = reduction.shrink(case, check, budget, _RERUNS if result.varies else 1)
         gather = cache(partial(reduction.gather, check=check))
         *earlier, last = ((call, gather(call)) for call in calls)
-        info, environment = session.backends.infos[0], session.backends.environment
+        info, environment, model = session.backends.infos[0], session.backends.environment, None
+        if is_source(case.function) and has_levels(info.name):
+            info, model = reduction.at_lowest_level(calls, check, info)
     versions = {"torch": environment.versions["torch"], **info.versions}
     sample, found = last
     finding = ReducedFinding(
-        sample, check, found, info, result.case, versions, modules, timeout or 60.0, earlier
+        sample,
+        check,
+        found,
+        info,
+        result.case,
+        versions,
+        modules,
+        timeout or 60.0,
+        earlier,
+        reduction.notes,
+        model,
     )
     reproducer = _tried(write_script(finding), check, finding.timeout)
     if earlier and not reproducer.confirmed:
@@ -101,6 +122,7 @@ class _Reduction:
 
     def __init__(self, session: Session, settings: Settings, say: Callable[[str], None]) -> None:
         self._session, self._settings, self._say = session, settings, say
+        self.notes: list[str] = []
 
     def fail_again(
         self, case: Case, recorded: Result, past: Callable[[], Sequence[PastCall]]
@@ -146,9 +168,11 @@ class _Reduction:
         """The calls of the script, of which the last fails."""
         if isinstance(case, GrownCase):
             self._say(f"it takes a large call, which the script builds: {case.growth}")
-            return [ConcreteCase(call, self._freeze(call)) for call in (*case.after, case.alone())], check
+            return self._frozen(case), check
         deadline, size = time.monotonic() + budget, sum(call.numel for call in (*case.after, case))
         tries = 0
+        if is_source(case.function):
+            return self._shrink_program(case, check, deadline, reruns)
         if not case.after:
             # The tries share a process, which is far quicker, and right unless the kernel keeps state.
             quick = Shrinker(case, check, lambda smaller: self._session.judge(smaller)[0], budget)
@@ -165,6 +189,52 @@ class _Reduction:
         shrinker.shrink(self._freeze)
         self._tell(size, shrinker.calls, tries + shrinker.tries, shrinker.finished)
         return shrinker.calls, shrinker.check
+
+    def _shrink_program(
+        self, case: Case, check: Check, deadline: float, reruns: int
+    ) -> tuple[list[ConcreteCase], Check]:
+        subject = Subject(
+            lambda smaller: self._session.judge(smaller)[0], self._session.ask, self._settings.seed
+        )
+        found = assemble(case, "", [check])
+        cutting = StatementShrinker(case, found, subject, deadline - time.monotonic())
+        cutting.shrink()
+        sizing = TensorShrinker(
+            cutting.case, Failure.of(cutting.result).check, subject, deadline - time.monotonic()
+        )
+        sizing.shrink(self._freeze)
+        small, tries = sizing.sample.runnable(), cutting.tries + sizing.tries
+        if tries and not any(sizing.failure.among(self._afresh(small)) for _ in range(reruns)):
+            self._say("the smaller program needs the tries before it, so the script has the whole one")
+            return self._frozen(case), check
+        before, after = (len(read_source(each.function).operators) for each in (case, small))
+        self._say(f"from {text.counted(before, 'operator')} to {after}")
+        self._note(cutting.note())
+        self._tell(case.numel, [sizing.sample], tries, cutting.finished and sizing.finished)
+        return self._frozen(small), sizing.check
+
+    def at_lowest_level(
+        self, calls: Sequence[ConcreteCase], check: Check, backend: BackendInfo
+    ) -> tuple[BackendInfo, ExportedModel | None]:
+        """ONNX Runtime with as little optimisation as shows it; and the model, if the optimiser is at fault."""
+        *earlier, last = (call.runnable() for call in calls)
+        case, session = replace(last, after=tuple(earlier)), self._session
+        level = lowest_level(
+            backend, lambda at: bool(Failure(check).among(session.judge_with(case, {OPTION: at})))
+        )
+        self._note(level_note(level))
+        is_forward = check.name.startswith("output") and check.cause != "dtype" and not earlier
+        is_optimisers = level != LEVELS[0] and is_forward
+        model = session.ask(exported_model, last, backend.options["opset"]) if is_optimisers else None
+        return msgspec.structs.replace(backend, options={**backend.options, OPTION: level}), model
+
+    def _note(self, note: str | None) -> None:
+        if note:
+            self._say(note)
+            self.notes.append(note)
+
+    def _frozen(self, case: Case) -> list[ConcreteCase]:
+        return [ConcreteCase(call, self._freeze(call)) for call in (*case.after, case.alone())]
 
     def gather(self, call: ConcreteCase, check: Check) -> facts.Facts:
         session = self._session

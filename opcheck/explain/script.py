@@ -12,7 +12,7 @@ from opcheck.backends.scripts.call import ScriptPart
 from opcheck.backends.scripts.literals import comment, indented, literal
 from opcheck.explain.earlier import earlier_calls
 from opcheck.explain.finding import number
-from opcheck.explain.memory import memory_check
+from opcheck.explain.memory import lost_view, memory_check
 from opcheck.explain.reduced import ReducedFinding
 from opcheck.report.findings import symptom
 from opcheck.report.model import SECOND_ORDER, Result
@@ -40,6 +40,7 @@ def _head(finding: ReducedFinding) -> list[str]:
     return [
         *comment(f"{case.op} on {backend.name}, {case.dtype}, {check.name}: {symptom(check, result)}"),
         *comment(f"Seen with {versions}, on {backend.device}."),
+        *(line for note in finding.notes for line in comment(f"{note[0].upper()}{note[1:]}.")),
         *comment(f"Exits non-zero while the bug is there. From opcheck case {finding.origin}"),
     ]
 
@@ -53,7 +54,7 @@ def _imports(script: ScriptPart, blocks: list[list[str]]) -> list[str]:
     ]:
         lines.append(f"from math import {', '.join(constants)}")
     others = sorted(set(script.imports) - set(lines), key=lambda line: (line.startswith("from"), line))
-    return [*lines, "import torch", *others]
+    return [*lines, *["import torch"] * script.needs_torch, *others]
 
 
 def _ending(finding: ReducedFinding, script: ScriptPart) -> list[str]:
@@ -83,6 +84,8 @@ def _ending(finding: ReducedFinding, script: ScriptPart) -> list[str]:
         "strides",
     ):
         return [*memory_check(finding.call, script, check.detail), *_EQUAL]
+    if check.cause == "aliasing":
+        return [*lost_view(finding.call, script), *_EQUAL]
     if check.cause == "missing":
         return [*script.run, *_has_gradient(finding, script), *_EQUAL]
     if check.name not in finding.facts.slots or kind == "count":
@@ -101,7 +104,7 @@ def _ending(finding: ReducedFinding, script: ScriptPart) -> list[str]:
     elif check.name.startswith("grad"):
         tensor = script.grads[finding.subject]
     elif check.name.startswith("updated"):
-        tensor = finding.call.names[finding.subject]
+        tensor = script.updated.get(finding.subject, finding.call.names[finding.subject])
     elif finding.case.form == "out" and not script.through_opcheck:
         tensor = f"out[{finding.subject}]" if finding.subject else "out"
     else:

@@ -14,9 +14,13 @@ from rich.console import Console
 
 from opcheck.core.settings import Settings
 from opcheck.errors import UsageError
+from opcheck.explain.programs.levels import LEVELS, OPTION, has_levels
 from opcheck.fuzz.draw.stream import Stream
 from opcheck.fuzz.ledger import Defect, Ledger
+from opcheck.fuzz.programs.search import ProgramSearcher
+from opcheck.fuzz.programs.stream import ProgramStream
 from opcheck.fuzz.progress import SearchProgress
+from opcheck.fuzz.schedule import Source
 from opcheck.fuzz.search import Searcher, Terms
 from opcheck.report import text
 from opcheck.report.io import check_writable, write_report
@@ -25,6 +29,7 @@ from opcheck.report.summary import Summary
 from opcheck.runner.execute import REPORTS, Ending, Request, stopping_on_signals
 from opcheck.runner.plan.selection import NothingToRun, Selection
 from opcheck.runner.plan.targets import check_options, find_backends
+from opcheck.runner.progress import Progress
 from opcheck.runner.sites.local import LocalSite
 from opcheck.runner.workers.lane import DEFAULT_TIMEOUT
 from opcheck.runner.workers.protocol import Setup
@@ -41,35 +46,55 @@ class SearchEnding:
 
 
 def execute(
-    request: Request, budget: float, folder: Path | None, site: LocalSite, console: Console
+    request: Request,
+    budget: float,
+    folder: Path | None,
+    site: LocalSite,
+    console: Console,
+    programs: bool = False,
 ) -> SearchEnding:
     """`folder` is where findings are saved; by default beside the report."""
     began, run = time.monotonic(), request.run
     report = request.report or REPORTS / time.strftime(f"fuzz-%Y%m%d-%H%M%S-seed-{run.seed}.json")
     check_writable(report)
     folder = _writable(folder or _beside(report))
-    selection = Selection(run, site.ask)
+    selection = None if programs else Selection(run, site.ask)
+    streams: Sequence[Source] = [ProgramStream(run, site.ask, Progress(console).say)] if programs else []
+    if programs and any(map(has_levels, request.backends)):
+        # What goes wrong between operators is mostly the optimiser's doing.
+        run.backend_options = {OPTION: LEVELS[-1], **run.backend_options}
     backends = find_backends(site.ask, request.backends, run.backend_options, run.modules)
     check_options(site.ask, request.backends, run.backend_options)
-    streams = _streams(selection.checked_specs(backends.infos), run)
+    if selection:
+        streams = _streams(selection.checked_specs(backends.infos), run)
+    elif files := [info.name for info in backends.infos if info.operators is not None]:
+        raise UsageError(
+            f"--programs needs a backend that runs any operator, and {files[0]} has only its own"
+        )
     timeout = request.timeout or min(max(budget / _TIMEOUTS_IN_A_BUDGET, _LEAST_TIMEOUT), DEFAULT_TIMEOUT)
     setup = Setup(backends.targets, run.backend_options, Settings(run.seed), tuple(run.modules), timeout)
     started = datetime.now(timezone.utc).isoformat(timespec="seconds")
-    run = msgspec.structs.replace(run, command="fuzz", started=started, search=Search(budget, timeout))
+    run = msgspec.structs.replace(
+        run, command="fuzz", started=started, search=Search(budget, timeout, programs=programs)
+    )
     terms = Terms(run, backends, setup, request.jobs or site.default_lanes(setup), budget, folder)
     ledger = Ledger(request.known, backends.environment)
     with stopping_on_signals() as interrupted:
         with contextlib.closing(SearchProgress(console, budget, ledger)) as progress:
-            operators = text.counted(len({stream.spec.op for stream in streams}), "operator")
+            operators = (
+                "programs" if programs else text.counted(len({stream.op for stream in streams}), "operator")
+            )
             names = ", ".join(target.name for target in setup.targets)
             progress.say(
                 f"Searching {operators} on {names} for {budget:g} s with seed {run.seed}, "
                 f"{terms.lanes} at a time"
             )
-            searcher = Searcher(terms, streams, site, ledger, interrupted, progress.say)
+            searcher = (ProgramSearcher if programs else Searcher)(
+                terms, streams, site, ledger, interrupted, progress.say
+            )
             searcher.run(progress.tick)
         results = ledger.results()
-        run.search = Search(budget, timeout, ledger.judged, ledger.refused, ledger.left_out())
+        run.search = Search(budget, timeout, ledger.judged, ledger.refused, ledger.left_out(), programs)
         run.finished, run.seconds = not interrupted.is_set(), round(time.monotonic() - began, 2)
         run.planned = len(results) if run.finished else 0
         write_report(report, run, backends.environment, results)

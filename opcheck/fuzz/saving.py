@@ -11,11 +11,15 @@ import msgspec
 from opcheck.capture.writing import write_spec
 from opcheck.core.case import Arg, Case, Constant, TensorSpec
 from opcheck.core.contract import Contract
+from opcheck.core.programs.model import PROGRAM, is_source
+from opcheck.core.programs.syntax import read_source
 
 
 def save(path: Path, case: Case, comments: Sequence[str] = ()) -> None:
     """Whatever says how the case is judged goes with it, so the file needs no other spec."""
     entry = {**_call(case), **{name: _argument(value) for name, value in case.backward_options.items()}}
+    if is_source(case.function):
+        return _save_program(path, case, comments, entry)
     if case.after:
         entry["after"] = [{"op": call.op, "dtype": call.dtype, **_call(call)} for call in case.after]
     optional = {
@@ -30,6 +34,20 @@ def save(path: Path, case: Case, comments: Sequence[str] = ()) -> None:
     )
 
 
+def _save_program(path: Path, case: Case, comments: Sequence[str], entry: dict[str, Any]) -> None:
+    program = read_source(case.function)
+    entry |= {"after": list(map(_call, case.after))} if case.after else {}
+    optional = {
+        # A program that has not been shrunk is named by its operators too.
+        "name": case.op not in (PROGRAM, program.op()) and case.op.removeprefix(f"{PROGRAM}."),
+        "dynamic": case.dynamic,
+        "traits": msgspec.to_builtins(case.traits),
+        "tolerance": msgspec.to_builtins(case.tolerance),
+    }
+    keys = {key: value for key, value in optional.items() if value} | {"dtypes": [case.dtype]}
+    write_spec(path, comments, program.body, keys, entry)
+
+
 def _terms(contract: Contract) -> dict[str, Any]:
     """The part of it that says how a call is judged."""
     terms = msgspec.json.decode(msgspec.json.encode(contract))
@@ -40,6 +58,8 @@ def _call(case: Case) -> dict[str, Any]:
     inputs = (_tensor(case, position) for position in range(len(case.inputs)))
     bound = case.bind(inputs)
     entry: dict[str, Any] = {"args": _argument(bound.args)}
+    if is_source(case.function):
+        entry = {"kwargs": dict(zip(read_source(case.function).parameters, entry["args"], strict=True))}
     for key, named in (("kwargs", bound.kwargs), ("init", bound.init), ("state", bound.state)):
         if named or (key == "init" and case.init is not None):
             entry[key] = {name: _argument(arg) for name, arg in named.items()}

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
+from typing import Protocol
 
-from opcheck.fuzz.draw.stream import Stream
+from opcheck.core.case import Case
 
 #: The time of an operator that has a finding, or of which nothing can be compared, counts so many times.
 _SETTLED = 8
@@ -14,11 +15,20 @@ _SETTLED = 8
 _MOST_UNUSED = 256
 
 
+class Source(Protocol):
+    """A stream of cases: those of one spec, or programs."""
+
+    @property
+    def op(self) -> str: ...
+
+    def cases(self, numbers: range) -> list[Case]: ...
+
+
 @dataclass
 class Share:
     """One stream's part of the search."""
 
-    stream: Stream
+    stream: Source
     #: The number of its next case, and the turns at it that are under way.
     position: int = 0
     turns: int = 0
@@ -35,7 +45,7 @@ class Share:
 class Schedule:
     """Not for several threads at once. A turn has up to `most` cases, fewer if those outlast `seconds`."""
 
-    def __init__(self, streams: Sequence[Stream], seed: int, most: int, seconds: float) -> None:
+    def __init__(self, streams: Sequence[Source], seed: int, most: int, seconds: float) -> None:
         self._shares = [Share(stream) for stream in streams]
         # A short search does not reach every operator, so each seed starts with others.
         Random(seed).shuffle(self._shares)

@@ -6,17 +6,17 @@ import contextlib
 import re
 import threading
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from opcheck.errors import OpcheckError
-from opcheck.fuzz.draw.stream import Stream
 from opcheck.fuzz.ledger import Defect, Ledger
 from opcheck.fuzz.reduce import Reduction, Replay
 from opcheck.fuzz.saving import save
-from opcheck.fuzz.schedule import Schedule, Share
+from opcheck.fuzz.schedule import Schedule, Share, Source
 from opcheck.report import text
 from opcheck.report.findings import defect_of, problems, rerun_command, symptom
 from opcheck.report.model import FINDINGS, RAN, Result, Run
@@ -39,6 +39,14 @@ _TURN, _COMPILED_TURN = 16, 64
 _LONG_SILENCE = 3.0
 
 
+class Found(NamedTuple):
+    """A finding to shrink and save."""
+
+    defect: Defect
+    result: Result
+    target: int
+
+
 @dataclass(frozen=True)
 class Terms:
     run: Run
@@ -56,7 +64,7 @@ class Searcher:
     def __init__(
         self,
         terms: Terms,
-        streams: Sequence[Stream],
+        streams: Sequence[Source],
         site: LocalSite,
         ledger: Ledger,
         interrupted: threading.Event,
@@ -95,7 +103,7 @@ class Searcher:
         setup = self._terms.setup
         with (
             contextlib.suppress(Cancelled),
-            contextlib.closing(self._site.lane(setup, number, self._stop_drawing)) as lane,
+            contextlib.closing(self._lane(number, self._stop_drawing)) as lane,
             contextlib.closing(self._site.plain_lane(setup, number, self._stop_saving)) as bench,
         ):
             while not self._stop_drawing.is_set() and len(self.abandoned) < len(setup.targets):
@@ -103,22 +111,48 @@ class Searcher:
                     turn = self._schedule.take()
                 if turn is None:
                     return
-                began, found = time.monotonic(), self._judge(lane, *turn)
+                began = time.monotonic()
+                found, held_back = self._judge(lane, *turn)
                 with self._lock:
                     self._schedule.give_back(turn[0], time.monotonic() - began)
-                for defect, finding, target in found:
-                    self._reduce(bench, defect, finding, target)
+                for each in found:
+                    self._reduce(lane, bench, each)
+                self._take_up(lane, bench, turn[0], held_back)
 
-    def _judge(self, lane: Lane, share: Share, numbers: range) -> list[tuple[Defect, Result, int]]:
-        """Gives the findings to save, each with its defect and target."""
-        found: dict[int, tuple[Defect, Result, int]] = {}
-        answered = time.monotonic()
+    def _lane(self, number: int, cancel: threading.Event) -> Lane:
+        return self._site.lane(self._terms.setup, number, cancel)
+
+    def _is_held_back(self, result: Result) -> bool:
+        """Whether it goes into the ledger only after the turn, and as `_named` gives it."""
+        return False
+
+    def _named(self, lane: Lane, finding: Result, target: int) -> Result:
+        return finding
+
+    def _take_up(
+        self, lane: Lane, bench: LocalLane, share: Share, findings: list[tuple[Result, int]]
+    ) -> None:
+        for finding, target in findings:
+            result = finding if self._stop_drawing.is_set() else self._named(lane, finding, target)
+            if defect := self._record(share, result):
+                # The findings after it must still be recorded.
+                with contextlib.suppress(Cancelled):
+                    self._reduce(lane, bench, Found(defect, result, target))
+
+    def _judge(
+        self, lane: Lane, share: Share, numbers: range
+    ) -> tuple[list[Found], list[tuple[Result, int]]]:
+        """Gives the findings to save, and those that are held back, each with its target."""
+        found: dict[int, Found] = {}
+        held_back, answered = [], time.monotonic()
         try:
             with contextlib.closing(self._verdicts(lane, share, numbers)) as verdicts:
                 for verdict in verdicts:
                     result, answered = decode_result(verdict.line), time.monotonic()
-                    if defect := self._record(share, result):
-                        found[id(defect)] = defect, result, verdict.job.target
+                    if self._is_held_back(result):
+                        held_back.append((result, verdict.job.target))
+                    elif defect := self._record(share, result):
+                        found[id(defect)] = Found(defect, result, verdict.job.target)
                     if result.status == "timeout":
                         break  # The rest of the turn may hang as well.
         except TargetLost as lost:
@@ -126,13 +160,12 @@ class Searcher:
         except Cancelled:
             # A hang is a verdict only after a second try, which there may have been no time for.
             if (silence := time.monotonic() - answered) > _LONG_SILENCE:
-                op = share.stream.spec.op
+                op = share.stream.op
                 self._say(f"warning: {op} had given no answer for {silence:.0f} s when the search ended")
-        return list(found.values())
+        return list(found.values()), held_back
 
     def _verdicts(self, lane: Lane, share: Share, numbers: range) -> Generator[Verdict, None, None]:
-        cases = filter(None, map(share.stream.case, numbers))
-        plan = make_plan([cases], self._terms.backends.infos, Selector())
+        plan = make_plan([share.stream.cases(numbers)], self._terms.backends.infos, Selector())
         used = False
         for packed, jobs in (batch.task() for batch in plan.batches):
             if open_jobs := [job for job in jobs if job.target not in self.abandoned]:
@@ -153,12 +186,18 @@ class Searcher:
             self._say(f"found: {_title(result)}")
         return defect
 
-    def _reduce(self, bench: LocalLane, defect: Defect, finding: Result, target: int) -> None:
+    def _replays(self, lane: Lane, bench: LocalLane, found: Found, seconds: float) -> Iterator[Replay]:
+        return Reduction(found.result, found.target, bench, self._terms.setup, self._site.ask).replays(
+            seconds
+        )
+
+    def _reduce(self, lane: Lane, bench: LocalLane, found: Found) -> None:
+        defect, target = found.defect, found.target
         terms, began, gravity = self._terms, time.monotonic(), defect.gravity
         left = _SHRINKING_SHARE * terms.budget * terms.lanes - self._shrinking
         seconds = min(max(left, _LEAST_SHRINKING), _MOST_SHRINKING, self._deadline + SLACK / 2 - began)
         try:
-            for replay in Reduction(finding, target, bench, terms.setup, self._site.ask).replays(seconds):
+            for replay in self._replays(lane, bench, found, seconds):
                 with self._lock:
                     # Another lane may have met a graver finding meanwhile.
                     if defect.gravity == gravity or defect.path is None:
@@ -180,6 +219,7 @@ class Searcher:
         result.source = str(path)
         comments = [
             f"{_title(result)}: {symptom(problems(result)[0], result)}",
+            *result.notes,
             f"Found by `opcheck fuzz --seed {run.seed}`. To replay it:",
             rerun_command(result, run, self._terms.backends.environment),
         ]

@@ -304,6 +304,8 @@ class Search(msgspec.Struct):
     judged: int = 0
     refused: int = 0
     left_out: list[LeftOut] = []
+    #: Whether it drew programs of several operators.
+    programs: bool = False
 
 
 class Run(msgspec.Struct):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from opcheck.core.case import Case
 from opcheck.core.settings import Settings
@@ -37,7 +39,7 @@ class Session:
             self._site.close()
             raise
         setup = Setup(self.backends.targets, dict(options), settings, tuple(modules), timeout)
-        self._lane = self._site.plain_lane(setup)
+        self._setup, self._lane = setup, self._site.plain_lane(setup)
         self._tracing = TracingLane(self._lane, self._site.plain_lane(setup), setup)
         self._references = ReferenceModules(modules, self.ask, backend_names)
 
@@ -53,6 +55,12 @@ class Session:
             self._lane.dismiss(target)
         jobs = [Job(target, 0, target, case.weight) for target in range(len(self.backends.targets))]
         return _run(self._lane, Task(pack([case]), jobs))
+
+    def judge_with(self, case: Case, options: Mapping[str, str]) -> Result:
+        """On the first backend, in a new process that has these options too."""
+        setup = replace(self._setup, options={**self._setup.options, **options})
+        with contextlib.closing(self._site.plain_lane(setup)) as lane:
+            return lane.judge(case, 0)
 
     def judge_all(self, cases: Iterable[Case], target: int, level: str = "standard") -> Iterator[Result]:
         """Many cases on the backend at this position, selected, batched and traced as a run would."""

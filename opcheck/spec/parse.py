@@ -74,7 +74,11 @@ def read_spec(source: Field, modules: Sequence[str] = ()) -> Spec:
     program = read_program(own)
     if "op" not in own and not program:
         raise source.error("a spec needs 'op', the operator's dotted name")
-    op = program.op(own["name"].text() if "name" in own else None) if program else _operator(own["op"], modules)
+    op = (
+        program.op(own["name"].text() if "name" in own else None)
+        if program
+        else _operator(own["op"], modules)
+    )
     keys = _with_family(own)
     # A family's forms follow torch's conventions, which hold only in torch's own namespaces.
     for form, home in _FORM_HOMES.items():

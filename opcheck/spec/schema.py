@@ -40,7 +40,9 @@ def spec_schema() -> dict[str, Any]:
         "title": "opcheck spec",
         **_one_or_more(_ref("spec")),
         "$defs": {
-            "spec": mapping(SPEC_KEYS, allOf=[_needs_one("op", "program"), _needs_one("cases", "family", "args")]),
+            "spec": mapping(
+                SPEC_KEYS, allOf=[_needs_one("op", "program"), _needs_one("cases", "family", "args")]
+            ),
             "case": mapping(CASE_KEYS, **_needs_one("args", "kwargs")),
             "earlier": mapping(EARLIER_KEYS, **_needs_one("args", "kwargs")),
             "tensor": mapping(TENSOR_KEYS, **_needs_one("shape", "values")),

@@ -127,7 +127,13 @@ def _export_together(members: Sequence[_Member], opset: int) -> tuple[Slicer, li
     shapes = (free,) if members[0].request.is_dynamic else None
     with shortcuts() as errors:
         program = torch.onnx.export(
-            _Batch(members).eval(), inputs, dynamo=True, optimize=False, opset_version=opset, verbose=False, dynamic_shapes=shapes
+            _Batch(members).eval(),
+            inputs,
+            dynamo=True,
+            optimize=False,
+            opset_version=opset,
+            verbose=False,
+            dynamic_shapes=shapes,
         )
     assert program is not None
     model = program.model

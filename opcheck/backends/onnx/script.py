@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
+from opcheck.backends.onnx.model_script import LEVELS, model_script
 from opcheck.backends.scripts import literals
 from opcheck.backends.scripts.call import ScriptCall, ScriptPart
 from opcheck.backends.scripts.literals import Code, indented, literal
 from opcheck.backends.scripts.steps import call_expression, operator_imports, seed_backward, take_outputs
 
-_LEVELS = {
-    "none": "DISABLE_ALL",
-    "basic": "ENABLE_BASIC",
-    "extended": "ENABLE_EXTENDED",
-    "all": "ENABLE_ALL",
-}
-
 
 def onnxruntime_script(call: ScriptCall) -> ScriptPart:
+    if call.model:
+        return model_script(call, call.model)
     case, options = call.case, dict(call.backend.options)
     script = ScriptPart(imports=[*operator_imports(call), "import onnxruntime as ort"])
     for label, spec in case.inputs:
@@ -30,7 +26,7 @@ def onnxruntime_script(call: ScriptCall) -> ScriptPart:
     else:
         results = [dtype for _, dtype in call.output_slots]
         _forward_model(call, script, variables)
-    level, opset = _LEVELS[str(options.pop("optimization"))], literal(options.pop("opset"))
+    level, opset = LEVELS[str(options.pop("optimization"))], literal(options.pop("opset"))
     provider = (call.backend.device, options) if options else call.backend.device
     export = f"model, inputs, dynamo=True, opset_version={opset}, verbose=False"
     if case.dynamic and not script.grads:
@@ -55,6 +51,10 @@ def _forward_model(call: ScriptCall, script: ScriptPart, variables: list[str]) -
             f"outputs = {expression}",
             f"return [{', '.join(call.targets)}] if outputs is None else outputs",
         ]
+    elif call.targets and call.case.is_program:
+        body.append(f"return {', '.join([expression, *call.targets])}")
+        labels = [call.case.inputs[at][0] for at in call.case.writable]
+        script.updated = {label: f"outputs[{at - len(labels)}]" for at, label in enumerate(labels)}
     else:
         body.append(f"return {expression}")
     forward = [f"def forward({', '.join(['self', *variables])}):", *indented(body)]

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from opcheck.backends.scripts.literals import is_name
 from opcheck.core.case import Case
@@ -19,12 +19,18 @@ Returns = Literal["tensor", "sequence", "other"]
 
 #: What scripts call their own variables and imports.
 _TAKEN = re.compile(
-    r"x[\d_]*|(cotangent|tensor)\d*|\w+_(memory|leaf)|torch\w*|ort|sys|inf|nan|zlib|base64|runpy|faulthandler"
+    r"x[\d_]*|(cotangent|tensor)\d*|\w+_(memory|leaf)|torch\w*|ort|np|sys|inf|nan|zlib|base64|runpy|faulthandler"
     r"|call|out|outputs?|grads|got|expected|bound|before|device|kernels?|module|inputs|gradients|table|primitives"
     r"|model|exported|program|options|session|feed|names|values|exact|step|errors?|lean|counted|outcome|case|ok|found"
     r"|make_fx|tree_leaves|decode|open_backend|sdpa_kernel|decomposition_table|opcheck|held|result|turn|total|"
     r"pairs|directions|grads2|backend|earlier_call\d*|_|[A-Z]\w*"
 )
+
+
+class ExportedModel(NamedTuple):
+    serialised: bytes
+    #: Its graph, for a reader.
+    text: str
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,8 @@ class ScriptCall:
     backward: bool
     #: Whether the script reads a result. If not, it has to wait for the device in another way.
     reads_result: bool
+    #: Set if the script is to hold the model, and not to export it.
+    model: ExportedModel | None = None
 
     @cached_property
     def names(self) -> dict[str, str]:
@@ -77,7 +85,7 @@ class ScriptCall:
     @property
     def may_return_nothing(self) -> bool:
         """`torch._foreach_add_` and its kin need not: their results are what they wrote to."""
-        return bool(self.targets) and self.returns != "tensor"
+        return bool(self.targets) and self.returns != "tensor" and not self.case.is_program
 
 
 @dataclass
@@ -99,3 +107,6 @@ class ScriptPart:
     cotangents: dict[int, str] = field(default_factory=dict)
     #: Whether the results are in an `Outcome` called `outcome`.
     through_opcheck: bool = False
+    needs_torch: bool = True
+    #: By label, for a backend that returns what it writes to its inputs.
+    updated: dict[str, str] = field(default_factory=dict)

@@ -102,6 +102,13 @@ def tensor(name: str, array: Array, dtype: str) -> list[str]:
     ]
 
 
+def numpy_array(name: str, array: Array, dtype: str) -> list[str]:
+    typed = f"dtype=np.{'bool_' if dtype == 'bool' else dtype}"
+    if array.size > 1 and is_constant(flat := array.reshape(-1)):
+        return [f"{name} = np.full({literal(array.shape)}, {literal(flat[0].item(), dtype)}, {typed})"]
+    return _wrapped(f"{name} = np.array({literal(array.tolist(), dtype)}, {typed})")
+
+
 def indented(lines: Iterable[str]) -> list[str]:
     return [f"    {line}" for line in lines]
 

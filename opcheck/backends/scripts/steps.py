@@ -22,7 +22,7 @@ def call_expression(call: ScriptCall, script: ScriptPart, kernel: str | None = N
     case = call.case
     bound = case.bind(map(Code, call.names.values()))
     if is_source(case.function):
-        script.setup += read_source(case.function).source.splitlines()
+        script.setup += [*read_source(case.function).source.splitlines(), ""]
         return f"{PROGRAM}({arguments(bound.args, {})})"
     if kernel or case.init is None:
         out = {"out": Code("out")} if case.form == "out" else {}

@@ -72,7 +72,9 @@ def build(spec: Spec, call: WrittenCase, settle: Settle = _as_written) -> Case:
     function, form = spec.op, call.form
     if spec.program:
         function = spec.program
-    elif (name.endswith("_") and not name.endswith("__")) or {**kwargs, **(init or {})}.get("inplace") is True:
+    elif (name.endswith("_") and not name.endswith("__")) or {**kwargs, **(init or {})}.get(
+        "inplace"
+    ) is True:
         form = "inplace"
     elif form == "inplace":
         if spec.inplace:

@@ -32,7 +32,17 @@ _CONSTANTS = (
     *(*dtypes.ALL, "float", "double", "half", "long", "int", "short", "inf", "nan", "pi", "e"),
     *("contiguous_format", "preserve_format", "channels_last", "channels_last_3d"),
 )
-_PLAIN = (ast.Tuple, ast.List, ast.Slice, ast.Subscript, ast.BinOp, ast.UnaryOp, ast.Load, ast.Store)
+_PLAIN = (
+    ast.Tuple,
+    ast.List,
+    ast.Starred,
+    ast.Slice,
+    ast.Subscript,
+    ast.BinOp,
+    ast.UnaryOp,
+    ast.Load,
+    ast.Store,
+)
 _STATEMENTS = (ast.Assign, ast.AugAssign, ast.Expr)
 _WORDS: dict[type[ast.AST], str] = {
     **dict.fromkeys((ast.For, ast.While, ast.ListComp, ast.GeneratorExp), "loops"),
@@ -180,5 +190,7 @@ def _check_name(name: str, line: int) -> None:
 
 
 def _not_allowed(node: ast.AST, line: int) -> BadProgram:
-    what = _WORDS.get(type(node)) or f"`{ast.unparse(node).partition(chr(10))[0][:40] or type(node).__name__}`"
+    what = (
+        _WORDS.get(type(node)) or f"`{ast.unparse(node).partition(chr(10))[0][:40] or type(node).__name__}`"
+    )
     return BadProgram(f"a program has no {what}", line)

@@ -22,7 +22,7 @@ def of(statements: Sequence[Statement], results: Sequence[str]) -> Program:
     # A constant takes its device from any input, and should keep no other alive.
     device = next((f"{name}.device" for name in inputs), None)
     lines = [_DEVICE.sub(device, each.text) if device else each.text for each in statements]
-    return read_body("\n".join([*lines, f"return {', '.join(dict.fromkeys(results))}"]), dynamic)
+    return read_body("\n".join([*lines, f"return {', '.join(dict.fromkeys(results))}"]))
 
 
 def only(program: Program, kept: Collection[int]) -> Program:
@@ -33,6 +33,12 @@ def only(program: Program, kept: Collection[int]) -> Program:
     seen = used.union(set_here)
     results = [name for name in program.results if name in seen] + [n for n in set_here if n not in used]
     return of(statements, results or set_here[-1:])
+
+
+def hang_together(statements: Sequence[Statement]) -> bool:
+    """Whether each shares a variable with another."""
+    names = [{*statement.operands, *statement.binds} for statement in statements]
+    return len(names) == 1 or all(sum(bool(own & other) for other in names) > 1 for own in names)
 
 
 def returning(program: Program, results: Sequence[str]) -> Program:

@@ -9,8 +9,8 @@ from opcheck.report.model import BackendInfo
 OPTION, LEVELS = "optimization", ("none", "basic", "extended", "all")
 
 
-def has_levels(backend: BackendInfo) -> bool:
-    return backend.name.partition(":")[0] == "onnxruntime"
+def has_levels(backend: str) -> bool:
+    return backend.partition(":")[0] == "onnxruntime"
 
 
 def lowest_level(backend: BackendInfo, fails_at: Callable[[str], bool]) -> str:

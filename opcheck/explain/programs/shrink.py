@@ -31,7 +31,7 @@ from opcheck.report.model import FINDINGS, Check, Result
 ALONE = "one operator has this fault alone"
 TOGETHER = "each of its operators passes alone, on the same values"
 _WRONG = ("mismatch", "imprecise")
-_MOST_GUESSES = 4
+_MOST_GUESSES = 6
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class StatementShrinker:
             return
         self._was_steady = self._subject.ask(is_steady, flat, self._subject.seed)
         try:
-            if not any(map(self._accepts, self._guesses(met))):
+            if not any(map(self._accepts, islice(self._guesses(met), _MOST_GUESSES))):
                 self._passes(met)
             # The program that was found has yet to get its name.
             self._accepts(self._draft)
@@ -110,16 +110,16 @@ class StatementShrinker:
     def _guesses(self, met: Collection[Sequence[str]]) -> Iterator[_Draft]:
         """The parts of the program that have the operators of a bug that is known already."""
         statements = self.program.statements
-        for operators in sorted(met, key=len):
+        for operators in sorted(met, key=len, reverse=True):
             wanted = Counter(operators)
             places = [at for at in self._operating() if statements[at].operators[0] in wanted]
             parts = (
                 part
                 for part in combinations(places, len(operators))
                 if Counter(statements[at].operators[0] for at in part) == wanted
+                and edits.hang_together([statements[at] for at in part])
             )
-            for part in islice(parts, _MOST_GUESSES):
-                yield self._with(edits.only(self.program, part))
+            yield from (self._with(edits.only(self.program, part)) for part in parts)
 
     def _plainer_call(self) -> None:
         if self._draft.calls[1:]:
@@ -152,7 +152,9 @@ class StatementShrinker:
         draft, program = self._draft, self.program
         statements, values = list(enumerate(program.statements)), draft.calls[-1]
         for result in program.results if program.results[1:] else ():
-            yield self._with(edits.returning(program, [other for other in program.results if other != result]))
+            yield self._with(
+                edits.returning(program, [other for other in program.results if other != result])
+            )
         for at, statement in reversed(statements) if statements[1:] else ():
             if statement.written and not statement.binds:
                 yield self._with(edits.without_write(program, at))
@@ -174,7 +176,11 @@ class StatementShrinker:
         old = self._draft.dtype
 
         def converted(value: Value) -> Value:
-            return value._replace(spec=replace(value.spec, dtype="float32")) if value.spec.dtype == old else value
+            return (
+                value._replace(spec=replace(value.spec, dtype="float32"))
+                if value.spec.dtype == old
+                else value
+            )
 
         calls = [{name: converted(value) for name, value in call.items()} for call in self._draft.calls]
         return replace(self._with(edits.in_dtype(self.program, old, "float32")), calls=calls, dtype="float32")
@@ -196,7 +202,9 @@ class StatementShrinker:
             return False
         self.tries += 1
         result = self._tried[case.id] = subject.judge(case)
-        if not self._is_same(result) or not self._adopt(replace(draft, program=edits.tidied(draft.program)), case):
+        if not self._is_same(result) or not self._adopt(
+            replace(draft, program=edits.tidied(draft.program)), case
+        ):
             return False
         self.case, self.result = case, result
         return True
@@ -224,7 +232,13 @@ class StatementShrinker:
             specs = [self._input(draft, name, values[name].spec) for name in names]
             call = replace(self.case, op=op, spec=op, function=program.source, args=tuple(specs), after=())
             arrays = {str(at): values[name].array for at, name in enumerate(names)}
-            call = replace(call, dtype=draft.dtype, dynamic=draft.dynamic, derived=None, seed=call.seed_in(self._subject.seed))
+            call = replace(
+                call,
+                dtype=draft.dtype,
+                dynamic=draft.dynamic,
+                derived=None,
+                seed=call.seed_in(self._subject.seed),
+            )
             calls.append(identified(ConcreteCase(call, arrays).runnable()))
         return identified(self._with_earlier(calls))
 

@@ -175,7 +175,9 @@ def is_steady(case: Case, seed: int) -> bool:
             trace.run(statement)
     except Unsteady:
         return False
-    return all(map(trace.is_finite, program.results)) and (not case.grad or has_steady_gradients(case, tensors))
+    return all(map(trace.is_finite, program.results)) and (
+        not case.grad or has_steady_gradients(case, tensors)
+    )
 
 
 def has_steady_gradients(case: Case, tensors: Sequence[Tensor]) -> bool:

@@ -41,7 +41,9 @@ def values_in(case: Case, seed: int) -> dict[str, Value]:
             if isinstance(tensor := scope[name], torch.Tensor):
                 strides = None if tensor.is_contiguous() else tensor.stride()
                 layout: Any = "strided" if strides else "contiguous"
-                spec = TensorSpec(tuple(tensor.shape), name_of(tensor.dtype), Data("fill", (0,)), layout, strides)
+                spec = TensorSpec(
+                    tuple(tensor.shape), name_of(tensor.dtype), Data("fill", (0,)), layout, strides
+                )
                 values[name] = Value(spec, as_array(tensor.clone(memory_format=torch.contiguous_format)))
     return values
 

@@ -76,6 +76,13 @@ class Stream:
     def is_empty(self) -> bool:
         return not (self._dtypes if self._generator else self._written)
 
+    @property
+    def op(self) -> str:
+        return self.spec.op
+
+    def cases(self, numbers: range) -> list[Case]:
+        return list(filter(None, map(self.case, numbers)))
+
     def case(self, number: int) -> Case | None:
         """None if all that was tried is excluded."""
         random = Random(f"{self._seed} {self.spec.op} {self.spec.name} {number}")

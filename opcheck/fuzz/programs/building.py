@@ -80,7 +80,11 @@ class Builder:
         random = self._random
         if not self.draft.inputs:
             shape = tensors.shape(random, self._lengths and self._lengths[0])
-            other = tuple(self._lengths[1] if size == self._lengths[0] else size for size in shape) if self._lengths else ()
+            other = (
+                tuple(self._lengths[1] if size == self._lengths[0] else size for size in shape)
+                if self._lengths
+                else ()
+            )
             self._input([shape, other][: len(self._traces)], self._dtype, tensors.numbers)
         names = [name for name in self.usable() if is_of_kind(self.trace.own[name], section.kind)]
         if not names and not self.draft.statements:
@@ -103,7 +107,9 @@ class Builder:
                 flat.named(node.value)
             else:
                 flat.add(node)
-        if not flat.statements or not all(statement.operators or statement.operands for statement in flat.statements):
+        if not flat.statements or not all(
+            statement.operators or statement.operands for statement in flat.statements
+        ):
             raise Unsteady("it is a constant")
         for statement in flat.statements:
             self.draft.statements.append(statement)
@@ -160,7 +166,9 @@ class Builder:
 
     def _input(self, shapes: Sequence[tuple[int, ...]], dtype: str, draw: Callable[..., list[Any]]) -> str:
         name, layout = next(self._parameters), tensors.layout(self._random)
-        self.draft.inputs[name] = [tensors.given(self._random, shape, dtype, layout, draw) for shape in shapes]
+        self.draft.inputs[name] = [
+            tensors.given(self._random, shape, dtype, layout, draw) for shape in shapes
+        ]
         self._give(name)
         return name
 

@@ -33,7 +33,12 @@ class Fields:
     """`variables` are those that an operator may take, `operand` among them."""
 
     def __init__(
-        self, random: Random, operand: str, variables: Mapping[str, Tensor], floats: Sequence[str], dynamic: bool
+        self,
+        random: Random,
+        operand: str,
+        variables: Mapping[str, Tensor],
+        floats: Sequence[str],
+        dynamic: bool,
     ) -> None:
         self._random, self._operand, self._variables = random, operand, variables
         self._tensor = x = variables[operand]
@@ -44,7 +49,11 @@ class Fields:
         numbers = _FLOATS if x.is_floating_point() else _INTEGERS
         self._values: dict[str, object] = {
             **{"x": operand, "d": d, "e": e, "n": f"{operand}.shape[{d}]" if dynamic else size},
-            **{"i": random.randrange(size), "k": random.choice((*_LENGTHS, size)), "p": random.choice(_POSITIVE)},
+            **{
+                "i": random.randrange(size),
+                "k": random.choice((*_LENGTHS, size)),
+                "p": random.choice(_POSITIVE),
+            },
             **{name: f"({random.choice(numbers)})" for name in "cb"},
             "keep": random.random() < 0.5,
             "axes": sorted(random.sample(range(rank), random.randint(1, rank))),
@@ -68,7 +77,9 @@ class Fields:
             return random.choice(fitting)
         sizes = [f"{self._operand}.shape[{axis}]" for axis in range(x.dim())]
         if name != "same" and random.random() < 0.6:
-            sizes = ["1" if random.random() < 0.3 else size for size in sizes[random.randint(0, len(sizes)) :]]
+            sizes = [
+                "1" if random.random() < 0.3 else size for size in sizes[random.randint(0, len(sizes)) :]
+            ]
         maker = {"mask": "MASK", "same": "INPUT"}.get(name, "WEIGHT")
         return f"{maker}({', '.join([*sizes, f'key={name!r}'])})"
 

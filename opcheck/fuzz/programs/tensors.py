@@ -48,7 +48,12 @@ def layout(random: Random) -> str:
 def floats_beside(random: Random, dtype: str) -> list[str]:
     """What a program may cast to. One cast to 16 bits gives all of it that room, so few programs have any."""
     if dtypes.differentiable(dtype):
-        return [dtype, "float32", "float64", *(["float16"] if dtype == "float32" and random.random() < 0.15 else [])]
+        return [
+            dtype,
+            "float32",
+            "float64",
+            *(["float16"] if dtype == "float32" and random.random() < 0.15 else []),
+        ]
     return ["float32", "float32", "float64"]
 
 

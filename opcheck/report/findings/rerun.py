@@ -54,7 +54,8 @@ def _again_after_a_search(result: Result, run: Run, search: Search) -> list[str]
     timeout = ["--timeout", f"{search.timeout:g}"] if result.status == "timeout" else []
     if result.source is None:
         words = [*_paths(run.specs), *_repeated("--suite", run.suites), *_repeated("--dtype", run.dtypes)]
-        words += ["--op", result.op, "--seed", str(run.seed), "--budget", f"{search.budget:g}"]
+        words += ["--programs", *_repeated("--op", run.ops)] if search.programs else ["--op", result.op]
+        words += ["--seed", str(run.seed), "--budget", f"{search.budget:g}"]
         return ["fuzz", *words, *timeout]
     # A file of kernels is refused unless each of its kernels has a spec.
     others = (

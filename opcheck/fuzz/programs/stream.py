@@ -1,0 +1,67 @@
+"""The programs of one search. They are built in a worker, since that takes torch."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from opcheck.core.case import Case
+from opcheck.core.programs.model import PROGRAM
+from opcheck.errors import UsageError
+from opcheck.fuzz.programs.templates import SECTIONS
+from opcheck.report.model import Run
+from opcheck.report.selector import Selector
+from opcheck.runner.plan.selection import nearest
+from opcheck.runner.workers.process import Died
+
+#: With their weights. The bound is tightest in float32, and every backend has its kernels.
+_DTYPES = {
+    "float32": 20,
+    "float16": 3,
+    "bfloat16": 2,
+    "float64": 1,
+    "int64": 4,
+    "int32": 2,
+    "int8": 1,
+    "uint8": 1,
+}
+_HOMES = ("torch", "torch.Tensor", "torch.nn.functional", "torch.linalg")
+
+
+class ProgramStream:
+    op = PROGRAM
+
+    def __init__(self, run: Run, ask: Callable[..., Any], say: Callable[[str], None]) -> None:
+        if run.specs or run.suites:
+            raise UsageError(
+                "--programs draws from operators of its own, and takes no spec or --suite; see --op"
+            )
+        for dtype in run.dtypes:
+            if dtype not in _DTYPES:
+                raise UsageError(f"--dtype {dtype}: programs are drawn in {', '.join(_DTYPES)}")
+        words = {word for section in SECTIONS for word in re.findall(r"(?<![$\w])[a-z]\w+", section.lines)}
+        names = {f"{home}.{word}" for home in _HOMES for word in words}
+        for pattern in run.ops:
+            if not Selector([pattern]).matches(*words, *names):
+                hint = re.sub(r"torch[\w.]*\.", "", nearest(pattern, names))
+                raise UsageError(f"--op {pattern} matches no operator that programs are made of{hint}")
+        self._dtypes = list(run.dtypes) or [dtype for dtype, weight in _DTYPES.items() for _ in range(weight)]
+        self._run, self._ask, self._say = run, ask, say
+
+    def cases(self, numbers: range) -> list[Case]:
+        try:
+            return self._ask(_programs, self._run.seed, numbers, self._dtypes, self._run.ops)
+        except Died as died:
+            if len(numbers) > 1:
+                return [case for number in numbers for case in self.cases(range(number, number + 1))]
+            self._say(
+                f"warning: program {numbers[0]} is left out, since torch's CPU died of it: {died.reason}"
+            )
+            return []
+
+
+def _programs(seed: int, numbers: range, dtypes: Sequence[str], ops: Sequence[str]) -> list[Case]:
+    from opcheck.fuzz.programs.drawing import programs
+
+    return programs(seed, numbers, dtypes, ops)
