@@ -130,7 +130,7 @@ class Case:
     id: str
     #: The operator under test, as reports name it.
     op: str
-    #: The dotted name that is called: `op` itself, or its in-place variant. Or the source of a spec's program.
+    #: The dotted name that is called: `op` itself, or its in-place variant. Or a program's source.
     function: str
     dtype: str
     args: tuple[Arg, ...] = ()

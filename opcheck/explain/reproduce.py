@@ -198,7 +198,7 @@ class _Reduction:
         )
         found = assemble(case, "", [check])
         cutting = StatementShrinker(case, found, subject, deadline - time.monotonic())
-        cutting.shrink()
+        cutting.shrink(met={})
         sizing = TensorShrinker(
             cutting.case, Failure.of(cutting.result).check, subject, deadline - time.monotonic()
         )
@@ -216,7 +216,7 @@ class _Reduction:
     def at_lowest_level(
         self, calls: Sequence[ConcreteCase], check: Check, backend: BackendInfo
     ) -> tuple[BackendInfo, ExportedModel | None]:
-        """ONNX Runtime with as little optimisation as shows it; and the model, if the optimiser is at fault."""
+        """The least optimisation that shows it; and the model, if ONNX Runtime's optimiser is at fault."""
         *earlier, last = (call.runnable() for call in calls)
         case, session = replace(last, after=tuple(earlier)), self._session
         level = lowest_level(

@@ -48,12 +48,13 @@ def model_script(call: ScriptCall, model: ExportedModel) -> ScriptPart:
     script.setup += ["model = base64.b64decode(", *(f'    "{line}"' for line in packed), ")"]
     for label, spec in call.case.inputs:
         script.inputs += literals.numpy_array(call.names[label], call.arrays[label], spec.dtype)
+    names = ", ".join(call.names.values())
     script.run += [
         "options = ort.SessionOptions()",
         "options.intra_op_num_threads = 1",
-        f"options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_{level}  # right with ORT_DISABLE_ALL",
+        f"options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_{level}",
         f"session = ort.InferenceSession(model, options, {literal([provider])})",
-        f"feed = dict(zip([value.name for value in session.get_inputs()], [{', '.join(call.names.values())}]))",
+        f"feed = dict(zip([value.name for value in session.get_inputs()], [{names}]))",
         "outputs = session.run(None, feed)",
     ]
     return script

@@ -13,11 +13,27 @@ HEAD = f"def {PROGRAM}("
 #: What describes a tensor without reading its elements.
 METADATA = frozenset(("shape", "dtype", "device", "ndim", "size", "numel", "dim"))
 SYMBOLS: dict[type[ast.AST], str] = {
-    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.FloorDiv: "floor_divide"},
-    **{ast.Mod: "remainder", ast.Pow: "pow", ast.MatMult: "matmul", ast.USub: "neg"},
-    **{ast.BitAnd: "bitwise_and", ast.BitOr: "bitwise_or", ast.BitXor: "bitwise_xor"},
-    **{ast.Invert: "bitwise_not", ast.LShift: "bitwise_left_shift", ast.RShift: "bitwise_right_shift"},
-    **{ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"},
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "div",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.Pow: "pow",
+    ast.MatMult: "matmul",
+    ast.USub: "neg",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.Invert: "bitwise_not",
+    ast.LShift: "bitwise_left_shift",
+    ast.RShift: "bitwise_right_shift",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
 }
 VIEWS = ("T", "mT", "real", "imag")
 GETITEM, SETITEM = "torch.Tensor.__getitem__", "torch.Tensor.__setitem__"
@@ -96,7 +112,7 @@ class Program:
 
     @cached_property
     def writable(self) -> tuple[int, ...]:
-        """The positions of the parameters that it may write to. Any result but of arithmetic may be a view."""
+        """The positions of the parameters that it may write to. All but arithmetic may give a view."""
         written = set[str]()
         for statement in reversed((*self.statements, *map(Statement, self.results))):
             is_new = isinstance(getattr(statement.parsed(), "value", None), (ast.BinOp, ast.Compare))
@@ -105,15 +121,28 @@ class Program:
             written.update(statement.written)
         return tuple(at for at, name in enumerate(self.parameters) if name in written)
 
+    @cached_property
+    def factories(self) -> tuple[str, ...]:
+        """What makes its constants, but for those that are written out."""
+        nodes = (
+            node for line in self.body for node in ast.walk(ast.parse(line)) if isinstance(node, ast.Call)
+        )
+        names = (dotted(node.func) for node in nodes if not operands_of(node))
+        return tuple(name for name in names if name and name != "torch.tensor")
+
+    @property
+    def is_single(self) -> bool:
+        return len(self.operators) == 1 and not self.factories
+
     @property
     def name(self) -> str:
         """Its operators in a word. Shrunk programs with one name most likely show one bug."""
-        words = {name.rpartition(".")[2] for name in self.operators}
+        words = {name.rpartition(".")[2] for name in (*self.operators, *self.factories)}
         return "+".join(sorted(word[2:-2] if word.startswith("__") else word for word in words)) or "constant"
 
     def op(self, name: str | None = None) -> str:
         """What reports call it. With a single operator and no `name` of its own, it is that operator."""
-        if name is None and len(self.operators) == 1:
+        if name is None and self.is_single:
             return self.operators[0]
         return f"{PROGRAM}.{name or self.name}"
 
@@ -137,6 +166,13 @@ def operands_of(node: ast.AST) -> list[str]:
     if isinstance(node, ast.Attribute) and node.attr in METADATA:
         return []
     return list(dict.fromkeys(name for child in ast.iter_child_nodes(node) for name in operands_of(child)))
+
+
+def is_constant(node: ast.AST) -> bool:
+    """Whether it makes a tensor of no variable's elements."""
+    calls = (inner for inner in ast.walk(node) if isinstance(inner, ast.Call) and dotted(inner.func))
+    is_list = isinstance(node, (ast.Tuple, ast.List, ast.Starred, ast.Slice))
+    return not is_list and not operands_of(node) and any(calls)
 
 
 def operator_of(node: ast.AST) -> str | None:

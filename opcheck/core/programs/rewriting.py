@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import count
 
-from opcheck.core.programs.model import Program, Statement, operator_of
+from opcheck.core.programs.model import Program, Statement, is_constant, operator_of
 
 
 class Flattener:
-    """Gives each operator a statement of its own, and each variable one assignment.
+    """Gives each operator and each constant a statement of its own, and each variable one assignment.
 
     `names` holds what each name of the original now stands for, and `fresh` supplies the new ones.
     """
@@ -37,15 +37,17 @@ class Flattener:
         """The expression with its operators worked out beforehand."""
         node = self._within(node)
         is_field = isinstance(node, ast.Attribute) and operator_of(node.value)
-        if not (operator_of(node) or is_field):
+        if not (operator_of(node) or is_field or is_constant(node)):
             return node
         name = next(self._fresh)
         self.statements.append(Statement(f"{name} = {ast.unparse(node)}"))
         return ast.Name(name, ast.Load())
 
     def _within(self, node: ast.expr) -> ast.expr:
-        if isinstance(node, ast.Name):
-            return ast.Name(self.names.get(node.id, node.id), node.ctx)
+        if isinstance(node, ast.Name) or is_constant(node):
+            for name in (inner for inner in ast.walk(node) if isinstance(inner, ast.Name)):
+                name.id = self.names.get(name.id, name.id)
+            return node
         if isinstance(node, ast.Attribute) and node.attr in ("values", "indices"):
             # What holds these is no tensor.
             node.value = self._within(node.value)

@@ -35,6 +35,15 @@ def only(program: Program, kept: Collection[int]) -> Program:
     return of(statements, results or set_here[-1:])
 
 
+def with_constants(program: Program, kept: Collection[int]) -> list[int]:
+    """These positions, and those of the constants that they use."""
+    used = {name for at in kept for name in program.statements[at].operands}
+    constants = (
+        at for at, each in enumerate(program.statements) if not each.operands and used & {*each.binds}
+    )
+    return [*kept, *constants]
+
+
 def hang_together(statements: Sequence[Statement]) -> bool:
     """Whether each shares a variable with another."""
     names = [{*statement.operands, *statement.binds} for statement in statements]

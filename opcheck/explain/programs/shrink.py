@@ -57,6 +57,8 @@ class StatementShrinker:
     def __init__(self, case: Case, result: Result, subject: Subject, seconds: float) -> None:
         self.case, self.result = case, result
         self.tries, self.finished = 0, False
+        #: The name of the program that it has turned out to be, of those that were shrunk before.
+        self.same_as: str | None = None
         self._subject, self._deadline = subject, time.monotonic() + seconds
         self._failure, self._was_steady = Failure.of(result), False
         self._tried: dict[str, Result | None] = {}
@@ -66,8 +68,8 @@ class StatementShrinker:
     def program(self) -> Program:
         return self._draft.program
 
-    def shrink(self, met: Collection[Sequence[str]] = ()) -> None:
-        """`met` holds the operators of programs that were shrunk before. It stops at one of those."""
+    def shrink(self, met: Mapping[str, Sequence[str]]) -> None:
+        """`met` holds the operators of programs that were shrunk before, by name. It stops at one of those."""
         calls = (*self.case.after, self.case)
         if not all(isinstance(arg, TensorSpec) and not arg.memory for call in calls for arg in call.args):
             return
@@ -77,7 +79,8 @@ class StatementShrinker:
             return
         self._was_steady = self._subject.ask(is_steady, flat, self._subject.seed)
         try:
-            if not any(map(self._accepts, islice(self._guesses(met), _MOST_GUESSES))):
+            any(map(self._accepts, islice(self._guesses(met.values()), _MOST_GUESSES)))
+            if not self._is_among(met):
                 self._passes(met)
             # The program that was found has yet to get its name.
             self._accepts(self._draft)
@@ -87,25 +90,27 @@ class StatementShrinker:
 
     def note(self) -> str | None:
         """Whether one operator is enough. None if that could not be tried for each."""
-        if len(self.program.operators) == 1:
+        if self.program.is_single:
             return ALONE
-        alone = (self._case_of(self._with(edits.only(self.program, [at]))) for at in self._operating())
+        alone = map(self._case_of, self._each_alone())
         results = [self._tried.get(case.id) if case else None for case in alone]
         is_sure = self.finished and all(result and result.status == "pass" for result in results)
         return TOGETHER if results and is_sure else None
 
-    def _passes(self, met: Collection[Sequence[str]]) -> None:
+    def _passes(self, met: Mapping[str, Sequence[str]]) -> None:
         self._plainer_call()
         self._accepts(self._for_failing_output())
         self._fewer_statements()
-        known = [sorted(operators) for operators in met]
-        while sorted(self.program.operators) not in known:
-            if not any(map(self._accepts, self._simpler())):
-                break
+        while not self._is_among(met) and any(map(self._accepts, self._simpler())):
             self._plainer_call()
-        for at in self._operating() if sorted(self.program.operators) not in known else ():
-            if self._accepts(self._with(edits.only(self.program, [at]))):
-                return
+
+    def _is_among(self, met: Mapping[str, Sequence[str]]) -> bool:
+        """Whether it is one of those, whatever makes its constants."""
+        names = (
+            name for name, operators in met.items() if sorted(operators) == sorted(self.program.operators)
+        )
+        self.same_as = next(names, None)
+        return self.same_as is not None
 
     def _guesses(self, met: Collection[Sequence[str]]) -> Iterator[_Draft]:
         """The parts of the program that have the operators of a bug that is known already."""
@@ -119,7 +124,10 @@ class StatementShrinker:
                 if Counter(statements[at].operators[0] for at in part) == wanted
                 and edits.hang_together([statements[at] for at in part])
             )
-            yield from (self._with(edits.only(self.program, part)) for part in parts)
+            yield from (
+                self._with(edits.only(self.program, edits.with_constants(self.program, part)))
+                for part in parts
+            )
 
     def _plainer_call(self) -> None:
         if self._draft.calls[1:]:
@@ -163,6 +171,7 @@ class StatementShrinker:
             for operand in statement.operands if len(statement.binds) == 1 and statements[1:] else ():
                 if _is_like(values.get(operand), values.get(statement.binds[0])):
                     yield self._with(edits.bypassed(program, at, statement.binds[0], operand))
+        yield from self._each_alone()
         if draft.dtype != "float32" and dtypes.differentiable(draft.dtype):
             yield self._in_float32()
         for at, statement in statements:
@@ -171,6 +180,10 @@ class StatementShrinker:
         for at, statement in statements if program.operators[1:] else ():
             for other in edits.plainest(statement):
                 yield self._with(edits.with_statement(program, at, other))
+
+    def _each_alone(self) -> Iterator[_Draft]:
+        for at in self._operating() if self.program.operators[1:] else ():
+            yield self._with(edits.only(self.program, edits.with_constants(self.program, [at])))
 
     def _in_float32(self) -> _Draft:
         old = self._draft.dtype
@@ -225,7 +238,11 @@ class StatementShrinker:
     def _case_of(self, draft: _Draft) -> Case | None:
         """None if it needs an input that is no tensor."""
         names, program = draft.program.parameters, edits.tidied(draft.program)
-        if not names or any(name not in call for call in draft.calls for name in names):
+        if (
+            not program.operators
+            or not names
+            or any(name not in call for call in draft.calls for name in names)
+        ):
             return None
         op, calls = program.op(), []
         for values in draft.calls:

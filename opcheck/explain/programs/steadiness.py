@@ -33,8 +33,8 @@ _EXACT = frozenset(
     """abs neg sign floor ceil round trunc clamp clamp_min clamp_max maximum minimum relu relu6 hardtanh where
     masked_fill amax amin aminmax max min median sort topk cummax cummin clone contiguous copy fill zero cat
     stack flip roll repeat repeat_interleave tile tril triu gather scatter index_select index_fill index_copy
-    embedding pad reshape flatten getitem setitem max_pool1d max_pool2d diag_embed slice_scatter select_scatter
-    diagonal_scatter pixel_shuffle pixel_unshuffle zeros_like ones_like new_zeros new_ones""".split()  # noqa: SIM905
+    embedding pad reshape flatten getitem setitem max_pool1d max_pool2d diag_embed slice_scatter
+    select_scatter diagonal_scatter pixel_shuffle pixel_unshuffle zeros_like ones_like""".split()  # noqa: SIM905
 )
 #: Their values jump. So do those of all that makes integers or booleans of floats.
 _JUMPING = frozenset(
@@ -117,7 +117,7 @@ class Trace:
                 raise Unsteady("it reads the memory that it writes to")
             if any(map(_overlaps, (self.own[other] for other in sharing))):
                 raise Unsteady("it writes to memory that a view repeats")
-        for name in statement.operands[1:] if words & _INDEXED_WRITES else ():
+        for name in statement.operands[1:] if words & _INDEXED_WRITES and statement.operands[2:] else ():
             index = self.own[name]
             if getattr(index, "dtype", None) == torch.int64 and index.unique().numel() < index.numel():
                 raise Unsteady("it may write to one element twice")

@@ -71,6 +71,11 @@ class Builder:
                 self._restore(before)
         return False
 
+    @property
+    def computed(self) -> set[str]:
+        """The variables that are neither inputs nor constants."""
+        return {name for each in self.draft.statements if each.operands for name in each.binds}
+
     def usable(self) -> list[str]:
         """The tensors that an operator may take, oldest first."""
         names = (name for name, value in self.trace.own.items() if isinstance(value, Tensor))
@@ -90,8 +95,13 @@ class Builder:
         if not names and not self.draft.statements:
             raise Unsteady("the first input is of another kind")
         # Mostly a chain, so that operators meet; else a value gets a second use.
-        newest = [name for name in names if name not in self.draft.inputs] or names
-        return names and (newest[-1] if random.random() < 0.6 else random.choice(names)) or None
+        newest = [name for name in names if name in self.computed] or names
+        # Little can go wrong with a single number.
+        if is_small := bool(newest) and self.trace.own[newest[-1]].numel() == 1:
+            names = [name for name in names if self.trace.own[name].numel() > 1] or names
+        if not names:
+            return None
+        return newest[-1] if random.random() < (0.2 if is_small else 0.6) else random.choice(names)
 
     def _apply(self, template: str, operand: str) -> None:
         others = {name: self.trace.own[name] for name in self.usable()}
@@ -107,9 +117,7 @@ class Builder:
                 flat.named(node.value)
             else:
                 flat.add(node)
-        if not flat.statements or not all(
-            statement.operators or statement.operands for statement in flat.statements
-        ):
+        if not any(statement.operators for statement in flat.statements):
             raise Unsteady("it is a constant")
         for statement in flat.statements:
             self.draft.statements.append(statement)
@@ -151,9 +159,9 @@ class Builder:
         dtype = "bool" if maker == "MASK" else dtype
         if any(not 0 < math.prod(shape) <= tensors.MOST_ELEMENTS for shape in values):
             raise Unsteady("an empty or a large input")
-        if maker != "INPUT" and len(set(values)) == 1 and random.random() < 0.5:
-            if constant := tensors.constant(random, values[0], dtype, draw, device):
-                return constant
+        is_fixed = maker != "INPUT" and len(set(values)) == 1 and random.random() < 0.5
+        if is_fixed and (constant := tensors.constant(random, values[0], dtype, draw, device)):
+            return constant
         return self._input(values, dtype, draw)
 
     def _evaluated(self, expression: str, trace: Trace) -> tuple[Any, ...]:

@@ -77,7 +77,7 @@ def _results(random: Random, builder: Builder) -> list[str]:
     """What nothing else uses, and now and then a value in between, which a fusion then has to keep."""
     statements, usable = builder.draft.statements, builder.usable()
     used = {name for statement in statements for name in statement.operands if name not in statement.written}
-    made = [name for name in usable if name not in builder.draft.inputs]
+    made = [name for name in usable if name in builder.computed]
     written = {name for statement in statements for name in statement.written}
     changed = [name for name in made if builder.trace.sharing(name) & written]
     results = [name for name in made if name not in used][-_MOST_RESULTS:]

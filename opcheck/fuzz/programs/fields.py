@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 #: Neutral numbers, and those next to them, are what a simplifier looks for.
-_FLOATS = (0, 1, -1, 2, 0.0, 1.0, -1.0, 2.0, 0.5, -0.5, 0.25, 1.5, -1.5, 3, -2, 0.75, 6, 0.125, 1.0009765625)
+_FLOATS = (0.0, 1.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, 0.25, 1.5, -1.5, 3.0, 0.75, 6.0, 0.125, 1.0009765625)
 _POSITIVE = (1, 2, 0.5, 0.25, 1.5, 3, 0.125, 1.0, 8.0)
 _INTEGERS = (0, 1, -1, 2, 3, -2, -3, 4, 5, 7, 100)
 _LENGTHS = (1, 2, 3, 4, 5, 8, 16)
@@ -46,14 +46,15 @@ class Fields:
         d, e = random.sample(range(rank), 2) if rank > 1 else (0, 0)
         size = x.shape[d] if x.dim() else 1
         d, e = (axis - rank * (random.random() < 0.3) for axis in (d, e))
-        numbers = _FLOATS if x.is_floating_point() else _INTEGERS
+        numbers = _FLOATS if x.is_floating_point() and random.random() < 0.75 else _INTEGERS
         self._values: dict[str, object] = {
-            **{"x": operand, "d": d, "e": e, "n": f"{operand}.shape[{d}]" if dynamic else size},
-            **{
-                "i": random.randrange(size),
-                "k": random.choice((*_LENGTHS, size)),
-                "p": random.choice(_POSITIVE),
-            },
+            "x": operand,
+            "d": d,
+            "e": e,
+            "n": f"{operand}.shape[{d}]" if dynamic else size,
+            "i": random.randrange(size),
+            "k": random.choice((*_LENGTHS, size)),
+            "p": random.choice(_POSITIVE),
             **{name: f"({random.choice(numbers)})" for name in "cb"},
             "keep": random.random() < 0.5,
             "axes": sorted(random.sample(range(rank), random.randint(1, rank))),

@@ -24,6 +24,8 @@ from opcheck.runner.workers.process import Cancelled, Died
 _MOST_CUTTING = 90.0
 #: A shorter message, such as a bare AssertionError, may come from anywhere.
 _TELLING = 30
+#: Errors that start alike for so many characters are one. The rest tends to quote the graph.
+_SAME = 90
 
 
 @dataclass
@@ -52,15 +54,17 @@ class ProgramSearcher(Searcher):
     def _named(self, lane: Lane, finding: Result, target: int) -> Result:
         """The result of the shrunk program, or the finding itself if there was no time."""
         assert isinstance(lane, LocalLane) and finding.call is not None
-        met, error = self._met[target], gist(finding.reason) if finding.status == "error" else ""
+        met, error = self._met[target], gist(finding.reason)[:_SAME] if finding.status == "error" else ""
         if error in met.errors:
             finding.op = finding.spec = met.errors[error]
             return finding
         seconds = min(_MOST_CUTTING, self._deadline - time.monotonic())
         shrinker = StatementShrinker(decode(finding.call), finding, self._subject(lane, target), seconds)
         with contextlib.suppress(Cancelled, TargetLost, Died):
-            shrinker.shrink(list(met.operators.values()))
+            shrinker.shrink(met.operators)
         result = shrinker.result
+        if shrinker.same_as:
+            result.op = result.spec = shrinker.same_as
         if shrinker.finished:
             met.operators[result.op] = shrinker.program.operators
             met.errors |= {error: result.op} if len(error) >= _TELLING else {}
