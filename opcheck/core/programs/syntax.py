@@ -67,8 +67,8 @@ def read_body(text: str) -> Program:
 @lru_cache(maxsize=256)
 def read_source(source: str) -> Program:
     """Undoes `Program.source`. The text may come from a report, and so from anyone."""
-    function, *others = _parsed(source) or [None]
-    if others or not isinstance(function, ast.FunctionDef):
+    body = _parsed(source)
+    if len(body) != 1 or not isinstance(function := body[0], ast.FunctionDef):
         raise BadProgram("the recorded program is not one function")
     program = _program(function.body, [arg.arg for arg in function.args.args])
     # Defaults, annotations and decorators were not looked at, and must not be there.

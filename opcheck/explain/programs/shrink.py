@@ -21,17 +21,17 @@ from opcheck.core.programs.model import Program
 from opcheck.core.programs.rewriting import flattened
 from opcheck.core.programs.syntax import read_source
 from opcheck.explain.concrete import ConcreteCase
-from opcheck.explain.finding import Failure
+from opcheck.explain.finding import gist
 from opcheck.explain.programs import edits
 from opcheck.explain.programs.values import Value, is_steady, values_in
 from opcheck.explain.shrink import OutOfTime, Shrinker
 from opcheck.report.findings import RANK, problems
-from opcheck.report.model import FINDINGS, Check, Result
+from opcheck.report.model import Check, Result
 
 ALONE = "one operator has this fault alone"
 TOGETHER = "each of its operators passes alone, on the same values"
 _WRONG = ("mismatch", "imprecise")
-_MOST_GUESSES = 6
+_MOST_GUESSES, _OPENING = 6, 90
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class StatementShrinker:
         #: The name of the program that it has turned out to be, of those that were shrunk before.
         self.same_as: str | None = None
         self._subject, self._deadline = subject, time.monotonic() + seconds
-        self._failure, self._was_steady = Failure.of(result), False
+        self._status, self._was_steady = result.status, False
         self._tried: dict[str, Result | None] = {}
         self._draft = _Draft(read_source(case.function), (), case.dtype, case.grad, case.dynamic)
 
@@ -69,7 +69,7 @@ class StatementShrinker:
         return self._draft.program
 
     def shrink(self, met: Mapping[str, Sequence[str]]) -> None:
-        """`met` holds the operators of programs that were shrunk before, by name. It stops at one of those."""
+        """`met` holds the operators of programs that were shrunk before, by name. It stops at those."""
         calls = (*self.case.after, self.case)
         if not all(isinstance(arg, TensorSpec) and not arg.memory for call in calls for arg in call.args):
             return
@@ -223,11 +223,10 @@ class StatementShrinker:
         return True
 
     def _is_same(self, result: Result) -> bool:
-        mine = self._failure.check.status
+        mine = self._status
         if mine in _WRONG:
             return result.status in _WRONG and RANK[result.status] <= RANK[mine]
-        failures = self._failure.renumbered(result) if result.status in FINDINGS else []
-        return any(failure.among(result) for failure in failures)
+        return result.status == mine and opening(result) == opening(self.result)
 
     def _adopt(self, draft: _Draft, case: Case) -> bool:
         calls = [self._subject.ask(values_in, call, self._subject.seed) for call in (*case.after, case)]
@@ -285,6 +284,11 @@ class TensorShrinker(Shrinker):
         if (other := edits.resized(program, size, length)) != program and not sample.case.after:
             yield sample.with_case(function=other.source)
         yield from super()._refitted(sample, size, length)
+
+
+def opening(result: Result) -> str:
+    """How its error starts, without numbers. The rest tends to quote the graph."""
+    return gist(result.reason)[:_OPENING]
 
 
 def _is_like(one: Value | None, other: Value | None) -> bool:

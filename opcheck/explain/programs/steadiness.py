@@ -21,6 +21,7 @@ from opcheck.cases.operators.resolve import resolve
 from opcheck.core.call import flatten
 from opcheck.core.case import Case, TensorSpec
 from opcheck.core.programs.model import Statement
+from opcheck.core.programs.rewriting import flattened
 from opcheck.core.programs.syntax import read_source
 from opcheck.core.widening import Widening
 from opcheck.oracle.evaluate import widened
@@ -160,9 +161,8 @@ class Trace:
 
 
 def is_steady(case: Case, seed: int) -> bool:
-    """The case's program is flat, so that each statement is one operator."""
     resolve(case.function)
-    program, tensors = read_source(case.function), make_inputs(case, seed)
+    program, tensors = flattened(read_source(case.function)), make_inputs(case, seed)
     if len(case.args) != len(program.parameters):
         return False
     trace, inputs = Trace(), iter(tensors)

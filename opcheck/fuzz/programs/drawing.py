@@ -6,9 +6,8 @@ nothing that a backend has done.
 
 from __future__ import annotations
 
-import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from random import Random
@@ -22,11 +21,12 @@ from opcheck.explain.programs import edits
 from opcheck.explain.programs.steadiness import Unsteady, has_steady_gradients
 from opcheck.fuzz.draw.stream import TAG
 from opcheck.fuzz.programs.building import MOST_OPERATORS, Builder
-from opcheck.fuzz.programs.templates import SECTIONS, Section
+from opcheck.fuzz.programs.fields import chosen
+from opcheck.fuzz.programs.templates import SECTIONS, Section, is_wanted, words_in
 from opcheck.report.selector import Selector
 
 _LEAST_OPERATORS, _MOST_RESULTS = 2, 4
-_TEMPLATES_TRIED, _PROGRAMS_TRIED = 40, 20
+_TEMPLATES_TRIED, _PROGRAMS_TRIED, _CHOICES_TRIED = 40, 20, 100
 #: The shares of programs with dynamic shapes, of those with a call at other sizes first, and with gradients.
 _DYNAMIC, _SECOND_CALL, _GRADIENTS = 0.2, 0.6, 0.25
 #: The length that differs between two calls. Compilers treat 1 apart, and join axes that are equal at first.
@@ -50,16 +50,16 @@ def _case(random: Random, dtype: str, wanted: Selector) -> Case | None:
     lengths = random.choice(_LENGTHS) if dynamic and random.random() < _SECOND_CALL else None
     builder, size = Builder(random, dtype, dynamic, lengths), random.randint(_LEAST_OPERATORS, MOST_OPERATORS)
     try:
-        for _ in range(_TEMPLATES_TRIED):
-            if builder.draft.operators < size:
-                (section,) = random.choices(SECTIONS, [section.weight for section in SECTIONS])
-                builder.add(section, random.choice(_templates(section)))
+        for section, template in _templates(random, wanted.patterns):
+            if builder.draft.operators >= size:
+                break
+            builder.add(section, template)
     except Unsteady:
         return None  # Under other noise, what had been accepted is no longer steady.
     if not (results := _results(random, builder)):
         return None
     program = edits.returning(Program((), tuple(builder.draft.statements), ()), results)
-    has_wanted = any(wanted.matches(name, re.sub(r".*\.", "", name)) for name in program.operators)
+    has_wanted = any(is_wanted(name.rpartition(".")[2], wanted) for name in program.operators)
     if len(program.operators) < _LEAST_OPERATORS or not has_wanted:
         return None
     plain = Case("", PROGRAM, edits.tidied(program).source, dtype, derived=TAG, dynamic=dynamic)
@@ -90,6 +90,21 @@ def _with_gradients(case: Case) -> Case:
     return case.with_inputs(replace(t, grad=dtype_names.differentiable(t.dtype)) for _, t in case.inputs)
 
 
+def _templates(random: Random, ops: tuple[str, ...]) -> Iterator[tuple[Section, str]]:
+    """With `ops`, every other one has an operator that they match."""
+    for turn in range(_TEMPLATES_TRIED):
+        if ops and turn % 2 and (with_ops := _with_ops(ops)):
+            yield random.choice(with_ops)
+        else:
+            (section,) = random.choices(SECTIONS, [section.weight for section in SECTIONS])
+            yield section, random.choice(section.templates)
+
+
 @cache
-def _templates(section: Section) -> list[str]:
-    return section.lines.strip().splitlines()
+def _with_ops(ops: tuple[str, ...]) -> list[tuple[Section, str]]:
+    """Templates whose choices are made already."""
+    random, wanted = Random(0), Selector(ops)
+    words = {word for section in SECTIONS for word in words_in(section.lines) if is_wanted(word, wanted)}
+    likely = ((section, line) for section in SECTIONS for line in section.templates if words & words_in(line))
+    made = ((section, chosen(random, line)) for section, line in likely for _ in range(_CHOICES_TRIED))
+    return [(section, line) for section, line in made if words & words_in(line)]

@@ -11,9 +11,9 @@ from functools import cached_property
 
 from opcheck.cases.codec import decode
 from opcheck.core.case import Case
-from opcheck.explain.finding import Failure, gist
+from opcheck.explain.finding import Failure
 from opcheck.explain.programs.levels import OPTION, has_levels, level_note, lowest_level
-from opcheck.explain.programs.shrink import StatementShrinker, Subject, TensorShrinker
+from opcheck.explain.programs.shrink import StatementShrinker, Subject, TensorShrinker, opening
 from opcheck.fuzz.reduce import Reduction, Replay
 from opcheck.fuzz.search import Found, Searcher
 from opcheck.report.model import FINDINGS, Result
@@ -24,8 +24,6 @@ from opcheck.runner.workers.process import Cancelled, Died
 _MOST_CUTTING = 90.0
 #: A shorter message, such as a bare AssertionError, may come from anywhere.
 _TELLING = 30
-#: Errors that start alike for so many characters are one. The rest tends to quote the graph.
-_SAME = 90
 
 
 @dataclass
@@ -35,7 +33,7 @@ class _Met:
     #: By the name of a shrunk program: its operators, and what is to be said of them.
     operators: dict[str, tuple[str, ...]] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
-    #: By the gist of an error: the name of the program that raised it.
+    #: By the opening of an error: the name of the program that raised it.
     errors: dict[str, str] = field(default_factory=dict)
 
 
@@ -54,7 +52,7 @@ class ProgramSearcher(Searcher):
     def _named(self, lane: Lane, finding: Result, target: int) -> Result:
         """The result of the shrunk program, or the finding itself if there was no time."""
         assert isinstance(lane, LocalLane) and finding.call is not None
-        met, error = self._met[target], gist(finding.reason)[:_SAME] if finding.status == "error" else ""
+        met, error = self._met[target], opening(finding) if finding.status == "error" else ""
         if error in met.errors:
             finding.op = finding.spec = met.errors[error]
             return finding

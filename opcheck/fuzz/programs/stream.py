@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from opcheck.core.case import Case
 from opcheck.core.programs.model import PROGRAM
 from opcheck.errors import UsageError
-from opcheck.fuzz.programs.templates import SECTIONS
+from opcheck.fuzz.programs.templates import SECTIONS, is_wanted, words_in
 from opcheck.report.model import Run
 from opcheck.report.selector import Selector
 from opcheck.runner.plan.selection import nearest
@@ -26,7 +25,6 @@ _DTYPES = {
     "int8": 1,
     "uint8": 1,
 }
-_HOMES = ("torch", "torch.Tensor", "torch.nn.functional", "torch.linalg")
 
 
 class ProgramStream:
@@ -40,11 +38,10 @@ class ProgramStream:
         for dtype in run.dtypes:
             if dtype not in _DTYPES:
                 raise UsageError(f"--dtype {dtype}: programs are drawn in {', '.join(_DTYPES)}")
-        words = {word for section in SECTIONS for word in re.findall(r"(?<![$\w])[a-z]\w+", section.lines)}
-        names = {f"{home}.{word}" for home in _HOMES for word in words}
+        words = {word for section in SECTIONS for word in words_in(section.lines)}
         for pattern in run.ops:
-            if not Selector([pattern]).matches(*words, *names):
-                hint = re.sub(r"torch[\w.]*\.", "", nearest(pattern, names))
+            if not any(is_wanted(word, Selector([pattern])) for word in words):
+                hint = nearest(pattern, words)
                 raise UsageError(f"--op {pattern} matches no operator that programs are made of{hint}")
         self._dtypes = list(run.dtypes) or [dtype for dtype, weight in _DTYPES.items() for _ in range(weight)]
         self._run, self._ask, self._say = run, ask, say

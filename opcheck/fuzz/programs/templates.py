@@ -23,7 +23,12 @@ Each name that occurs twice has one value. A template need not be valid: what to
 
 from __future__ import annotations
 
+import re
 from typing import Literal, NamedTuple
+
+from opcheck.report.selector import Selector
+
+_HOMES = ("torch", "torch.Tensor", "torch.nn.functional", "torch.linalg")
 
 
 class Section(NamedTuple):
@@ -31,6 +36,10 @@ class Section(NamedTuple):
     #: What `$x` may be. Numbers are floats and integers.
     kind: Literal["float", "integer", "number", "bool", "any"]
     lines: str
+
+    @property
+    def templates(self) -> list[str]:
+        return self.lines.strip().splitlines()
 
 
 POINTWISE = """
@@ -303,3 +312,12 @@ SECTIONS = (
     Section(9, "number", FUSED_ARITHMETIC),
     Section(14, "float", FUSED_LAYERS),
 )
+
+
+def words_in(template: str) -> set[str]:
+    """Among them are the last parts of its operators' names."""
+    return set(re.findall(r"(?<![$\w])[a-z]\w+", template))
+
+
+def is_wanted(word: str, wanted: Selector) -> bool:
+    return wanted.matches(word, *(f"{home}.{word}" for home in _HOMES))
