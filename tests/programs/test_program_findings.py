@@ -56,7 +56,7 @@ def test_a_bug_that_was_met_before_takes_one_try():
 def test_an_error_is_shrunk_too_and_sizes_in_the_text_follow_their_axis():
     cut = shrunk("r = torch.roll(b, 1); c = torch.flip(r, [0])")
     assert (cut.result.op, cut.result.status) == ("program.flip+roll", "error")
-    case = program("a = x + torch.ones(40); b = torch.neg(a); return b.view(40)", x=[40])
+    case = program("a = x + 1; b = torch.neg(a); return b.view(40)", x=[40])
     sizing = TensorShrinker(case, Failure.of(SUBJECT.judge(case)).check, SUBJECT, 60)
     sizing.shrink(lambda call: input_values(call, 0))
     assert read_source(sizing.sample.case.function).results == ("b.view(5)",)

@@ -287,8 +287,8 @@ class TensorShrinker(Shrinker):
 
 
 def opening(result: Result) -> str:
-    """How its error starts, without numbers. The rest tends to quote the graph."""
-    return gist(result.reason)[:_OPENING]
+    """How its error starts, without the numbers of sizes and nodes. The rest tends to quote the graph."""
+    return gist(result.reason).replace("_", "")[:_OPENING]
 
 
 def _is_like(one: Value | None, other: Value | None) -> bool:

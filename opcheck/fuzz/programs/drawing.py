@@ -48,7 +48,9 @@ def programs(seed: int, numbers: range, dtypes: Sequence[str], ops: Sequence[str
 def _case(random: Random, dtype: str, wanted: Selector) -> Case | None:
     dynamic = random.random() < _DYNAMIC
     lengths = random.choice(_LENGTHS) if dynamic and random.random() < _SECOND_CALL else None
-    builder, size = Builder(random, dtype, dynamic, lengths), random.randint(_LEAST_OPERATORS, MOST_OPERATORS)
+    builder = Builder(random, dtype, dynamic, lengths)
+    # Mostly long ones, since a compiler's time goes by the program.
+    size = round(random.triangular(_LEAST_OPERATORS, MOST_OPERATORS, MOST_OPERATORS))
     try:
         for section, template in _templates(random, wanted.patterns):
             if builder.draft.operators >= size:

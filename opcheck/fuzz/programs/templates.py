@@ -109,8 +109,8 @@ torch.{sum|cumsum}($x, dim=$d, dtype={$float|torch.int64})
 VIEWS = """
 $x.transpose($d, $e)
 torch.permute($x, $order)
-$x.{unsqueeze|squeeze}($d)
-$x.unsqueeze(-1)
+$x.unsqueeze({$d|$d|-1})
+$x.{squeeze()|unsqueeze($d).squeeze($d)|narrow($d, 0, 1).squeeze($d)}
 $x.{reshape|view}({-1|-1, $n|$n, -1|2, -1|-1, 2|-1, 1, $x.shape[-1]|$x.shape[::-1]})
 $x.flatten({$d|0, $d})
 $x.unflatten($d, {(2, -1)|(-1, 2)|(1, -1)|(3, -1)})
