@@ -125,7 +125,8 @@ def resized(program: Program, size: int, length: int) -> Program:
                         row.elts = row.elts[:length]
         return Statement(ast.unparse(tree))
 
-    return replace(program, statements=tuple(map(change, program.statements)))
+    results = tuple(change(Statement(result)).text for result in program.results)
+    return replace(program, statements=tuple(map(change, program.statements)), results=results)
 
 
 def tidied(program: Program) -> Program:
