@@ -59,10 +59,7 @@ def execute(
     check_writable(report)
     folder = _writable(folder or _beside(report))
     selection = None if programs else Selection(run, site.ask)
-    streams: Sequence[Source] = [ProgramStream(run, site.ask, Progress(console).say)] if programs else []
-    if programs and any(map(has_levels, request.backends)):
-        # What goes wrong between operators is mostly the optimiser's doing.
-        run.backend_options = {OPTION: LEVELS[-1], **run.backend_options}
+    streams = _program_streams(request, site, console) if programs else []
     backends = find_backends(site.ask, request.backends, run.backend_options, run.modules)
     check_options(site.ask, request.backends, run.backend_options)
     if selection:
@@ -104,6 +101,14 @@ def execute(
     abandoned = {setup.targets[target].name: reason for target, reason in searcher.abandoned.items()}
     ending = Ending(summary, report, abandoned, ledger.own_faults, ledger.stray_crashes)
     return SearchEnding(ending, list(ledger.defects.values()))
+
+
+def _program_streams(request: Request, site: LocalSite, console: Console) -> Sequence[Source]:
+    run, exporting = request.run, list(map(has_levels, request.backends))
+    if any(exporting):
+        # What goes wrong between operators is mostly the optimiser's doing.
+        run.backend_options = {OPTION: LEVELS[-1], **run.backend_options}
+    return [ProgramStream(run, bool(exporting) and all(exporting), site.ask, Progress(console).say)]
 
 
 def _streams(specs: Sequence[Spec], run: Run) -> list[Stream]:

@@ -10,19 +10,18 @@ from opcheck.core.programs.syntax import read_source
 from opcheck.explain.programs.steadiness import is_steady
 from opcheck.fuzz.programs.building import Builder
 from opcheck.fuzz.programs.drawing import programs
+from opcheck.fuzz.programs.mixes import COMPILED
 from opcheck.fuzz.programs.templates import SECTIONS
-
-DTYPES = ("float32", "float32", "float16", "bfloat16", "int32")
 
 
 def test_drawn_programs_pass_on_the_cpu_and_depend_on_their_number_alone():
-    cases, cpu = programs(3, range(30), DTYPES, ()), open_backend("cpu", {})
-    assert len(cases) == 30 and programs(3, range(7, 9), DTYPES, ()) == cases[7:9]
+    cases, cpu = programs(3, range(30), COMPILED), open_backend("cpu", {})
+    assert len(cases) == 30 and programs(3, range(7, 9), COMPILED) == cases[7:9]
     assert {judged(case, cpu).status for case in cases} == {"pass"}
     assert all(2 <= len(read_source(case.function).operators) <= 12 for case in cases)
     assert any(case.grad for case in cases) and any(case.writable for case in cases)
     assert any(case.dynamic and case.after and case.after[0].numel != case.numel for case in cases)
-    assert all(".cat(" in case.function for case in programs(3, range(2), DTYPES, ["cat"]))
+    assert all(".cat(" in case.function for case in programs(3, range(2), COMPILED, ["cat"]))
 
 
 @pytest.mark.filterwarnings("ignore")

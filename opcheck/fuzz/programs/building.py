@@ -30,7 +30,7 @@ from opcheck.oracle.precision import name_of
 MOST_OPERATORS = 12
 _MAKERS = ("WEIGHT", "POSITIVE", "INDEX", "DISTINCT", "RANGE", "FULL", "MASK", "INPUT")
 _SWAPS = (ast.Add, ast.Sub, ast.Mult, ast.Div)
-_TRIES_OF_A_TEMPLATE, _NEAR_MISS = 5, 0.12
+_TRIES_OF_A_TEMPLATE, _NEAR_MISS, _SHARES_OF_CONSTANTS = 5, 0.12, (0.0, 0.5, 1.0, 1.0)
 
 
 @dataclass
@@ -52,6 +52,7 @@ class Builder:
         self._random, self._dtype, self._dynamic, self._lengths = random, dtype, dynamic, lengths
         self._floats = tensors.floats_beside(random, dtype)
         self._variables, self._parameters = numbered("v"), numbered("x")
+        self._constants = 0.0
         self._replay()
 
     @property
@@ -111,6 +112,8 @@ class Builder:
         if self._random.random() < _NEAR_MISS:
             self._miss(body)
         made: dict[str, ast.expr] = {}
+        # A fusion mostly needs all of its weights to be constants.
+        self._constants = self._random.choice(_SHARES_OF_CONSTANTS)
         for node in body:
             node = _Making(lambda call: self._made(call, operand, made)).visit(node)
             if isinstance(node, ast.Expr) and not Statement(ast.unparse(node)).written:
@@ -159,7 +162,7 @@ class Builder:
         dtype = "bool" if maker == "MASK" else dtype
         if any(not 0 < math.prod(shape) <= tensors.MOST_ELEMENTS for shape in values):
             raise Unsteady("an empty or a large input")
-        is_fixed = maker != "INPUT" and len(set(values)) == 1 and random.random() < 0.5
+        is_fixed = maker != "INPUT" and len(set(values)) == 1 and random.random() < self._constants
         if is_fixed and (constant := tensors.constant(random, values[0], dtype, draw, device)):
             return constant
         return self._input(values, dtype, draw)

@@ -1,6 +1,6 @@
 """Draws whole cases. It runs in a worker.
 
-Invariant: program N depends on the seed, the dtypes and operators asked for, N and torch's release, and on
+Invariant: program N depends on the seed, the mix, the operators asked for, N and torch's release, and on
 nothing that a backend has done.
 """
 
@@ -22,37 +22,39 @@ from opcheck.explain.programs.steadiness import Unsteady, has_steady_gradients
 from opcheck.fuzz.draw.stream import TAG
 from opcheck.fuzz.programs.building import MOST_OPERATORS, Builder
 from opcheck.fuzz.programs.fields import chosen
+from opcheck.fuzz.programs.mixes import Mix
 from opcheck.fuzz.programs.templates import SECTIONS, Section, is_wanted, words_in
 from opcheck.report.selector import Selector
 
 _LEAST_OPERATORS, _MOST_RESULTS = 2, 4
 _TEMPLATES_TRIED, _PROGRAMS_TRIED, _CHOICES_TRIED = 40, 20, 100
-#: The shares of programs with dynamic shapes, of those with a call at other sizes first, and with gradients.
-_DYNAMIC, _SECOND_CALL, _GRADIENTS = 0.2, 0.6, 0.25
+#: The share of dynamic programs that are called at other sizes first.
+_SECOND_CALL = 0.6
 #: The length that differs between two calls. Compilers treat 1 apart, and join axes that are equal at first.
 _LENGTHS = ((10, 6), (11, 4), (14, 35), (18, 8), (20, 3), (1, 6), (10, 1), (35, 16))
 
 
-def programs(seed: int, numbers: range, dtypes: Sequence[str], ops: Sequence[str]) -> list[Case]:
-    """`dtypes` may repeat one to make it more likely. With `ops`, each has an operator that they match."""
+def programs(seed: int, numbers: range, mix: Mix, ops: Sequence[str] = ()) -> list[Case]:
+    """With `ops`, each has an operator that they match."""
     cases, wanted = [], Selector(ops)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for number in numbers:
             random = Random(f"{seed} {PROGRAM} {number}")
-            tries = (_case(random, random.choice(dtypes), wanted) for _ in range(_PROGRAMS_TRIED))
+            tries = (_case(random, mix, wanted) for _ in range(_PROGRAMS_TRIED))
             cases.append(next(filter(None, tries), None))
     return list(filter(None, cases))
 
 
-def _case(random: Random, dtype: str, wanted: Selector) -> Case | None:
-    dynamic = random.random() < _DYNAMIC
+def _case(random: Random, mix: Mix, wanted: Selector) -> Case | None:
+    (dtype,) = random.choices(list(mix.dtypes), list(mix.dtypes.values()))
+    dynamic = random.random() < mix.dynamic
     lengths = random.choice(_LENGTHS) if dynamic and random.random() < _SECOND_CALL else None
     builder = Builder(random, dtype, dynamic, lengths)
     # Mostly long ones, since a compiler's time goes by the program.
     size = round(random.triangular(_LEAST_OPERATORS, MOST_OPERATORS, MOST_OPERATORS))
     try:
-        for section, template in _templates(random, wanted.patterns):
+        for section, template in _templates(random, mix, wanted.patterns):
             if builder.draft.operators >= size:
                 break
             builder.add(section, template)
@@ -68,7 +70,7 @@ def _case(random: Random, dtype: str, wanted: Selector) -> Case | None:
     plain = replace(plain, seed=random.getrandbits(31), spec=PROGRAM)
     inputs = zip(*(builder.draft.inputs[name] for name in program.parameters), strict=True)
     calls = [replace(plain, args=args) for args in inputs]
-    if random.random() < _GRADIENTS:
+    if random.random() < mix.gradients:
         tracked = list(map(_with_gradients, calls))
         if all(call.grad and has_steady_gradients(call, make_inputs(call, 0)) for call in tracked):
             calls = tracked
@@ -92,13 +94,13 @@ def _with_gradients(case: Case) -> Case:
     return case.with_inputs(replace(t, grad=dtype_names.differentiable(t.dtype)) for _, t in case.inputs)
 
 
-def _templates(random: Random, ops: tuple[str, ...]) -> Iterator[tuple[Section, str]]:
+def _templates(random: Random, mix: Mix, ops: tuple[str, ...]) -> Iterator[tuple[Section, str]]:
     """With `ops`, every other one has an operator that they match."""
     for turn in range(_TEMPLATES_TRIED):
         if ops and turn % 2 and (with_ops := _with_ops(ops)):
             yield random.choice(with_ops)
         else:
-            (section,) = random.choices(SECTIONS, [section.weight for section in SECTIONS])
+            (section,) = random.choices(SECTIONS, [section.weights[mix.is_exported] for section in SECTIONS])
             yield section, random.choice(section.templates)
 
 

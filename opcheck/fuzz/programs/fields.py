@@ -9,8 +9,8 @@ from random import Random
 import torch
 from torch import Tensor
 
-#: Neutral numbers, and those next to them, are what a simplifier looks for.
-_FLOATS = (0.0, 1.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, 0.25, 1.5, -1.5, 3.0, 0.75, 6.0, 0.125, 1.0009765625)
+#: Every dtype holds these, so a comparison with one means the same in all of them.
+_FLOATS = (0.0, 1.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, 0.25, 1.5, -1.5, 3.0, 0.75, 6.0, 0.125)
 _POSITIVE = (1, 2, 0.5, 0.25, 1.5, 3, 0.125, 1.0, 8.0)
 _INTEGERS = (0, 1, -1, 2, 3, -2, -3, 4, 5, 7, 100)
 _LENGTHS = (1, 2, 3, 4, 5, 8, 16)

@@ -32,7 +32,8 @@ _HOMES = ("torch", "torch.Tensor", "torch.nn.functional", "torch.linalg")
 
 
 class Section(NamedTuple):
-    weight: int
+    #: Its weight for a compiler, and for a runtime that is given an exported graph, which has no writes.
+    weights: tuple[int, int]
     #: What `$x` may be. Numbers are floats and integers.
     kind: Literal["float", "integer", "number", "bool", "any"]
     lines: str
@@ -162,7 +163,7 @@ torch.{sum|max|min}($x)
 torch.{max|min|cummax|cummin}($x, $d).{values|indices}
 torch.{argmax|argmin}($x{|, dim=$d|, dim=$d, keepdim=True})
 torch.cumsum($x, dim=$d)
-torch.sort($x, dim=$d, descending=$keep, stable=True).{values|indices}
+torch.sort($x, dim=$d, descending=$keep{).values|, stable=True).indices}
 torch.topk($x, {1|2}, dim=$d, largest=$keep).values
 $x {-|*|+} torch.{sum|amax|amin}($x, dim={$d|$axes}, keepdim={True|True|False})
 torch.{sum|amax}($x, dim=$d, keepdim=$keep) {+|*} torch.{sum|amin}({$x|$same}, dim={$d|$e}, keepdim=$keep)
@@ -201,7 +202,7 @@ F.{max_pool2d|avg_pool2d|max_pool1d|avg_pool1d}($x, {2|3}{|, stride=1|, padding=
 F.adaptive_avg_pool2d($x, {1|2|(3, 2)})
 F.interpolate($x, scale_factor=2.0, mode={"nearest"|"bilinear"|"linear"})
 F.prelu($x, WEIGHT({1|$x.shape[1]}))
-F.scaled_dot_product_attention($x, $same, {$same|$x}{|, is_causal=True|, scale=$p})
+F.scaled_dot_product_attention($x.flatten(3), $same.flatten(3), $x.flatten(3){|, is_causal=True|, scale=$p})
 """
 WRITES = """
 $x.{add_|sub_|mul_|copy_}($y)
@@ -218,6 +219,11 @@ $x[$x {>|<} $c] = $b
 $x.copy_({torch.flip($x, $axes)|torch.roll($x, 1, $d)|$x.transpose($d, $e) * $c|torch.cumsum($x, $d)})
 $x.add_({torch.flip($x, $axes)|torch.sum($x, $d, keepdim=True)|$x[:1].clone()|$x.mT.clone()})
 $x.index_add_($d, INDEX($n, $n), {$same|$x * $c|$x.clone()})
+$x.copy_(torch.{index_add|index_copy}($x, 0, DISTINCT($x.shape[0], 2), $x[{:2|-2:}]{|.clone()| * $c}))
+a = torch.{slice_scatter($x, $x[:-1], 0, 1)|select_scatter($x, $x[-1], 0, 0)}; $x.{copy_|add_}(a); a {+|*} $c
+a = torch.index_put($x, (DISTINCT($x.shape[0], 2),), {$x[:2]|$same[-2:]}); $x.{copy_(a)|mul_($c)}; a
+a = $x {+|*} $c; b = torch.{cat|stack}([a, {$same|$x|a}], $d); {a|b}.{add_|mul_}($b); {a|b}
+a = $x.to({$int|$float}); a.copy_({$same|$x.flip($d)}); a {+|*} $x
 $x.index_fill_($d, INDEX($n, 1), $c)
 $x.scatter_add_($d, INDEX($n, *$x.shape), {$same|$x + $c})
 torch.diagonal($x, 0, $d, $e).{add_|fill_|mul_}($c)
@@ -294,23 +300,97 @@ F.conv2d($x {*|+} $c, WEIGHT($k, $x.shape[1], {1, 1|3, 3}), WEIGHT($k), padding=
 F.{max_pool2d|avg_pool2d}(F.pad($x, {(1, 1, 1, 1)|(0, 1, 0, 1)}{||, value=$c}), {2|3}{|, padding=1})
 F.avg_pool2d(F.pad($x, (1, 1, 1, 1)), 3, {1|2}, {0|1}, ceil_mode=$keep, count_include_pad={True|False})
 F.{max_pool2d|avg_pool2d}(F.conv2d($x, WEIGHT({8|16|$k}, $x.shape[1], 1, 1)), 2, ceil_mode=$keep){|.mean(1)}
+F.layer_norm(F.embedding(INDEX($x.shape[0], 2, $k), $x) + WEIGHT({$k|2, $k|1}, $x.shape[1]), $x.shape[1:])
 F.nll_loss(F.log_softmax($x, dim={1|1|0}), INDEX($x.shape[1], $x.shape[0], *$x.shape[2:]))
 """
 
+SIMPLIFIED = """
+$x {*|/} {1|1.0|FULL({()|(1,)|(1, 1)|$x.shape|(2, *$x.shape)}, 1)|torch.ones_like($y)}
+$x {+|-} {0|0.0|FULL({()|(1,)|(1, 1)|$x.shape|(2, *$x.shape)}, 0)|torch.zeros_like($y)|$y * 0}
+$x {*|/} {1.000004|0.999996|1.0009765625}
+($x * 1e-06 {+|-} {1e-09|5e-09}) * 1000000.0
+$x {+|*} torch.full($x.shape[-1:], {0|1}, dtype={$float|$int}, device=$x.device)
+torch.full($x.shape, {1|2|0.5|True}, dtype={$float|$int|torch.bool}, device=$x.device).cumsum($d) + $x
+torch.div(FULL({()|(1,)}, 1), $x{|, rounding_mode="trunc"}) * $y
+$x.to({$int|torch.bool}).to({$int|$float}).to({$x.dtype|$float})
+$x.expand({1, |}*$x.shape) {+|*} $y.expand_as($x)
+$x[{:|0:|:100|-100:|::1|..., 0:100|..., :}] {+|*} $c
+torch.{cat|stack}([$x.{select($d, 0)|narrow($d, 0, 1)}, $x.{select($d, {1|-1})|narrow($d, 1, $n - 1)}], $d)
+$x.select($d, 0) {*|-} $x.select($d, {1|-1}){| + $x.select($d, {2|0|-1})}
+$x.narrow($d, 0, $n // 2) {*|-} $x.narrow($d, {$n // 2|$n - $n // 2|1}, $n // 2)
+$x[..., {:1|::2|:-1}] {*|-} $x[..., {1:|1::2|-1:}]
+torch.{cumsum|amax|sum|argmax}($x, dim=$d) {-|*} torch.{cumsum|amax|sum|argmax}($x, dim={$d|$e})
+($x {+|*} {1|2|0}) {-|+} ($x {+|*} {1.0|2.0|0.0|True})
+$x.reshape({-1|$n, -1|-1, $n}).{reshape|view}({$x.shape|-1|$x.shape[0], -1|-1, $x.shape[-1]})
+$x.{flatten($d)|unsqueeze($d)}.{unsqueeze($e)|flatten(1)|squeeze()|flatten(0, -2)}
+torch.slice_scatter({$x|$same}, {$same|$x.flip(0)|$x}, $d, {0|None|-$n}, {None|$n|100})
+torch.where({$x == $x|$x * 0 == 0|torch.abs($x) >= 0|$mask}, {$x, $x|$x, $y|$y, $x})
+"""
+PERMUTED = """
+torch.{sum|amax|amin|argmax|argmin}($x.permute($order), dim=$d, keepdim=$keep).transpose(0, -1)
+torch.{sum|amax}($x.permute($order){| * $c}, dim=$axes, keepdim=$keep){|.mT}
+torch.{cumsum|softmax|log_softmax|unsqueeze}($x.transpose($d, $e), {$d|-1|0}).transpose($d, $e)
+torch.{tile|flip}($x.transpose($d, $e), {[0]|[1]|[1, 2]|[2, 1]}).transpose($d, $e)
+F.pad($x.transpose($d, $e), {(1, 0)|(0, 1, 2, 0)|(-1, 2)}{|, mode="reflect"}).transpose($d, $e)
+$x.transpose($d, $e)[{1:|::2|0|..., 1:|..., -1|..., ::2|:, :1}].transpose({$d, $e|0, -1})
+torch.cat([$x.transpose($d, $e), $same.transpose($d, {$e|$e|0})], {$d|$e|-1}).transpose($d, $e)
+a, b = $x.transpose($d, $e).chunk(2, {$d|$e}); a.transpose($d, $e) {+|*} b.transpose($d, {$e|0})
+($x.transpose($d, $e) {+|*|-} WEIGHT({$n|1|$n, 1|1, 1, 1, 1})).transpose($d, $e)
+torch.index_select($x.permute($order), $d, INDEX(2, $k)).permute($order)
+$x.permute($order).reshape({$x.shape|-1, $n|1, -1|*$x.shape, 1}).{mT|permute($order)}
+$x.unsqueeze($d).transpose($d, $e).{squeeze()|reshape($x.shape)|flatten($e)}
+torch.{argmax|argmin}($x.transpose($d, $e) {+|*} {$c|$same.transpose($d, $e)}{|, $d})
+$x.transpose($d, $e) {+|*|>} $same.transpose($d, $e).contiguous().to({$float|$int|torch.bool})
+$x.mT.contiguous() {+|*} torch.{sum|amax}($x, dim={-1|-2}).unsqueeze({-1|-2})
+"""
+RANGES = """
+$x {+|*} (RANGE($x.shape[-1]) {-|+|*} {2|3|-1}) {//|%} {2|3|-2|4}{|| // 2| % 2| * 3}
+$x {+|*} torch.{abs|neg|sign}(RANGE($x.shape[-1]) - {1|3}){| // 2| % 3| / 2}
+$x {+|*} torch.{fmod|floor_divide|remainder}({3|1} - RANGE($x.shape[-1]), {2|3|-3})
+$x {+|*} torch.div(RANGE($x.shape[-1]) - {2|3}, {2|-2}, rounding_mode={"trunc"|"floor"})
+$x {+|*} (RANGE($x.shape[-1]) * {50|-3|1}).to({$int|torch.bool|torch.float32}){|| // 2| + 100| > 2}
+$x {+|*} (RANGE($x.shape[-1]) {>|<|==|>=} {$i|RANGE($x.shape[-2]).unsqueeze(1){| - 1}})
+$x[..., torch.{clamp|clamp_min|clamp_max}(RANGE($x.shape[-1]) {-|+|//} {1|2}, {0|1})]
+$x[..., {-1 - RANGE($x.shape[-1])|RANGE($x.shape[-1]) - {1|2}|(RANGE($x.shape[-1]) - 3) % 2}]
+$x.flatten()[RANGE($x.numel()) * {2|3|5} % $x.numel()].view($x.shape)
+torch.where(RANGE($x.shape[-1]) {<|>=} {1|2|$i}, $x, {torch.roll($x, 1, -1)|torch.flip($x, [-1])|$c})
+torch.gather($x, $d, torch.{argmax|argmin}({$x|$same}, $d, keepdim=True){|| // 2| * 0})
+torch.roll($x.flatten(), {1|-3|$k}).view($x.shape[::-1]){|.flip(0)|[1:]}
+torch.tile($x, (2,))[..., {1::2|::3|1:|:$x.shape[-1]}]
+"""
+CONVOLVED = """
+a = F.conv2d($x, WEIGHT(8, $x.shape[1], 1, 1)); a {+|*} F.conv2d({$x|$same}, WEIGHT({8|1}, $x.shape[1], 1, 1))
+a = F.conv2d($x, WEIGHT({8|16|$k}, $x.shape[1], 1, 1)); F.relu(a {+|*} a.mean({(2, 3)|2|1}, keepdim=True))
+a = F.conv2d($x, WEIGHT({8|16}, $x.shape[1], 1, 1)); torch.cat([a, {F.relu(a)|a * $c|$x}], {1|1|2|0})
+a = F.conv2d($x, WEIGHT({8|$k}, $x.shape[1], 1, 1)); F.interpolate(a, scale_factor={2|1.5|(1, 3)})
+a = F.conv2d($x, WEIGHT({8|$k}, $x.shape[1], 1, 1)); F.interpolate(a, scale_factor=2, mode="bilinear")
+a = F.conv2d($x, WEIGHT({8|$k}, $x.shape[1], 1, 1)); a.permute(0, {2, 3, 1|3, 2, 1|2, 1, 3}) {+|*} $c
+F.conv2d($x.permute(0, {3, 1, 2|3, 2, 1}), WEIGHT({8|$k}, $x.shape[3], 1, 1){|, WEIGHT(8)})
+a = F.conv2d($x, WEIGHT(8, $x.shape[1], 1, 1)); F.conv2d(a, WEIGHT(8, {1|2}, 2, 2), padding=1, groups={8|4})
+a = F.conv2d($x, WEIGHT(8, $x.shape[1], 1, 1)); F.avg_pool2d(a, {2|3}, 2, {0|1}, $keep, {True|False})
+a = F.conv2d($x, WEIGHT(8, $x.shape[1], 1, 1)); F.max_pool2d(a, 2, {1|2}, {0|1}, {1|2}, ceil_mode=$keep)
+a = F.conv2d($x, WEIGHT({8|$k}, $x.shape[1], 1, 1)); {torch.clamp(a, $c, $b)|a * torch.sigmoid(a * $c)}
+F.conv2d($x, WEIGHT($k, $x.shape[1], 1, 1){|, WEIGHT($k)}) {+|*} WEIGHT({$k, 1, 1|1, 1, 1|1, $k, 1, 1, 1})
+"""
+
 SECTIONS = (
-    Section(10, "float", POINTWISE),
-    Section(14, "number", ARITHMETIC),
-    Section(6, "integer", INTEGERS),
-    Section(3, "bool", BOOLEANS),
-    Section(5, "number", CASTS),
-    Section(14, "any", VIEWS),
-    Section(10, "number", MOVES),
-    Section(8, "number", REDUCTIONS),
-    Section(5, "float", STATISTICS),
-    Section(5, "float", LAYERS),
-    Section(12, "number", WRITES),
-    Section(9, "number", FUSED_ARITHMETIC),
-    Section(14, "float", FUSED_LAYERS),
+    Section((7, 4), "float", POINTWISE),
+    Section((10, 6), "number", ARITHMETIC),
+    Section((6, 2), "integer", INTEGERS),
+    Section((3, 2), "bool", BOOLEANS),
+    Section((5, 2), "number", CASTS),
+    Section((13, 7), "any", VIEWS),
+    Section((9, 3), "number", MOVES),
+    Section((8, 3), "number", REDUCTIONS),
+    Section((4, 2), "float", STATISTICS),
+    Section((4, 5), "float", LAYERS),
+    Section((16, 3), "number", WRITES),
+    Section((7, 12), "number", FUSED_ARITHMETIC),
+    Section((7, 40), "float", FUSED_LAYERS),
+    Section((8, 12), "number", SIMPLIFIED),
+    Section((7, 10), "number", PERMUTED),
+    Section((6, 1), "number", RANGES),
+    Section((1, 12), "float", CONVOLVED),
 )
 
 
