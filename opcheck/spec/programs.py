@@ -31,8 +31,6 @@ def read_program(keys: Mapping[str, Field]) -> Program | None:
     field = keys["program"]
     if not (keys.get("cases") and keys["cases"].items()):
         raise field.error("a 'program' needs 'cases', which give its inputs")
-    if "name" in keys and not re.fullmatch(r"[\w+-]+", keys["name"].text(), re.ASCII):
-        raise keys["name"].expected("letters, digits, _, + and - alone")
     if not isinstance(field.value, str):
         raise field.expected("lines of Python, below `program: |`")
     try:

@@ -1,6 +1,7 @@
 """A program in a spec: what it may say, how it is judged, and that it survives being saved."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -86,7 +87,6 @@ def test_a_program_without_a_name_is_called_after_its_operators():
         ("x.sum(1), head", "x.sum(1), haed", 9, "takes x, w, haed, and this case gives no haed"),
         ("{w: ", "{weight: ", 9, "and no weight"),
         ("dynamic: true", "op: torch.sin", 7, "takes no 'op'"),
-        ("name: update", "name: a/b", 1, "letters, digits"),
         ("after: [{", "after: [{op: torch.sin, ", 10, "takes no 'op'"),
     ],
 )
@@ -125,3 +125,9 @@ def test_flattening_keeps_the_meaning():
         resolve(c.function)(*make_inputs(c, 0)) for c in (case, replace(case, function=flat.source))
     )
     assert len(one) == 3 and all(map(torch.equal, one, other))
+
+
+def test_the_example_in_the_manual_passes(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "programs.md").read_text()
+    cases = load(tmp_path, manual.partition("```yaml\n")[2].partition("```")[0])
+    assert [judged(case, open_backend("cpu", {})).status for case in cases] == ["pass", "pass"]

@@ -16,7 +16,7 @@ from typing import Any
 
 from opcheck.cases.ids import identified
 from opcheck.core import dtypes
-from opcheck.core.case import Case, TensorSpec
+from opcheck.core.case import Case, Layout, TensorSpec
 from opcheck.core.programs.model import Program
 from opcheck.core.programs.rewriting import flattened
 from opcheck.core.programs.syntax import read_source
@@ -31,6 +31,7 @@ from opcheck.report.model import Check, Result
 ALONE = "one operator has this fault alone"
 TOGETHER = "each of its operators passes alone, on the same values"
 _WRONG = ("mismatch", "imprecise")
+_LAYOUTS: tuple[Layout, ...] = ("transposed", "sliced")
 _MOST_GUESSES, _OPENING = 6, 90
 
 
@@ -278,6 +279,13 @@ class TensorShrinker(Shrinker):
         if len(case.args) < len(self.sample.case.args):
             return False
         return not self._was_steady or self._subject.ask(is_steady, case, self._subject.seed)
+
+    def _call(self) -> None:
+        super()._call()
+        # Strides that were left by a statement read better under a layout's name.
+        for label, spec in self.sample.case.inputs:
+            named = (replace(spec, layout=layout, strides=None) for layout in _LAYOUTS if spec.strides)
+            any(self._accepts(self.sample.with_specs({label: other})) for other in named)
 
     def _refitted(self, sample: ConcreteCase, size: int, length: int) -> Iterator[ConcreteCase]:
         program = read_source(sample.case.function)

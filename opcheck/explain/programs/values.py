@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from opcheck.core.case import Case, Data, TensorSpec
 from opcheck.core.formats import Array
 from opcheck.core.programs.syntax import read_source
+from opcheck.errors import CannotJudge
 from opcheck.explain.facts import as_array
 
 
@@ -51,4 +52,7 @@ def values_in(case: Case, seed: int) -> dict[str, Value]:
 def is_steady(case: Case, seed: int) -> bool:
     from opcheck.explain.programs import steadiness
 
-    return all(steadiness.is_steady(call, seed) for call in (*case.after, case))
+    try:
+        return all(steadiness.is_steady(call, seed) for call in (*case.after, case))
+    except CannotJudge:
+        return False

@@ -5,19 +5,19 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from opcheck.cases.codec import decode
 from opcheck.core.case import Case
+from opcheck.errors import OpcheckError
 from opcheck.explain.finding import Failure
 from opcheck.explain.programs.levels import OPTION, has_levels, level_note, lowest_level
 from opcheck.explain.programs.shrink import StatementShrinker, Subject, TensorShrinker, opening
 from opcheck.fuzz.reduce import Reduction, Replay
 from opcheck.fuzz.search import Found, Searcher
 from opcheck.report.model import FINDINGS, Result
-from opcheck.runner.workers.lane import Lane, LocalLane, TargetLost
+from opcheck.runner.workers.lane import Lane, LocalLane
 from opcheck.runner.workers.process import Cancelled, Died
 
 #: Seconds to cut one program's statements. On a compiler each try takes a few.
@@ -38,9 +38,9 @@ class _Met:
 
 
 class ProgramSearcher(Searcher):
-    @cached_property
-    def _met(self) -> list[_Met]:
-        return [_Met() for _ in self._terms.setup.targets]
+    def run(self, tick: Callable[[], None]) -> None:
+        self._met = [_Met() for _ in self._terms.setup.targets]
+        super().run(tick)
 
     def _lane(self, number: int, cancel: threading.Event) -> Lane:
         # Each program is compiled anew, so to look for an earlier one that it needs would only cost time.
@@ -58,8 +58,8 @@ class ProgramSearcher(Searcher):
             return finding
         seconds = min(_MOST_CUTTING, self._deadline - time.monotonic())
         shrinker = StatementShrinker(decode(finding.call), finding, self._subject(lane, target), seconds)
-        with contextlib.suppress(Cancelled, TargetLost, Died):
-            shrinker.shrink(met.operators)
+        with contextlib.suppress(Cancelled, OpcheckError, Died):
+            shrinker.shrink(dict(met.operators))
         result = shrinker.result
         if shrinker.same_as:
             result.op = result.spec = shrinker.same_as

@@ -235,7 +235,7 @@ a = torch.{zeros_like|ones_like}($x); a[{:1|1:|..., :1}] = $x[{:1|-1:|1:|..., -1
 """
 FUSED_ARITHMETIC = """
 ($x {+|-|*} {$c|$y}) {+|-|*} {$b|$c|$y|$z}
-torch.clamp({F.relu($x)|torch.clamp($x, $c, $b)|torch.clamp($x, min=$b)}, {$c, $p|max=$c|min=$c|$b, $c})
+torch.clamp({F.relu($x)|torch.clamp($x, $c, $b)|torch.clamp($x, min=$b)}, {max=$p|max=$c|min=$c|$b, $c})
 F.relu(torch.clamp($x, {$c, $b|max=$c|min=$c}))
 torch.{minimum|maximum}(torch.{maximum|minimum}($x, FULL({()|(1,)|(1, 1, 1)}, $c)), FULL({()|(1,)}, $b))
 torch.where(~$mask, $x, $y)
@@ -259,8 +259,8 @@ torch.{flip|roll}(torch.{flip|roll}($x, {[$d]|1, $d}), {[$d]|[$e]|-1, $d})
 FUSED_LAYERS = """
 {1|$c|WEIGHT(1)} / {$x|(torch.abs($x) + $p)} * $y
 $x * torch.sigmoid({$x|$x * 1.702|$x * $c|$c * $same|$x * WEIGHT({1|$x.shape[-1]})})
-$x * {F.hardsigmoid($x)|F.hardsigmoid($same)|torch.clamp($x + {3|3|$c}, 0, {6|6|$p}) / {6|6|$p}}
-torch.clamp($x + {3|3.0001|$c}, {0|0|$c}, {6|6.0001|$p}) / {6|6.0001|$p}
+$x * {F.hardsigmoid($x)|F.hardsigmoid($same)|torch.clamp($x + {3|3|$c}, {0, 6|0, 6|0.0, 5.5}) / {6|6|$p}}
+torch.clamp($x + {3|3.0001|$c}, {0, 6|0, 6|0.0, 6.0001|$c, $b}) / {6|6.0001|$p}
 {$x * 0.5|$x * $c|$same * 0.5} * (torch.erf($x / {1.4142135623730951|1.4142|1.41|$p}) + {1|1|$c})
 $x * (torch.erf($x {/ 1.4142135623730951|* 0.7071067811865476|/ 1.414}) + {1|1.001}) * {0.5|0.5|$c}
 0.5 * $x * (1 + torch.tanh({0.7978845608028654|0.79788|0.8} * ($x + {0.044715|0.0447} * $x ** {3|3|2})))
