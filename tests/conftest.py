@@ -10,6 +10,8 @@ import pytest
 
 # Two test processes and their workers share the machine.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# On a cold cache inductor would first try the C++ compiler on each vector instruction set, for 7 seconds.
+os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "1")
 
 # See warm/sitecustomize.py. The processes of pytest-xdist inherit this.
 if sys.platform == "linux" and "OPCHECK_TESTS_WARM" not in os.environ:
@@ -24,7 +26,7 @@ SHARING = {
     "catalog": ("spec/test_catalog.py", "test_the_catalog_still_has_every_case_id"),
     "torch_npu": ("/npu/test_", "test_on_an_npu"),
     "onnx": ("onnxruntime", "test_an_error_in_the_forward_graph"),
-    "inductor": ("test_inductor_backend.py",),
+    "inductor": ("test_inductor_",),
     "opinfo": ("test_opinfo_suite.py",),
     "imported": ("test_import_references.py",),
     "browser": ("browser",),

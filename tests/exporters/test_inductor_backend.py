@@ -1,12 +1,15 @@
+import contextlib
+import random
 import shutil
 from dataclasses import replace
 
 import pytest
+import sympy
 import torch
 from exported_cases import F, judged, noise, statuses, written
 
 from opcheck.backends.inductor import backend as inductor
-from opcheck.backends.inductor import kernels
+from opcheck.backends.inductor import kernels, shortcuts
 from opcheck.backends.registry import open_backend, probe
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="inductor needs a C++ compiler")
@@ -29,6 +32,46 @@ def test_one_library_serves_a_batch_and_hides_no_bug(monkeypatch):
     worst = judged(REMAINDER, backend).checks[0].worst
     assert (worst.expected, worst.got) == (4.0, 0.0)
     assert len(libraries) == 1
+
+
+def test_the_shortcuts_leave_the_kernels_as_they_are(monkeypatch):
+    from torch._inductor import config, sizevars
+
+    def sources():
+        for function in (
+            sizevars.stride_at,
+            sizevars.stride_at_vec_range,
+            sizevars.simplify_index_in_vec_range,
+        ):
+            function.cache_clear()
+        backend = open_backend("inductor", {})
+        with config.patch(force_disable_caches=True):
+            backend.prepare([written(f"{F}.avg_pool2d", noise(2, 3, 5, 7), 2, ceil_mode=True)], 0)
+        return [kernel.source for kernel in backend._kernels._waiting]
+
+    monkeypatch.setattr(kernels.KernelBuilder, "build", lambda builder: None)
+    shortcuts.simplified.cache_clear()
+    quick = sources()
+    assert shortcuts.simplified.cache_info().misses
+    monkeypatch.setattr(inductor, "shortcuts", contextlib.nullcontext)
+    assert sources() == quick != []
+
+
+def test_a_stride_is_a_number_just_where_sympy_finds_one():
+    from torch.utils._sympy.functions import FloorDiv, Max, Min, ModularIndexing
+
+    x, y = sympy.symbols("x y", integer=True, nonnegative=True)
+    atoms = [x, y, FloorDiv(x, 2), FloorDiv(2 * y + 3, 4), ModularIndexing(x, 1, 3), Min(7, 2 * x), Max(1, y)]
+    draw, numbers = random.Random(0), 0
+    for _ in range(16):
+        terms = (draw.randint(-4, 4) * sympy.Mul(*draw.sample(atoms, draw.choice((1, 1, 2)))) for _ in "ab")
+        index = sympy.Add(*terms)
+        stride = index.xreplace({x: x + 1}) - index
+        ours, theirs = shortcuts.simplified(stride), sympy.simplify(stride)
+        assert ours == theirs if theirs.is_number else not ours.is_number
+        numbers += theirs.is_number
+    assert 0 < numbers < 16
+    assert shortcuts.simplified((x + 1) * (x - 1) - x * x) == -1
 
 
 def test_a_custom_operator_does_not_pass_by_agreeing_with_itself():

@@ -150,6 +150,13 @@ def test_inductor_compiles_the_whole_function_for_these_sizes_and_for_any():
     assert "updated[history]" in failed_checks(shift_rows, noise(5, 24), backend="inductor")
 
 
+@pytest.mark.skipif(not shutil.which("g++"), reason="inductor needs a C++ compiler")
+def test_inductor_is_not_given_the_graph_of_inputs_that_overlap_in_another_way(monkeypatch):
+    monkeypatch.setattr("opcheck.backends.inductor.backend.InductorBackend.has_dynamic_shapes", False)
+    for start in (3, 6):
+        assert "output" in compared(check(scale_then_add, BUFFER[:6], BUFFER[start:][:6], backend="inductor"))
+
+
 def test_onnxruntime_optimises_a_graph_with_a_modules_weights_as_constants(monkeypatch):
     class Projection(torch.nn.Linear):
         def forward(self, matrix):

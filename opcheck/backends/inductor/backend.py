@@ -13,7 +13,6 @@ import sys
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
-from unittest import mock
 
 import torch
 
@@ -21,6 +20,7 @@ from opcheck.backends.base import Backend, Call, Outcome, Refusal
 from opcheck.backends.devices.host import Device, processor
 from opcheck.backends.eager import run_watched
 from opcheck.backends.inductor.kernels import KernelBuilder
+from opcheck.backends.inductor.shortcuts import shortcuts
 from opcheck.backends.tracing import quietly, signature, traceable
 from opcheck.cases.operators.resolve import is_own_reference, is_registered
 from opcheck.core.call import (
@@ -84,7 +84,7 @@ class InductorBackend(Backend):
         self._compiled: dict[str, Callable[..., Any] | Refusal] = {}
         #: The functions that are compiled for any size, by their signature without sizes.
         self._dynamic: dict[str, Callable[..., Any]] = {}
-        #: The programs that torch.compile cannot make one graph of.
+        #: The users' functions that torch.compile cannot make one graph of, and that it compiles in parts.
         self._broken: set[str] = set()
         self._preparing = False
         self._entered = 0
@@ -100,7 +100,7 @@ class InductorBackend(Backend):
                     with contextlib.suppress(Exception):
                         is_new = signature(case, layouts=True, grad=case.grad) not in self._compiled
                         # Between the parts of a broken graph, eager code would run on the placeholders.
-                        if is_new and case.function not in self._broken:
+                        if is_new and not case.large and case.function not in self._broken:
                             self._run(_placeholder_call(case))
                 self._kernels.build()
         finally:
@@ -111,7 +111,8 @@ class InductorBackend(Backend):
             return self._run(call)
         except Refusal as refusal:
             case = call.case
-            if refusal.status == "fallback" and case.is_program and case.function not in self._broken:
+            is_users = refusal.status == "fallback" and isinstance(traceable(case), Staged)
+            if is_users and case.function not in self._broken:
                 self._broken.add(case.function)
                 self._compiled.clear()
                 self._dynamic.clear()
@@ -137,7 +138,7 @@ class InductorBackend(Backend):
             raise Refusal(compiled.status, compiled.reason)
         entered, calls = self._entered, self._kernels.calls
         try:
-            with self._compiling():
+            with self._compiling(), _caching(call.case):
                 outcome = run_watched(call, compiled, self._host)
         except Refusal as refusal:
             # `prepare` only guesses the `out=` tensors, so its failure settles nothing.
@@ -194,7 +195,6 @@ class InductorBackend(Backend):
     @contextlib.contextmanager
     def _compiling(self) -> Iterator[None]:
         from torch._functorch import config
-        from torch._inductor.codecache import FxGraphCachePickler
 
         # Otherwise the backward pass is compiled when it first runs, too late to share a library.
         early = "force_non_lazy_backward_lowering"
@@ -202,8 +202,7 @@ class InductorBackend(Backend):
             self._kernels.collecting(),
             torch._dynamo.config.patch(cache_size_limit=_MOST_RECOMPILES),
             config.patch({early: True} if hasattr(config, early) else {}),
-            # Inductor spells out every cache key, slowly, for a log that is off.
-            mock.patch.object(FxGraphCachePickler, "debug_lines", lambda *args: [], create=True),
+            shortcuts(),
         ):
             yield
 
@@ -218,6 +217,14 @@ class InductorBackend(Backend):
             name for name in sys.modules if name.startswith("torch._inductor.runtime.compile_tasks.")
         ]:
             del sys.modules[name]
+
+
+def _caching(case: Case) -> contextlib.AbstractContextManager[Any]:
+    """AOTAutograd's cache takes no note of how inputs overlap, and would answer with another call's graph."""
+    from torch._functorch import config
+
+    is_unsafe = (case.is_program or case.shares_memory) and hasattr(config, "enable_autograd_cache")
+    return config.patch({"enable_autograd_cache": False} if is_unsafe else {})
 
 
 def _placeholder_call(case: Case) -> Call:
