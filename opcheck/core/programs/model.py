@@ -115,9 +115,10 @@ class Program:
         """The positions of the parameters that it may write to. All but arithmetic may give a view."""
         written = set[str]()
         for statement in reversed((*self.statements, *map(Statement, self.results))):
-            is_new = isinstance(getattr(statement.parsed(), "value", None), (ast.BinOp, ast.Compare))
-            if written.intersection(statement.binds) and not is_new:
-                written.update(statement.operands)
+            value = getattr(statement.parsed(), "value", None)
+            if written.intersection(statement.binds) and not isinstance(value, (ast.BinOp, ast.Compare)):
+                is_of_first = isinstance(value, ast.Call) and len(statement.binds) == 1
+                written.update(statement.operands[: 1 if is_of_first else None])
             written.update(statement.written)
         return tuple(at for at, name in enumerate(self.parameters) if name in written)
 
@@ -169,10 +170,8 @@ def operands_of(node: ast.AST) -> list[str]:
 
 
 def is_constant(node: ast.AST) -> bool:
-    """Whether it makes a tensor of no variable's elements."""
-    calls = (inner for inner in ast.walk(node) if isinstance(inner, ast.Call) and dotted(inner.func))
-    is_list = isinstance(node, (ast.Tuple, ast.List, ast.Starred, ast.Slice))
-    return not is_list and not operands_of(node) and any(calls)
+    """Whether it is a call that makes a tensor of no variable's elements, such as `torch.arange(5)`."""
+    return isinstance(node, ast.Call) and dotted(node.func) is not None and not operands_of(node)
 
 
 def operator_of(node: ast.AST) -> str | None:

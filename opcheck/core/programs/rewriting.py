@@ -44,10 +44,8 @@ class Flattener:
         return ast.Name(name, ast.Load())
 
     def _within(self, node: ast.expr) -> ast.expr:
-        if isinstance(node, ast.Name) or is_constant(node):
-            for name in (inner for inner in ast.walk(node) if isinstance(inner, ast.Name)):
-                name.id = self.names.get(name.id, name.id)
-            return node
+        if isinstance(node, ast.Name):
+            return ast.Name(self.names.get(node.id, node.id), node.ctx)
         if isinstance(node, ast.Attribute) and node.attr in ("values", "indices"):
             # What holds these is no tensor.
             node.value = self._within(node.value)

@@ -21,6 +21,7 @@ from opcheck.cases.data.tensors import make_inputs
 from opcheck.core.case import Case, TensorSpec
 from opcheck.core.programs.model import PROGRAM, Statement, operator_of
 from opcheck.core.programs.rewriting import Flattener, numbered
+from opcheck.core.programs.syntax import MOST_CHARACTERS
 from opcheck.explain.programs.steadiness import Trace, Unsteady, execute
 from opcheck.fuzz.programs import tensors
 from opcheck.fuzz.programs.fields import Fields, chosen, is_of_kind
@@ -124,8 +125,9 @@ class Builder:
             raise Unsteady("it is a constant")
         for statement in flat.statements:
             self.draft.statements.append(statement)
-            if self.draft.operators > MOST_OPERATORS:
-                raise Unsteady("too many operators")
+            length = sum(len(each.text) for each in self.draft.statements)
+            if self.draft.operators > MOST_OPERATORS or length > MOST_CHARACTERS * 0.9:
+                raise Unsteady("the program is too long")
             for trace in self._traces:
                 trace.run(statement)
 

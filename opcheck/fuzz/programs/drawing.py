@@ -91,7 +91,12 @@ def _results(random: Random, builder: Builder) -> list[str]:
 
 
 def _with_gradients(case: Case) -> Case:
-    return case.with_inputs(replace(t, grad=dtype_names.differentiable(t.dtype)) for _, t in case.inputs)
+    # A tracked input that may be written to is given as a copy, which cannot repeat an element.
+    repeated = [at for at in case.writable if case.inputs[at][1].layout == "expanded"]
+    return case.with_inputs(
+        replace(tensor, grad=dtype_names.differentiable(tensor.dtype) and at not in repeated)
+        for at, (_, tensor) in enumerate(case.inputs)
+    )
 
 
 def _templates(random: Random, mix: Mix, ops: tuple[str, ...]) -> Iterator[tuple[Section, str]]:

@@ -20,7 +20,7 @@ MOST_ELEMENTS = 9000
 _SIZES = (1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 16, 16, 17, 24, 32, 33, 40, 64, 67)
 _LONG = (129, 256, 513, 1025, 4099)
 _LAYOUTS = ("transposed", "transposed", "channels_last", "permuted", "sliced", "offset", "padded", "expanded")
-_USUAL_ELEMENTS, _MOST_LISTED = 1500, 32
+_USUAL_ELEMENTS, _MOST_LISTED = 1500, 300
 
 Draw = Callable[[Random, int, str], list[Any]]
 
@@ -88,10 +88,7 @@ def given(random: Random, sizes: tuple[int, ...], dtype: str, placed: Any, draw:
 def constant(random: Random, sizes: tuple[int, ...], dtype: str, draw: Draw, device: str) -> str | None:
     """Its source. Floats are eighths, which every dtype holds. None if it is too long to write."""
     count, is_float = math.prod(sizes), dtypes.differentiable(dtype)
-    if count <= _MOST_LISTED:
-        values = [round(value * 8) / 8 if is_float else value for value in draw(random, count, dtype)]
-        return f"torch.tensor({np.reshape(values, sizes).tolist()}, dtype=torch.{dtype}, {device})"
-    if not is_float or draw is not numbers:
+    if count > _MOST_LISTED:
         return None
-    steps = f"torch.arange({' * '.join(map(str, sizes))}, {device}) * {random.randint(2, 11)} % 13 - 6"
-    return f"(({steps}) / 8).to(torch.{dtype}).view({list(sizes)})"
+    values = [round(value * 8) / 8 if is_float else value for value in draw(random, count, dtype)]
+    return f"torch.tensor({np.reshape(values, sizes).tolist()}, dtype=torch.{dtype}, {device})"
