@@ -79,6 +79,13 @@ CONSTANT, BUFFER = noise(3), noise(12, 5)
         (lambda x: x.contiguous().add_(1) * 2, [noise(4, 7)], {"updated[x]"}),
         (lambda x: x.contiguous().add_(1) * 2, [noise(4, 7).t()], set()),
         (lambda x: x.t_() * 2, [noise(4, 7)], {"updated[x]"}),
+        (lambda x: x.view(torch.int32).bitwise_and_(2**31 - 1) + x, [noise(4, 7)], {"updated[x]"}),
+        (
+            lambda x: (bits := x.view(torch.int16)) + (x.neg_() < 0) - bits,
+            [noise(4, 7).half()],
+            {"updated[x]"},
+        ),
+        (lambda words: words.bitwise_not_() >> 4, [noise(4, 7).view(torch.int32)], {"updated[words]"}),
         (scale_then_add, [BUFFER[:6], BUFFER[3:9]], {"updated[memory(a,b)]"}),
         (scale_then_add, [BUFFER, BUFFER[1]], {"updated[a]"}),
         (scale_then_add, [BUFFER, BUFFER], {"updated[a]"}),
@@ -88,6 +95,13 @@ def test_writes_pass_on_the_cpu_and_leave_the_given_tensors_alone(function, inpu
     before = [tensor.clone() for tensor in inputs]
     assert compared(check(function, *inputs)) == {"output", "inputs", *written}
     assert all(map(torch.equal, inputs, before))
+
+
+def test_values_that_overflow_inside_the_function_are_not_held_against_the_backend():
+    x, given = noise(40, 7).half().requires_grad_(), {"shapes": "given", "layouts": "contiguous"}
+    results = check(lambda x: x / (1 + torch.exp(-x)), x, level="standard", contract=given)
+    assert "grad[x]" in compared(results)
+    assert any("inside the function" in (result.reason or "") for result in results)
 
 
 def test_a_constant_may_be_returned_each_time():

@@ -15,6 +15,8 @@ from opcheck.core.case import Data, TensorSpec
 
 #: Fewer elements show no distribution.
 _SAMPLE = 16
+#: Distinct integers are drawn by shuffling their range. Packed words and hashes have one of billions.
+_MOST_SHUFFLED = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -132,7 +134,8 @@ def _for_integers(x: Tensor, spec: TensorSpec, around: Surroundings) -> Recipe:
     repeats = (rows.diff() == 0) & (rows[..., 1:] != (low - 1 if marker is None else marker))
     marked = () if marker is None else (marker, _short((x == marker).double().mean()))
     # Lengths are never 0, and of few indices the least is seldom.
-    params = (low, high + 1, not repeats.any(), *marked)
+    is_distinct = not repeats.any() and (high - low < _MOST_SHUFFLED or (low >= 0 and bool(bounds)))
+    params = (low, high + 1, is_distinct, *marked)
     fixed = () if marker is None else (marker,)
     return Recipe(Data("labels", params), fixed=fixed, bounds=bounds if low >= 0 else ())
 

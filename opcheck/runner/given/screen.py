@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 from opcheck.cases.data.tensors import make_inputs
 from opcheck.cases.given.pair import reference_raised
@@ -13,7 +15,8 @@ from opcheck.core.tracebacks import place_of
 from opcheck.core.widening import EagerMode
 from opcheck.errors import describe
 from opcheck.oracle.arrays import all_finite
-from opcheck.oracle.evaluate import Evaluation, in_float64, widened
+from opcheck.oracle.evaluate import Evaluation, attempt, in_float64, widened
+from opcheck.oracle.primitives import is_float
 
 #: Work is counted in elements, and a step takes as long as so many of them.
 _STEP = 4096
@@ -45,6 +48,22 @@ class _Counting(EagerMode):
         return result
 
 
+class _Overflows(EagerMode):
+    def __init__(self) -> None:
+        super().__init__()
+        #: The steps that have given NaN or infinity.
+        self.steps: set[str] = set()
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        computes = not (func.is_view or "empty" in func.name())
+        if computes and not all(
+            all_finite(tensor.detach()) for tensor in tree_leaves(result) if is_float(tensor)
+        ):
+            self.steps.add(func.name())
+        return result
+
+
 class ReferenceScreen:
     """Raises `UsageError` if the reference has no answer to the `given` call itself."""
 
@@ -52,6 +71,7 @@ class ReferenceScreen:
         self._seed, self._affordable, self._tried = seed, _AFFORDABLE[level], dict[str, _Tried]()
         tensors, counting, where = make_inputs(given, seed), _Counting(float("inf")), "on the given inputs"
         try:
+            self._overflows = _overflows(given, tensors)
             self._outputs = [(out.dim(), all_finite(out)) for out in _own(given, tensors).outputs]
             where = "when it was run again in float64 on the CPU"
             _wide(given, tensors, counting)
@@ -84,6 +104,9 @@ class ReferenceScreen:
             wide = _wide(case, tensors, counting)
             if case.is_program and not set(wide.written) <= set(case.writable):
                 return "the function writes to other inputs than in the given call"
+            if case.is_program and (steps := _overflows(case, tensors) - self._overflows):
+                # That is the function's own weakness, and no backend's.
+                return f"{min(steps)} gives NaN or infinity inside the function"
             return self._fault(wide.outputs) or self._fault(_own(case, tensors).outputs)
         except _TooCostly:
             return "the reference takes too long for it"
@@ -100,6 +123,16 @@ class ReferenceScreen:
 
 def _own(case: Case, tensors: list[Tensor]) -> Evaluation:
     return Evaluation(case, [tensor.clone() for tensor in tensors], grad=False)
+
+
+def _overflows(case: Case, tensors: list[Tensor]) -> set[str]:
+    """Of a program at its own dtypes, forward and backward."""
+    if not case.is_program:
+        return set()
+    with _Overflows() as mode:
+        run = Evaluation(case, [tensor.clone() for tensor in tensors], case.grad)
+        attempt(lambda: run.gradients([torch.ones_like(output) for output in run.outputs]))
+    return mode.steps
 
 
 def _wide(case: Case, tensors: list[Tensor], counting: _Counting) -> Evaluation:
