@@ -46,7 +46,9 @@ def sample(tree: Path, count: int, seed: int) -> list[str]:
     groups: dict[str, list[str]] = {}
     for case in command(tree, "list", "--cases").split():
         groups.setdefault("/".join(case.split("/")[:2]), []).append(case)
-    return [case for group in random.Random(seed).sample(sorted(groups), count) for case in groups[group]]
+    chosen = (case for group in random.Random(seed).sample(sorted(groups), count) for case in groups[group])
+    # Off the NPU, a case in one of its formats runs under another id.
+    return [case for case in chosen if not re.search(r",format\d", case)]
 
 
 def children_seconds() -> float:
@@ -60,7 +62,7 @@ def children_seconds() -> float:
 def measure(tree: Path, cases: list[str]) -> Measured:
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     names = dict.fromkeys(case.partition("/")[0] for case in cases)
-    chosen = [*(f"--op=*{name}" for name in names), *(f"--case={case}" for case in cases)]
+    chosen = [*(f"--op=*.{name}" for name in names), *(f"--case={case}" for case in cases)]
     with tempfile.TemporaryDirectory() as cache:
         folders = dict.fromkeys(("TMPDIR", "TORCHINDUCTOR_CACHE_DIR", "OPCHECK_CACHE_DIR"), cache)
         report, start = Path(cache, "report.json"), children_seconds()
