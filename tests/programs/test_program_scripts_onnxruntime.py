@@ -41,6 +41,12 @@ def test_a_fault_of_the_optimiser_gets_a_script_without_torch(tmp_path, monkeypa
         assert "import torch" not in script and exit_code(script, tmp_path) == code
 
 
+def test_an_axis_of_one_is_not_exported_as_the_axis_that_it_is_broadcast_to(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPCHECK_CACHE_DIR", str(tmp_path))
+    case = program("return F.gelu(x + bias)", x=[2], bias=[1], spec={"dynamic": True})
+    assert judged(case, open_backend("onnxruntime", {"optimization": "all"})).status == "pass"
+
+
 def test_the_script_of_a_write_or_a_view(tmp_path):
     for expected, code in ((4.0, 0), (3.0, 1)):
         check = Check("updated[0]", "mismatch", cause="value", worst=Worst([1, 0], expected, 0.0, bound=0.1))

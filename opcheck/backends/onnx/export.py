@@ -123,7 +123,8 @@ def _export(members: Sequence[_Member], opset: int) -> Iterator[tuple[GraphReque
 
 def _export_together(members: Sequence[_Member], opset: int) -> tuple[Slicer, list[Exception]]:
     inputs = tuple(tensor for member in members for tensor in member.inputs)
-    free = tuple([torch.export.Dim.AUTO] * tensor.dim() for tensor in inputs)
+    # The exporter would take a free axis of one to be as long as the axis that it is broadcast to.
+    free = tuple([torch.export.Dim.AUTO if size > 1 else None for size in tensor.shape] for tensor in inputs)
     shapes = (free,) if members[0].request.is_dynamic else None
     with shortcuts() as errors:
         program = torch.onnx.export(

@@ -30,7 +30,10 @@ def onnxruntime_script(call: ScriptCall) -> ScriptPart:
     provider = (call.backend.device, options) if options else call.backend.device
     export = f"model, inputs, dynamo=True, opset_version={opset}, verbose=False"
     if case.dynamic and not script.grads:
-        export += ", dynamic_shapes=[[torch.export.Dim.AUTO] * x.dim() for x in inputs]"
+        script.run.append(
+            "free = [[torch.export.Dim.AUTO if n > 1 else None for n in x.shape] for x in inputs]"
+        )
+        export += ", dynamic_shapes=free"
     script.run += [
         f"exported = torch.onnx.export({export})",
         "options = ort.SessionOptions()",

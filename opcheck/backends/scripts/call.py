@@ -21,7 +21,7 @@ Returns = Literal["tensor", "sequence", "other"]
 _TAKEN = re.compile(
     r"x[\d_]*|(cotangent|tensor)\d*|\w+_(memory|leaf)|torch\w*|ort|np|sys|inf|nan|zlib|base64|runpy|faulthandler"
     r"|call|out|outputs?|grads|got|expected|bound|before|device|kernels?|module|inputs|gradients|table|primitives"
-    r"|model|exported|program|options|session|feed|names|values|exact|step|errors?|lean|counted|outcome|case|ok|found"
+    r"|model|exported|free|sharing|program|options|session|feed|names|values|exact|step|errors?|lean|counted|outcome|case|ok|found"
     r"|make_fx|tree_leaves|decode|open_backend|sdpa_kernel|decomposition_table|opcheck|held|result|turn|total|"
     r"pairs|directions|grads2|backend|earlier_call\d*|_|[A-Z]\w*"
 )

@@ -244,18 +244,15 @@ class StatementShrinker:
             or any(name not in call for call in draft.calls for name in names)
         ):
             return None
-        op, calls = program.op(), []
+        own = [draft.calls[-1][name].spec.dtype for name in names]
+        dtype, op = draft.dtype if draft.dtype in own else own[0], program.op()
+        plain = replace(
+            self.case, op=op, spec=op, function=program.source, dtype=dtype, dynamic=draft.dynamic
+        )
+        plain, calls = replace(plain, after=(), derived=None, seed=plain.seed_in(self._subject.seed)), []
         for values in draft.calls:
-            specs = [self._input(draft, name, values[name].spec) for name in names]
-            call = replace(self.case, op=op, spec=op, function=program.source, args=tuple(specs), after=())
+            call = replace(plain, args=tuple(self._input(draft, name, values[name].spec) for name in names))
             arrays = {str(at): values[name].array for at, name in enumerate(names)}
-            call = replace(
-                call,
-                dtype=draft.dtype,
-                dynamic=draft.dynamic,
-                derived=None,
-                seed=call.seed_in(self._subject.seed),
-            )
             calls.append(identified(ConcreteCase(call, arrays).runnable()))
         return identified(self._with_earlier(calls))
 
