@@ -56,6 +56,8 @@ def _content(arg: Arg) -> Any:
         # 1 and 1.0 draw the same values. The sign of a zero does count.
         params = [int(p) if isinstance(p, float) and p and p.is_integer() else p for p in arg.data.params]
         params = [0 if repr(p) == "0.0" else p for p in params]
+        # A file counts by its key and its digest, and not by where it lies.
+        params = params[1:] if arg.data.kind == "file" else params
         place = (arg.layout, arg.strides, arg.npu_format, arg.names)
         shared = (arg.memory, arg.mirrored) if arg.memory else ()
         return ("tensor", arg.shape, arg.dtype, arg.data.kind, params, place, arg.grad, *shared)

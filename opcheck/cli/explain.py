@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import click
 
 from opcheck.cli.output import check_output, write
@@ -64,6 +66,7 @@ def command(
         modules=modules,
         budget=budget,
         timeout=timeout,
+        folder=Path(report_path).parent,
         say=say,
     )
     write(found.script, output)

@@ -35,6 +35,8 @@ OUT = "out"
 IN_FILE = "KERNELS."
 #: "twice" judges a second pass over a retained graph; "second_order" also differentiates the gradients.
 BACKWARD_PASSES = ("once", "twice", "second_order")
+#: The kinds of data that give each element, and so mean nothing in another shape.
+LITERAL_KINDS = ("values", "file")
 #: The fields of a case that say how its backward pass is run.
 BACKWARD_DEFAULTS: dict[str, Any] = {"cotangent": "contiguous", "cotangent_for": (), "backward": "once"}
 
@@ -44,7 +46,7 @@ class Data:
     """A recipe for a tensor's values, such as `Data("uniform", (-2, 100))`.
 
     `Data("values", flat)` holds the elements themselves in row-major order, and
-    `Data("fill", (x,))` one value for all.
+    `Data("fill", (x,))` one value for all. `Data("file", source)` says where they are on disk.
     """
 
     kind: str

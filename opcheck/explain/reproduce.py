@@ -12,6 +12,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from opcheck.cases.codec import decode
+from opcheck.cases.data.files import with_files_found
 from opcheck.cases.variants import condition, variants, varied
 from opcheck.core.case import Case
 from opcheck.core.formats import Array
@@ -59,10 +60,15 @@ def reproduce(
     modules: Sequence[str] = (),
     budget: float = 120.0,
     timeout: float | None = None,
+    folder: Path = Path(),
     say: Callable[[str], None] = lambda line: None,
 ) -> Reproducer:
-    """`before` are the results that precede it on its backend, among which it may need one."""
+    """`before` are the results that precede it on its backend, among which it may need one.
+
+    `folder` is the report's.
+    """
     case, backend = trusted(result, backend, modules)
+    case = with_files_found(case, folder)
     settings = Settings(run.seed, run.tolerance, run.rtol, run.atol)
     if takes_many_calls := rejudged.takes_many_calls(result):
         settings = replace(settings, deterministic=run.deterministic, batch_invariant=run.batch_invariant)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from opcheck.capture.saving import save
 from opcheck.cases.codec import decode
 from opcheck.cases.expand.specs import expand
 from opcheck.core.case import Case
@@ -22,7 +23,6 @@ from opcheck.explain.concrete import ConcreteCase
 from opcheck.explain.finding import Failure
 from opcheck.explain.sequence import SequenceShrinker
 from opcheck.explain.shrink import Shrinker
-from opcheck.fuzz.saving import save
 from opcheck.report.model import Result
 from opcheck.runner.workers.lane import LocalLane
 from opcheck.runner.workers.protocol import Setup

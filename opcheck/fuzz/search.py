@@ -11,11 +11,11 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 
+from opcheck.capture.saving import save
 from opcheck.errors import OpcheckError
 from opcheck.fuzz.draw.stream import Stream
 from opcheck.fuzz.ledger import Defect, Ledger
 from opcheck.fuzz.reduce import Reduction, Replay
-from opcheck.fuzz.saving import save
 from opcheck.fuzz.schedule import Schedule, Share
 from opcheck.report import text
 from opcheck.report.findings import defect_of, problems, rerun_command, symptom

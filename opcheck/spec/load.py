@@ -22,10 +22,12 @@ from opcheck.userfiles import line_of, load_yaml
 _SUFFIXES = (".yaml", ".yml")
 MAX_SPECS = 10_000
 _MODEL = "For specs of a model's operators, run the model under `opcheck capture`"
+_TENSOR = "A spec takes a tensor from it with `{file: PATH}` among its `args`"
 #: By the suffix of a file that did not load: what its user is likely to want.
 _NOT_SPECS = {
-    **dict.fromkeys((".onnx", ".om", ".pt", ".pth", ".pt2", ".ckpt", ".safetensors"), _MODEL),
-    **dict.fromkeys((".npy", ".npz"), "A spec lists a tensor's elements under `values`"),
+    **dict.fromkeys((".onnx", ".om", ".pt2", ".ckpt"), _MODEL),
+    **dict.fromkeys((".pt", ".pth", ".safetensors"), f"{_TENSOR}. {_MODEL}"),
+    **dict.fromkeys((".npy", ".npz"), _TENSOR),
     ".py": "A file of kernels goes after --backend; `opcheck capture` makes specs of a program",
     ".toml": "A file of defaults goes after --config",
 }

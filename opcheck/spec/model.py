@@ -72,6 +72,8 @@ class Tensor:
     divisor: bool = False
     memory: str | None = None
     mirrored: bool = False
+    #: For values from a file: the dtype that they have there.
+    stored_dtype: str | None = None
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,15 @@ from typing import Any
 
 import msgspec
 
-from opcheck.core.case import BACKWARD_DEFAULTS, BACKWARD_PASSES, LARGE_BITS, Large
+from opcheck.core.case import BACKWARD_DEFAULTS, BACKWARD_PASSES, LARGE_BITS, Large, map_leaves
 from opcheck.core.cotangents import COTANGENT_LAYOUTS
+from opcheck.core.dtypes import differentiable
 from opcheck.core.traits import Tolerance, Traits
 from opcheck.errors import NotAnOperator
 from opcheck.spec.arguments import CALL_KEYS, read_arguments, tensors_of
 from opcheck.spec.contract import labels_in, read_contract, under_contract
 from opcheck.spec.fields import Field
-from opcheck.spec.model import FORMS, LEVELS, MAX_CASES, Bindings, Spec, WrittenCase
+from opcheck.spec.model import FORMS, LEVELS, MAX_CASES, Bindings, Spec, Tensor, WrittenCase
 from opcheck.spec.names import check_operator_name
 from opcheck.spec.templates import TEMPLATE_KEYS, read_axes, read_template
 from opcheck.spec.tensors import read_number
@@ -113,8 +114,12 @@ def read_spec(source: Field, modules: Sequence[str] = ()) -> Spec:
     cases: list[WrittenCase] = []
     for entry in keys["cases"].items() if "cases" in keys else ():
         written = list(_written(entry, spec, modules, MAX_CASES - len(cases)))
+        if "dtypes" not in keys and "dtypes" not in entry.value:
+            written = list(map(_in_stored_dtypes, written))
         check_gradients(entry, written)
         cases += written
+    if "dtypes" not in keys and "args" not in keys and any(map(_stored_dtypes, cases)):
+        spec = dataclasses.replace(spec, dtypes=tuple(dict.fromkeys(case.dtype for case in cases)))
     spec = dataclasses.replace(spec, cases=tuple(cases))
     return _with_contract(spec, keys["contract"]) if "contract" in keys else spec
 
@@ -227,6 +232,33 @@ def _written(entry: Field, spec: Spec, modules: Sequence[str], room: int) -> Ite
                 if "large" in keys:
                     call = dataclasses.replace(call, large=_large(keys["large"], call))
                 yield call
+
+
+def _stored_dtypes(call: WrittenCase) -> list[str]:
+    return [t.dtype or t.stored_dtype for t in tensors_of(call.arguments) if t.stored_dtype]
+
+
+def _in_stored_dtypes(call: WrittenCase) -> WrittenCase:
+    """Where no dtype is asked for, no file's values are rounded, and the first of floats gives the case's."""
+    stored = _stored_dtypes(call)
+    if not stored:
+        return call
+
+    def kept(leaf: Any) -> Any:
+        is_open = isinstance(leaf, Tensor) and leaf.dtype is None
+        return dataclasses.replace(leaf, dtype=leaf.stored_dtype) if is_open else leaf
+
+    def each(named: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: map_leaves(value, kept) for name, value in named.items()}
+
+    given = call.arguments
+    arguments = dataclasses.replace(
+        given, args=map_leaves(given.args, kept), kwargs=each(given.kwargs), state=each(given.state)
+    )
+    # Indices from a file say nothing of the dtype of a table that is drawn.
+    others = [call.dtype for tensor in tensors_of(arguments) if tensor.dtype is None]
+    dtype = next(filter(differentiable, (*stored, *others)), stored[0])
+    return dataclasses.replace(call, arguments=arguments, dtype=dtype)
 
 
 def _large(field: Field, call: WrittenCase) -> Large:

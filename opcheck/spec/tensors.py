@@ -1,4 +1,4 @@
-"""Reads one tensor: a mapping with `shape` or `values`."""
+"""Reads one tensor: a mapping with `shape`, `values` or `file`."""
 
 from __future__ import annotations
 
@@ -6,8 +6,11 @@ import math
 import re
 from typing import Any
 
+from opcheck.core import dtypes
 from opcheck.core.dependent import ADDRESSES, SPLITS, obstacle
 from opcheck.spec.fields import Field
+from opcheck.spec.files.keys import FILE_KEYS, read_source
+from opcheck.spec.files.model import Header
 from opcheck.spec.model import LAYOUTS, MAX_ELEMENTS, MAX_RANK, Bounds, Tensor, Values
 from opcheck.userfiles import DottedThousands, plain_scalar, separator_in
 
@@ -47,7 +50,7 @@ DATA_KINDS = {
 }
 TENSOR_KEYS = (
     *("shape", "values", "dtype", "layout", "strides", "npu_format", "names", "grad"),
-    *("domain", "within", "divisor", "memory", "mirrored", *DATA_KINDS),
+    *("domain", "within", "divisor", "memory", "mirrored", *FILE_KEYS, *DATA_KINDS),
 )
 NPU_FORMATS = {
     "nchw": 0,
@@ -65,14 +68,22 @@ NPU_FORMATS = {
 
 def read_tensor(field: Field) -> Tensor:
     keys = {key: item for key, item in field.mapping(TENSOR_KEYS).items() if item.value != "default"}
-    if "shape" not in keys and "values" not in keys:
-        raise field.error("a tensor needs 'shape' or 'values'")
-    kinds = [key for key in keys if key == "values" or key in DATA_KINDS]
+    for key in FILE_KEYS:
+        if key in keys and "file" not in keys:
+            raise keys[key].error(f"{key!r} is about a tensor from a file, so it needs 'file'")
+    if not keys.keys() & {"shape", "values", "file"}:
+        raise field.error("a tensor needs 'shape' or 'values', or a 'file'")
+    kinds = [key for key in keys if key in ("values", "file") or key in DATA_KINDS]
     if len(kinds) > 1:
         raise keys[kinds[1]].error(f"a tensor takes one kind of data, not both {kinds[0]!r} and {kinds[1]!r}")
     shape = _shape(keys["shape"]) if "shape" in keys else None
-    values = None
-    if "values" in keys:
+    dtype = keys["dtype"].dtype() if "dtype" in keys and keys["dtype"].value is not None else None
+    values = stored = None
+    if "file" in keys:
+        source, stored = read_source(keys)
+        values, dtype = Values("file", tuple(source)), _dtype_from_file(keys, dtype, stored)
+        shape = _shape(keys["file"].holding(stored.shape)) if shape is None else shape
+    elif "values" in keys:
         flat, nested = _literal(keys["values"])
         if shape is not None and math.prod(shape) != len(flat):
             raise keys["values"].error(f"{len(flat)} values do not fill the shape {list(shape)}")
@@ -81,6 +92,10 @@ def read_tensor(field: Field) -> Tensor:
         values = read_values(kinds[0], keys[kinds[0]])
     assert shape is not None
     layout, strides = _layout(keys, shape)
+    if stored:
+        _check_shape_in_file(keys, shape, strides, stored)
+        if layout is None and stored.strides:
+            layout, strides = _layout({"strides": keys["file"].holding(stored.strides)}, shape)
     if values and (why := obstacle(values.kind, values.params, shape)):
         raise keys[values.kind].error(why)
     repeats = layout in ("expanded", "expanded_last") or 0 in (strides or ())
@@ -89,10 +104,9 @@ def read_tensor(field: Field) -> Tensor:
     names = tuple(item.text() for item in keys["names"].items()) if "names" in keys else None
     if names is not None and len(names) != len(shape):
         raise keys["names"].error(f"{len(names)} names for {len(shape)} dimensions")
-    dtype = keys.get("dtype")
     return Tensor(
         shape,
-        dtype.dtype() if dtype and dtype.value is not None else None,
+        dtype,
         values,
         layout,
         strides,
@@ -104,7 +118,25 @@ def read_tensor(field: Field) -> Tensor:
         "divisor" in keys and keys["divisor"].flag(),
         keys["memory"].text() if "memory" in keys else None,
         "mirrored" in keys and keys["mirrored"].flag(),
+        stored.dtype if stored else None,
     )
+
+
+def _dtype_from_file(keys: dict[str, Field], asked: str | None, stored: Header) -> str | None:
+    """Floats take the case's dtype, as written values do. Indices, masks and quantised levels stay."""
+    if asked and stored.dtype in dtypes.COMPLEX and asked not in dtypes.COMPLEX:
+        raise keys["dtype"].error(f"the file holds {stored.dtype}, whose imaginary parts {asked} would lose")
+    return asked or (None if stored.dtype in dtypes.FLOATS else stored.dtype)
+
+
+def _check_shape_in_file(
+    keys: dict[str, Field], shape: tuple[int, ...], strides: tuple[int, ...] | None, stored: Header
+) -> None:
+    """Along an axis with a stride of 0, the file need hold only one element."""
+    once = shape if strides is None else tuple(n if s else 1 for n, s in zip(shape, strides, strict=True))
+    if stored.shape not in (shape, once):
+        cause = f"the tensor in {keys['file'].text()} has the shape {list(stored.shape)}, not {list(shape)}"
+        raise keys["shape"].error(cause)
 
 
 def read_values(kind: str, field: Field) -> Values:

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from opcheck.capture.saving import save
 from opcheck.cases.codec import decode, encode
 from opcheck.cases.data.tensors import digest, make_cotangent, make_inputs
 from opcheck.cases.expand.specs import expand
 from opcheck.core.traits import Tolerance
 from opcheck.fuzz.draw.stream import Stream
-from opcheck.fuzz.saving import save
 from opcheck.spec.load import load_file, load_specs, parse_spec
 
 

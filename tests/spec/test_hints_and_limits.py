@@ -50,7 +50,7 @@ def test_a_file_of_another_kind_is_not_blamed_on_its_encoding(refusal):
     for content in (array.getvalue(), onnx, gzip.compress(b"op: x"), pickle.dumps([1.5]), b"P" + bytes(63)):
         assert refusal(content).cause == "is a binary file, not YAML text"
     assert "opcheck capture" in refusal(onnx, "MODEL.ONNX").cause
-    assert "`values`" in refusal(array.getvalue(), "x.npy").cause
+    assert "{file: PATH}" in refusal(array.getvalue(), "x.npy").cause
     assert "--backend" in refusal("import torch", "kernels.py").cause
     assert "is a report" in refusal('{"schema_version": 1}', "r.json").cause
 

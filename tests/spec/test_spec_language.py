@@ -9,7 +9,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy
 import pytest
+import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -260,6 +262,8 @@ def test_the_examples_in_the_manual_load(tmp_path: Path) -> None:
     manual = (Path(__file__).parents[2] / "docs" / "specs.md").read_text()
     examples = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
     assert len(examples) >= 4
+    numpy.save(tmp_path / "hidden.npy", numpy.ones((2, 768), "f4"))
+    safetensors.numpy.save_file({"ln_f.weight": numpy.ones(768, "f4")}, tmp_path / "model.safetensors")
     for example in examples:
         (tmp_path / "example.yaml").write_text(example)
         assert all(list(expand(spec)) for spec in load_specs([tmp_path / "example.yaml"]))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from opcheck.cases.data import dependent, planted, recorded, structured
+from opcheck.cases.data import dependent, files, planted, recorded, structured
 from opcheck.cases.data import distributions as spread
 from opcheck.cases.data.consecutive import consecutive, every
 from opcheck.cases.data.draw import Draw
@@ -53,6 +53,7 @@ KINDS: dict[str, Callable[..., Array]] = {
     "quantised": dependent.quantised,
     "scales": dependent.scales,
     "recorded": recorded.recorded,
+    "file": files.from_file,
     "labels": recorded.labels,
 }
 

@@ -25,15 +25,18 @@ def record(memory: Array, dtype: str, shape: tuple[int, ...]) -> Data:
 
 
 def recorded(draw: Draw, text: str, dtype: str, *shape: int) -> Array:
-    """A shorter axis takes the first elements, and a longer one starts over."""
     try:
         memory = zlib.decompress(base64.b64decode(text))
     except zlib.error as error:
         raise ValueError(error) from error
     array = np.frombuffer(memory, draw.form.storage).reshape(*shape, 2 if dtype in PARTS else 1)
-    array = array[..., int(draw.imaginary)]
-    if draw.shape != shape:
-        array = array[np.ix_(*(np.arange(new) % old for new, old in zip(draw.shape, shape, strict=True)))]
+    return fitted(array[..., int(draw.imaginary)], draw.shape)
+
+
+def fitted(array: Array, shape: tuple[int, ...]) -> Array:
+    """A flat copy. A shorter axis takes the first elements, and a longer one starts over."""
+    if array.shape != shape:
+        array = array[np.ix_(*(np.arange(new) % old for new, old in zip(shape, array.shape, strict=True)))]
     return array.flatten()
 
 

@@ -9,7 +9,7 @@ from opcheck.cases.contract import allows_backward, allows_layout, allows_value,
 from opcheck.cases.expand.derived.axes import Axes
 from opcheck.cases.ids import identified
 from opcheck.core import dtypes
-from opcheck.core.case import Case, Constant, TensorSpec
+from opcheck.core.case import LITERAL_KINDS, Case, Constant, TensorSpec
 from opcheck.core.contract import ANY_AXES, LEFT_OUT, Contract, Shape, Size, spelt_out
 from opcheck.spec.model import Lengths, Sizing
 
@@ -101,4 +101,4 @@ def _in_rank(tensor: TensorSpec, shape: Shape | None) -> TensorSpec:
 
 
 def _is_rigid(tensor: TensorSpec) -> bool:
-    return tensor.data.kind == "values" or any(x is not None for x in (tensor.strides, tensor.names))
+    return tensor.data.kind in LITERAL_KINDS or any(x is not None for x in (tensor.strides, tensor.names))

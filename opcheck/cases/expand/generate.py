@@ -17,7 +17,7 @@ from opcheck.cases.expand.building import build
 from opcheck.cases.expand.covering import cover_pairs, pick
 from opcheck.cases.expand.recipes import draw
 from opcheck.core import dtypes as dtype_names
-from opcheck.core.case import Case, Data
+from opcheck.core.case import LITERAL_KINDS, Case, Data
 from opcheck.core.dependent import ADDRESSES
 from opcheck.spec.arguments import DEFAULT, leaves_of, tensors_of
 from opcheck.spec.fields import Field
@@ -29,7 +29,8 @@ SMOKE, STANDARD, FULL = range(3)
 _FEW_ROWS = 14
 #: Repeating one row would break what these kinds promise.
 _NEVER_EXPANDED = (
-    *("permutation", "well_conditioned", "positive_definite", "triangles", "distinct", "values"),
+    *("permutation", "well_conditioned", "positive_definite", "triangles", "distinct"),
+    *LITERAL_KINDS,
     *ADDRESSES,
 )
 _FLOAT_ONLY = (

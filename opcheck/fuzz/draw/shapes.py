@@ -10,7 +10,7 @@ from typing import Any
 
 from opcheck.cases.expand.derived.arguments import arguments
 from opcheck.cases.expand.derived.axes import Axes
-from opcheck.core.case import Case
+from opcheck.core.case import LITERAL_KINDS, Case
 from opcheck.spec.arguments import leaves
 
 #: The longest axis in most cases, and in the rest. Kernels change their algorithm mostly below the first.
@@ -103,7 +103,9 @@ def other_rank(random: Random, dim: Any) -> tuple[list[int], Any]:
 def broadcast(random: Random, case: Case) -> Case:
     """Operands of one shape, with some axes of one or two of them left out or of length 1."""
     tensors = [tensor for _, tensor in case.inputs]
-    full = [at for at, t in enumerate(tensors) if t.shape == tensors[0].shape and t.data.kind != "values"]
+    full = [
+        at for at, t in enumerate(tensors) if t.shape == tensors[0].shape and t.data.kind not in LITERAL_KINDS
+    ]
     free = [at for at in full if at not in case.targets]
     for at in random.sample(free, min(random.choice((1, 1, 2)), len(free))) if len(full) > 1 else ():
         shape = tuple(1 if random.random() < 0.4 else size for size in tensors[at].shape)

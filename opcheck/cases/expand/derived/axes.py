@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from opcheck.core import dependent
-from opcheck.core.case import Arg, Case, Data, TensorSpec, map_leaves
+from opcheck.core.case import LITERAL_KINDS, Arg, Case, Data, TensorSpec, map_leaves
 from opcheck.spec.model import Lengths, Sizing
 
 #: A smaller argument that equals a size does so by chance: it is a dimension, a stride or a padding.
@@ -109,7 +109,7 @@ def map_arguments(case: Case, change: Any) -> Case:
 
 
 def _is_rigid(tensor: TensorSpec) -> bool:
-    return tensor.data.kind == "values" or tensor.strides is not None
+    return tensor.data.kind in LITERAL_KINDS or tensor.strides is not None
 
 
 def _is_index(tensor: TensorSpec, dtype: str) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from opcheck.cases.expand.derived.seeds import Derived, Seeds
 from opcheck.cases.expand.derived.sizes import roles, sized
 from opcheck.cases.expand.generate import FULL, STANDARD, takes_layout
-from opcheck.core.case import Case
+from opcheck.core.case import LITERAL_KINDS, Case
 from opcheck.core.layouts import COMPOUND_LAYOUTS
 
 
@@ -41,7 +41,9 @@ def strided(seeds: Seeds) -> Derived:
     # One element of a larger tensor, as `scales[3]` is. A kernel fetches it as it would a Python number.
     plain = calls[0].case
     for position, (_, tensor) in enumerate(plain.inputs if "offset" in every else ()):
-        is_operand = seeds.spec.traits.elementwise and len(plain.inputs) > 1 and tensor.data.kind != "values"
+        is_operand = (
+            seeds.spec.traits.elementwise and len(plain.inputs) > 1 and tensor.data.kind not in LITERAL_KINDS
+        )
         if is_operand or not tensor.shape:
             tensors = [each for _, each in plain.inputs]
             tensors[position] = replace(tensor, shape=(), layout="offset")

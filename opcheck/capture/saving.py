@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,15 @@ import msgspec
 from opcheck.capture.writing import write_spec
 from opcheck.core.case import Arg, Case, Constant, TensorSpec
 from opcheck.core.contract import Contract
+from opcheck.spec.files.model import Source
 
 
 def save(path: Path, case: Case, comments: Sequence[str] = ()) -> None:
     """Whatever says how the case is judged goes with it, so the file needs no other spec."""
-    entry = {**_call(case), **{name: _argument(value) for name, value in case.backward_options.items()}}
+    folder = path.parent.resolve()
+    entry = _call(case, folder) | {name: _argument(value) for name, value in case.backward_options.items()}
     if case.after:
-        entry["after"] = [{"op": call.op, "dtype": call.dtype, **_call(call)} for call in case.after]
+        entry["after"] = [{"op": call.op, "dtype": call.dtype, **_call(call, folder)} for call in case.after]
     optional = {
         "name": case.spec,
         "inplace": case.function != case.op and case.function,
@@ -36,8 +39,8 @@ def _terms(contract: Contract) -> dict[str, Any]:
     return {key: terms[key] for key in ("overwrites", "output_dtype", "products") if key in terms}
 
 
-def _call(case: Case) -> dict[str, Any]:
-    inputs = (_tensor(case, position) for position in range(len(case.inputs)))
+def _call(case: Case, folder: Path) -> dict[str, Any]:
+    inputs = (_tensor(case, position, folder) for position in range(len(case.inputs)))
     bound = case.bind(inputs)
     entry: dict[str, Any] = {"args": _argument(bound.args)}
     for key, named in (("kwargs", bound.kwargs), ("init", bound.init), ("state", bound.state)):
@@ -58,7 +61,7 @@ def _argument(arg: Arg) -> Any:
     return f"torch.{arg.name}" if isinstance(arg, Constant) else arg
 
 
-def _tensor(case: Case, position: int) -> dict[str, Any]:
+def _tensor(case: Case, position: int, folder: Path) -> dict[str, Any]:
     tensor = case.inputs[position][1]
     # Shrinking may have left one tensor of those that shared a memory.
     is_shared = position in (*case.aliases, *case.aliases.values(), case.out_input)
@@ -73,11 +76,19 @@ def _tensor(case: Case, position: int) -> dict[str, Any]:
         placed = {"strides": tensor.strides, "npu_format": tensor.npu_format, "names": tensor.names}
         written |= {key: _argument(value) for key, value in placed.items() if value is not None}
     written |= {key: value for key, value in optional.items() if value}
-    return written if position in case.aliases else written | _data(tensor)
+    return written if position in case.aliases else written | _data(tensor, folder)
 
 
-def _data(tensor: TensorSpec) -> dict[str, Any]:
+def file_keys(source: Source, folder: Path) -> dict[str, Any]:
+    """How a spec in `folder` names it."""
+    key = {"key": source.key} if source.key else {}
+    return {"file": os.path.relpath(source.path, folder), **key, "sha256": source.sha256}
+
+
+def _data(tensor: TensorSpec, folder: Path) -> dict[str, Any]:
     kind, params = tensor.data.kind, list(tensor.data.params)
+    if kind == "file":
+        return file_keys(Source(*params), folder) | {"dtype": tensor.dtype}
     if kind in ("fill", "permutation", "probabilities", "log_probabilities", "mask"):
         return {kind: params[0]}
     return {kind: params if params or kind == "values" else True}

@@ -1,0 +1,1 @@
+"""Files of tensors that a spec names. Only their headers are read here; `cases.data.files` reads values."""
