@@ -44,6 +44,8 @@ class Worked:
     base: np.ndarray
     added: np.ndarray
     is_open: np.ndarray
+    #: How far a quantiser's output may fall from the expected level, as it does at a tie.
+    levels: np.ndarray
 
 
 @dataclass
@@ -59,7 +61,7 @@ def worked_out(oracle, name):
     parts = []
     for whole in oracle.acceptances([name]):
         size = whole.expected.size
-        is_open, added = np.zeros(size, dtype=bool), np.zeros(size)
+        is_open, added, levels = np.zeros(size, dtype=bool), np.zeros(size), np.zeros(size)
         for rule in RULES if size else ():
             if rule.effect == "open":
                 is_open |= np.any([is_open, *rule.apply(whole)], axis=0)
@@ -67,22 +69,33 @@ def worked_out(oracle, name):
                 part, _ = whole.narrowed(np.arange(size))
                 for change in rule.apply(part):
                     added = np.maximum(added, change)
-        parts.append((whole.expected, whole.radius(magnitude(whole.expected)), added, is_open))
+            elif rule.name == "rounded-integer":
+                for level in rule.apply(whole):
+                    levels = np.fmax(levels, np.abs(level - whole.expected.astype(float)))
+        parts.append((whole.expected, whole.radius(magnitude(whole.expected)), added, is_open, levels))
     return Worked(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def spoilt(right, worked, chance):
+    is_float8 = right.is_floating_point() and right.itemsize == 1
     yield "zeros", torch.zeros_like(right)
     if inexact(right.dtype):
         yield "NaN", torch.full_like(right, torch.nan)
-    yield "sign", ~right if right.dtype == torch.bool else -right
+    if right.dtype == torch.bool:
+        yield "sign", ~right
+    else:
+        yield "sign", (-right.float()).to(right.dtype) if is_float8 else -right
     candidates = np.flatnonzero(~worked.is_open & np.isfinite(flat(right)))
     if candidates.size:
         at, moved = int(chance.choice(candidates)), right.clone()
         value = moved.view(-1)[at].item()
-        step = 8 * (worked.base[at] + worked.added[at]) + 8 * standard(right.dtype).eps * abs(value)
-        # Toward zero, so that it does not overflow.
-        other = value - (step if value.real > 0 else -step) if inexact(right.dtype) else value ^ 1
+        step = 8 * (worked.base[at] + worked.added[at]) + 2 * worked.levels[at]
+        step += (0.5 if is_float8 else 8 * standard(right.dtype).eps) * abs(value)
+        if inexact(right.dtype) or is_float8 or worked.levels[at]:
+            # Toward zero, so that it does not overflow.
+            other = value - (step if value.real > 0 else -step)
+        else:
+            other = value ^ 1
         if right.is_floating_point() and not step:
             other = 1.0
         moved.view(-1)[at] = torch.tensor(other, dtype=torch.from_numpy(flat(right)).dtype)

@@ -403,7 +403,8 @@ def cosine_similarity(a, b, dim=1, eps=1e-8):
     return jnp.sum(normalize(a, 2, dim, eps) * normalize(b, 2, dim, eps), dim)
 
 
-def attention(q, k, v, attn_mask=None, is_causal=False, scale=None, enable_gqa=False):
+def attention(q, k, v, attn_mask=None, dropout_p=0.0, is_causal=False, scale=None, enable_gqa=False):
+    need(not dropout_p, "dropout")
     need(k.shape == v.shape, "values of another width than the keys")
     # XLA's CPU backend lacks the float16 product that JAX's attention asks for.
     q, k, v = ((wide(t) if t.dtype == jnp.float16 else t).swapaxes(-2, -3) for t in (q, k, v))

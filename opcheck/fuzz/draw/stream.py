@@ -57,6 +57,8 @@ class _Start:
     is_listed: bool = True
     #: Whether equal sizes are sure to be one axis, as in the calls that a spec offers for resizing.
     has_own_axes: bool = False
+    #: Elements, if it keeps its sizes. A larger call that is not resized is all but one of the catalog's.
+    most_as_written: int = _MOST_AS_WRITTEN
 
 
 class Stream:
@@ -79,8 +81,11 @@ class Stream:
     def case(self, number: int) -> Case | None:
         """None if all that was tried is excluded."""
         random = Random(f"{self._seed} {self.spec.op} {self.spec.name} {number}")
-        for _ in range(_TRIES):
+        for attempt in range(2 * _TRIES):
             start = self._start(random)
+            if start and attempt >= _TRIES:
+                # Its sizes are tied to each other, but its values and layouts can still vary.
+                start = replace(start, can_resize=False, most_as_written=_MOST_ELEMENTS)
             if start and (changed := self._changed(random, start)) and (case := fitted(changed)):
                 seed = random.getrandbits(31)
                 after = tuple(identified(replace(call, seed=seed)) for call in case.after)
@@ -166,8 +171,7 @@ class Stream:
 
     def _changed(self, random: Random, start: _Start) -> Case | None:
         case = self._resized(random, start) if start.can_resize else start.case
-        # A large call that is not resized is all but one of the catalog's.
-        if case is None or case.numel > (_MOST_AS_WRITTEN if case is start.case else _MOST_ELEMENTS):
+        if case is None or case.numel > (start.most_as_written if case is start.case else _MOST_ELEMENTS):
             return None
         # A twin differs from its earlier call in one thing, which must stay the only one.
         if case.after:
