@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -18,7 +18,7 @@ from opcheck.core.case import Case
 from opcheck.core.settings import PROBES, RULES, Settings
 from opcheck.errors import OpcheckError, UsageError, did_you_mean
 from opcheck.report import text
-from opcheck.report.model import Environment, Result, Run
+from opcheck.report.model import SCHEMA_VERSION, Environment, Report, Result, Run
 from opcheck.report.selector import Selector
 from opcheck.report.summary import Summary
 from opcheck.runner.plan.batches import assign
@@ -148,10 +148,9 @@ def check(
         if found.is_most:
             raise found.error
     remarks = [str(found.error) for found in raising if strict]
-    remarks += _untried(run, results) if not summary.failed else []
     if left := len(cases) - len(results):
         remarks.append(f"The device is unusable in this process; {left:,} cases did not run.")
-    if summary.failed or not summary.compared or remarks:
+    if summary.failed or not summary.compared or summary.untried() or remarks:
         raise CheckFailed(
             "\n\n".join([failure_text(summary, rerun=False), *summary.caveats(), *remarks]), results
         )
@@ -177,17 +176,10 @@ def _check_pair(pair: Pair, dtypes: Sequence[str], settings: Settings, run: Run)
     backend = KernelBackend(pair.name, {pair.name: pair.kernel}, pair.device)
     judged = judge_pair(pair, backend, dtypes, run.level, settings)
     results = [result for _, result in judged]
-    if message := failure(pair, judged, run.strict) or "\n".join(_untried(run, results)):
+    summary = Summary.of(Report(SCHEMA_VERSION, run, Environment(), results))
+    if message := failure(pair, judged, run.strict) or "\n".join(summary.untried()):
         raise CheckFailed(message, results)
     return results
-
-
-def _untried(run: Run, results: Sequence[Result]) -> Iterator[str]:
-    """A request that could be tried on no case must not pass in silence."""
-    for is_asked, name in ((run.deterministic, "determinism"), (run.batch_invariant, "batch-invariance")):
-        checks = [check for result in results for check in result.checks if check.name == name]
-        if is_asked and all(check.status == "skipped" for check in checks):
-            yield f"{name} could not be checked" + (f": {checks[0].reason}" if checks else "")
 
 
 def _judge(site: CallerSite, cases: Sequence[Case], backend: Backend, settings: Settings) -> list[Result]:

@@ -78,6 +78,9 @@ class Summary:
         self.failing = 0
         #: Those that would but for `--fail-on`, and those that are past the size of their known issue.
         self.outside_gate = self.outgrown = 0
+        #: Each check that was asked for and has run on no case, with the reason where a result gives one.
+        asked = {"determinism": run.deterministic, "batch-invariance": run.batch_invariant}
+        self._untried = {name: "" for name, is_asked in asked.items() if is_asked}
         # Whether a finding is known cannot be told without it, so those are only mentioned in `caveats`.
         for each in run.search.left_out if run.search else ():
             if each.status not in FINDINGS:
@@ -110,6 +113,10 @@ class Summary:
             self.contracts[result.op, result.contract] = None
         gap = None
         for check in result.checks:
+            if check.name in self._untried:
+                self._untried[check.name] = check.reason or ""
+                if check.status != "skipped":
+                    del self._untried[check.name]
             if check.sweep and len(self.sweeps) < _MOST_SWEEPS:
                 self.sweeps.append((result, check))
             if check.status in NOT_RUN and (gap is None or RANK[check.status] < RANK[gap.status]):
@@ -180,9 +187,16 @@ class Summary:
         ]
         return f"Findings by region: {', '.join(parts)}." if parts else ""
 
+    def untried(self) -> list[str]:
+        """A request that could be tried on no case must not pass in silence."""
+        return [
+            text.plain(f"{name} could not be checked{f': {reason}' if reason else ''}.")
+            for name, reason in ({} if self.failed else self._untried).items()
+        ]
+
     def caveats(self) -> list[str]:
         """Why the counts may not be the whole story."""
-        notes = []
+        notes = self.untried()
         if not self.run.finished:
             planned = f" of {self.run.planned:,}" if self.run.planned else ""
             notes.append(f"The run is unfinished: it has {self.total:,}{planned} results.")

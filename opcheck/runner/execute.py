@@ -83,6 +83,8 @@ class Ending:
         # More shards than cases leave one empty, which is no fault of that shard's.
         if self.abandoned or (not summary.compared and (summary.total or summary.run.search)):
             return ExitCode.NOTHING_CHECKED
+        if summary.untried() and not summary.run.shard:
+            return ExitCode.NOTHING_CHECKED
         return ExitCode.CLEAN
 
 

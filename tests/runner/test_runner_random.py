@@ -38,3 +38,10 @@ def test_the_flags_come_from_a_file_and_reach_the_report_and_the_rerun_command(r
     assert (done.code, done.results[0]["checks"][-1]["name"]) == (1, "determinism")
     assert done.report["run"]["deterministic"] and done.report["run"]["batch_invariant"]
     assert "--deterministic --batch-invariant" in done.out
+
+
+def test_a_request_that_no_case_could_answer_is_no_clean_run(run, tmp_path):
+    (tmp_path / "mixed.yaml").write_text("{op: torch.softmax, cases: [{args: [{shape: [9, 5]}, 0]}]}")
+    done = run("mixed.yaml", "--backend", "cpu", "--deterministic", "--batch-invariant")
+    assert (done.code, done.results[0]["status"]) == (3, "pass")
+    assert "batch-invariance could not be checked" in done.out and "determinism could not" not in done.out
