@@ -20,6 +20,7 @@ from opcheck.oracle.arrays import flat, same_bits, wide_dtype
 from opcheck.oracle.casts import common_dtype, pinned
 from opcheck.oracle.definitions.evaluate import repaired
 from opcheck.oracle.evaluate import (
+    Cotangents,
     Evaluation,
     Slots,
     grad_name,
@@ -63,10 +64,12 @@ def oracle_for(case: Case, tensors: Sequence[Tensor], settings: Settings) -> Ora
 
 
 class Oracle:
-    """Raises `CannotJudge` if torch itself cannot make the call."""
+    """Raises `CannotJudge` if torch itself cannot make the call. Unless given, cotangents are drawn."""
 
-    def __init__(self, case: Case, tensors: Sequence[Tensor], settings: Settings) -> None:
-        self.case, self.settings = case, settings
+    def __init__(
+        self, case: Case, tensors: Sequence[Tensor], settings: Settings, cotangents: Cotangents = ()
+    ) -> None:
+        self.case, self.settings, self._cotangents = case, settings, cotangents
         #: Every tensor that a backend owes, outputs first.
         self.slots: dict[str, Slot] = {}
         self.outputs: list[str] = []
@@ -167,6 +170,8 @@ class Oracle:
                 raise CannotJudge(f"`cotangent_for` names output {index}, which has no gradient")
 
     def _cotangent(self, index: int, output: Slot) -> Tensor:
+        if index < len(self._cotangents) and (given := self._cotangents[index]) is not None:
+            return given
         # In a sweep the error must depend on the input alone.
         if self.settings.sweep_bins:
             return torch.ones(output.shape, dtype=output.dtype)

@@ -246,6 +246,10 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False):
     sketch: str | None = None
     #: What the kernel says that it is meant for. The case was made inside that, and judged on its terms.
     contract: str | None = None
+    #: For a call of a program or a model: the module that made it, as in `named_modules`, or its ONNX node.
+    module: str | None = None
+    #: How many optimiser steps that program had finished before the call.
+    step: int | None = None
 
 
 class BackendInfo(msgspec.Struct, omit_defaults=True):
