@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from opcheck.capture.goldens.package import Golden
@@ -57,7 +57,7 @@ class Recorded:
 
         def tensor(recorded: dict[str, Any]) -> dict[str, Any]:
             written = {key: value for key, value in recorded.items() if key not in ("exact", "grad")}
-            if exact and recorded.get("exact") and "fill" not in recorded:
+            if exact and recorded.get("exact") and not recorded.keys() & {"fill", "file"}:
                 written = {key: written[key] for key in _FORM if key in written} | {
                     "values": recorded["exact"]
                 }
@@ -88,16 +88,22 @@ class Recording:
     last: str | None
     #: Why nothing could be recorded, where that is the user's to mend.
     refusal: str | None = None
+    #: For each operator of the program's own libraries: the module that registers it, if that is known.
+    libraries: dict[str, str | None] = field(default_factory=dict)
 
 
 def collect(events: Iterable[Event]) -> Recording:
     calls: dict[str, Recorded] = {}
-    losses, last, refusal = [], None, None
+    #: Later sightings of a call, on other tensors that were kept in files.
+    repeats: dict[str, dict[str, dict[str, Any]]] = {}
+    losses, last, refusal, libraries = [], None, None, {}
     for kind, key, *rest in events:
         if kind == "at":
             last = key
         elif kind == "refusal":
             refusal = key
+        elif kind == "library":
+            libraries[key] = rest[0]
         elif kind == "missing" and key in calls:
             calls[key].missing = rest[0]
         elif kind == "golden" and key in calls:
@@ -105,7 +111,13 @@ def collect(events: Iterable[Event]) -> Recording:
         elif kind == "lost":
             losses.append(Loss(rest[1], key, rest[0]))
         elif kind == "call":
-            if key in calls:
+            if key in calls and files_of(calls[key].case):
+                # Once the disk is full, the sightings that were kept stand for the rest.
+                if len(files_of(rest[0])) >= len(files_of(calls[key].case)):
+                    repeats.setdefault(key, {})[repr(rest[0])] = rest[0]
+            elif key in calls and files_of(rest[0]):
+                repeats.setdefault(key, {})[repr(rest[0])] = rest[0]
+            elif key in calls:
                 for kept, other in zip(tensors_of(calls[key].case), tensors_of(rest[0]), strict=True):
                     _widen(kept, other)
             else:
@@ -117,13 +129,29 @@ def collect(events: Iterable[Event]) -> Recording:
         elif kind == "tolerance" and key in calls:
             for bits, limits in rest[0].items():
                 calls[key].limits[bits] = max(calls[key].limits.get(bits, ()), (*limits, rest[1]))
-    return Recording(list(calls.values()), list(dict.fromkeys(losses)), last, refusal)
+    every = [
+        each
+        for key, call in calls.items()
+        for each in (call, *(replace(call, case=case) for case in repeats.get(key, {}).values()))
+    ]
+    return Recording(every, list(dict.fromkeys(losses)), last, refusal, libraries)
+
+
+def files_of(case: dict[str, Any]) -> list[str]:
+    return [tensor["file"] for tensor in tensors_of(case) if "file" in tensor]
 
 
 def map_tensors(value: Any, change: Callable[[dict[str, Any]], Any]) -> Any:
     if isinstance(value, list):
         return [map_tensors(item, change) for item in value]
     return change(value) if isinstance(value, dict) else value
+
+
+def with_tensors(case: dict[str, Any], change: Callable[[dict[str, Any]], Any]) -> dict[str, Any]:
+    changed = case | {"args": map_tensors(case["args"], change)}
+    if "kwargs" in case:
+        changed["kwargs"] = {key: map_tensors(value, change) for key, value in case["kwargs"].items()}
+    return changed
 
 
 def tensors_of(case: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -57,7 +57,7 @@ def convert(
     entries: dict[str, dict[str, dict[str, Any]]] = {}
     unfinished: dict[tuple[str, str], dict[str, dict[str, Any]]] = {}
     used: dict[str, Golden] = {}
-    verdicts = _tried(recording.calls, isolate, name, goldens, modules)
+    verdicts = _tried(recording, isolate, name, goldens, modules)
     for call, (problem, entry) in zip(recording.calls, verdicts, strict=True):
         if not problem:
             entries.setdefault(call.op, {})[repr(entry)] = entry
@@ -92,17 +92,24 @@ def _source(goldens: dict[str, Golden]) -> str:
 
 
 def _tried(
-    calls: Sequence[Recorded], isolate: Isolate, name: str, goldens: dict[str, Golden], modules: Sequence[str]
+    recording: Recording, isolate: Isolate, name: str, goldens: dict[str, Golden], modules: Sequence[str]
 ) -> list[tuple[Any, ...]]:
     """A call that kills its process costs only itself."""
-    verdicts: list[tuple[Any, ...]] = []
+    calls, verdicts = recording.calls, list[tuple[Any, ...]]()
     while len(verdicts) < len(calls):
         with tempfile.TemporaryDirectory(prefix="opcheck-") as folder:
             if goldens:
                 Path(folder, PACKAGE).mkdir()
                 Path(folder, PACKAGE, "__init__.py").write_text(INIT)
                 Path(folder, PACKAGE, f"{name}.py").write_text(_source(goldens), encoding="utf-8")
-            arguments = ("dry_run", "try_calls", calls[len(verdicts) :], folder, modules)
+            arguments = (
+                "dry_run",
+                "try_calls",
+                calls[len(verdicts) :],
+                folder,
+                modules,
+                [*recording.libraries],
+            )
             death = isolate(_DRY_RUN_SECONDS, _in_worker, arguments)
             verdicts += journal.read(Path(folder))
         if len(verdicts) < len(calls):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,20 +16,21 @@ from opcheck.backends.eager import run_eager
 from opcheck.capture import journal
 from opcheck.capture.calls import Recorded
 from opcheck.capture.goldens.package import PACKAGE
-from opcheck.capture.recording import vocabulary
+from opcheck.capture.recording import libraries, vocabulary
 from opcheck.cases.data.tensors import make_inputs
 from opcheck.cases.expand.specs import expand, without_formats
 from opcheck.cases.operators import references
 from opcheck.cases.operators.resolve import allow_modules, resolve
 from opcheck.core.case import Arg, Case, TensorSpec, map_leaves
 from opcheck.core.dtypes import differentiable
-from opcheck.errors import CannotJudge, FileError, OpcheckError, UsageError, describe
+from opcheck.errors import CannotJudge, FileError, OpcheckError, OperatorMissing, UsageError, describe
 from opcheck.spec.fields import Field
 from opcheck.spec.names import is_users_own
 from opcheck.spec.parse import read_spec
 
 _LARGE = 100_000
 _RANDOM = "its result is random"
+_NOT_LOADED = "there is no {} here"
 
 
 def reference_of(operator: str) -> str | None:
@@ -41,8 +42,13 @@ def reference_of(operator: str) -> str | None:
     return vocabulary.REFERENCES.get(f"torch_npu.{word}" if vendor else operator)
 
 
-def try_calls(calls: Sequence[Recorded], folder: str, modules: Sequence[str]) -> None:
-    """Journal, for each call in turn, its entry for a spec or why it has none."""
+def try_calls(
+    calls: Sequence[Recorded], folder: str, modules: Sequence[str], registered: Collection[str] = ()
+) -> None:
+    """Journal, for each call in turn, its entry for a spec or why it has none.
+
+    The operators in `registered` ran in the program, so they are kept untried where they are not loaded.
+    """
     warnings.simplefilter("ignore")
     tried: dict[str, str | None] = {}
     sys.path.insert(0, folder)
@@ -59,7 +65,9 @@ def try_calls(calls: Sequence[Recorded], folder: str, modules: Sequence[str]) ->
         extra = {"reference": reference} if (reference := call.reference or reference_of(call.op)) else {}
         entry = call.entry() | extra
         problem = _problem(call.op, entry, tried, modules)
-        if problem and problem != _RANDOM:
+        if call.op in registered and problem == _NOT_LOADED.format(call.op):
+            problem = call.missing
+        elif problem and problem != _RANDOM:
             # Drawn values can break what ties elements together: offsets, lengths, a matrix's rank.
             entry = call.entry(exact=True) | extra
             problem = _problem(call.op, entry, tried, modules)
@@ -80,6 +88,10 @@ def _problem(
         return tried[key]
     except CannotJudge:
         return None  # It needs another torch, and a run will say so.
+    except OperatorMissing as error:
+        return (
+            _NOT_LOADED.format(op) if op.startswith("torch.ops.") and "reference" not in entry else str(error)
+        )
     except FileError as error:
         return error.cause
     except OpcheckError as error:
@@ -114,4 +126,8 @@ def _run(call: Call, function: Any) -> str | None:
     if not torch.equal(before, torch.get_rng_state()):
         return _RANDOM
     # A reference that returns nothing is there for what it writes.
-    return None if outputs or call.case.reference else "it returns no tensor"
+    return (
+        None
+        if outputs or call.case.reference or libraries.writes(call.case.function)
+        else "it returns no tensor"
+    )

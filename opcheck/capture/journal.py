@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 #: ("call", key, case), ("backward", key), ("tolerance", key, limits), ("withdrawn", key),
-#: ("golden", key, golden), ("missing", key, reason), ("lost", subject, reason, where), ("at", where) or
-#: ("refusal", reason).
+#: ("golden", key, golden), ("missing", key, reason), ("lost", subject, reason, where), ("at", where),
+#: ("library", operator, module) or ("refusal", reason).
 Event = tuple[Any, ...]
+#: The variable that tells a program's recorder to keep values: the bytes it may write, a space, and a folder.
+KEEP_VALUES = "OPCHECK_CAPTURE_VALUES"
 
 
 def append(folder: str | Path, *event: Any) -> None:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from opcheck.capture.writing import write_spec
+from opcheck.capture.writing import file_keys, write_spec
 from opcheck.core.case import Arg, Case, Constant, TensorSpec
 from opcheck.core.contract import Contract
 from opcheck.spec.files.model import Source
@@ -17,7 +16,7 @@ from opcheck.spec.files.model import Source
 
 def save(path: Path, case: Case, comments: Sequence[str] = ()) -> None:
     """Whatever says how the case is judged goes with it, so the file needs no other spec."""
-    folder = path.parent.resolve()
+    folder = path.parent
     entry = _call(case, folder) | {name: _argument(value) for name, value in case.backward_options.items()}
     if case.after:
         entry["after"] = [{"op": call.op, "dtype": call.dtype, **_call(call, folder)} for call in case.after]
@@ -77,12 +76,6 @@ def _tensor(case: Case, position: int, folder: Path) -> dict[str, Any]:
         written |= {key: _argument(value) for key, value in placed.items() if value is not None}
     written |= {key: value for key, value in optional.items() if value}
     return written if position in case.aliases else written | _data(tensor, folder)
-
-
-def file_keys(source: Source, folder: Path) -> dict[str, Any]:
-    """How a spec in `folder` names it."""
-    key = {"key": source.key} if source.key else {}
-    return {"file": os.path.relpath(source.path, folder), **key, "sha256": source.sha256}
 
 
 def _data(tensor: TensorSpec, folder: Path) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,12 +12,14 @@ from typing import Any
 
 import yaml
 
-from opcheck.capture.calls import map_tensors, tensors_of
+from opcheck.capture.calls import tensors_of, with_tensors
 from opcheck.capture.conversion import Conversion
 from opcheck.capture.goldens.package import INIT, PACKAGE
 from opcheck.errors import FileError
 from opcheck.report.io import check_writable, replacing
 from opcheck.report.text import plain
+from opcheck.spec.files.headers import contents
+from opcheck.spec.files.model import DIGITS, Source
 from opcheck.userfiles import plain_scalar
 
 #: Only a file that starts with this is ever overwritten.
@@ -46,7 +49,7 @@ def write_specs(path: Path, source: str, conversion: Conversion, full_above: flo
     if conversion.references:
         lines.append(f"# It needs --module {PACKAGE}, and the folder of that package on PYTHONPATH.")
     for op, entries in conversion.entries.items():
-        lines += ["", *_spec(op, _compact(entries, full_above))]
+        lines += ["", *_spec(op, _compact(_pinned(entries, path), full_above))]
     _write(path, lines)
 
 
@@ -68,7 +71,11 @@ def write_skeletons(path: Path, source: str, conversion: Conversion, full_above:
     ]
     for (op, why), entries in conversion.unfinished.items():
         waiting = [{"reference": "TODO", **entry} for entry in entries]
-        lines += ["", f"# Missing a reference: {plain(why)}", *_spec(op, _compact(waiting, full_above))]
+        lines += [
+            "",
+            f"# Missing a reference: {plain(why)}",
+            *_spec(op, _compact(_pinned(waiting, path), full_above)),
+        ]
     if conversion.unfinished:
         _write(path, lines)
     else:
@@ -83,6 +90,24 @@ def write_references(path: Path, source: str, conversion: Conversion) -> None:
         _write(path.with_name("__init__.py"), INIT.splitlines())
     about = f"# Copied from {plain(source)}. Each function at the end holds for the cases that name it."
     _write(path, [about, conversion.references.rstrip()])
+
+
+def file_keys(source: Source, folder: Path) -> Entry:
+    """How a spec in `folder` names it."""
+    key = {"key": source.key} if source.key else {}
+    return {"file": os.path.relpath(source.path, folder.resolve()), **key, "sha256": source.sha256}
+
+
+def _pinned(entries: list[Entry], spec: Path) -> list[Entry]:
+    """With each file named from the spec's folder, and by its digest."""
+
+    def pinned(tensor: Entry) -> Entry:
+        if "file" not in tensor:
+            return tensor
+        path = os.path.realpath(tensor["file"])
+        return tensor | file_keys(Source(path, "", contents(path).sha256[:DIGITS]), spec.parent)
+
+    return [with_tensors(entry, pinned) for entry in entries]
 
 
 def _compact(entries: list[Entry], full_above: float) -> list[Entry]:
@@ -141,9 +166,7 @@ def _take_format(entry: Entry) -> tuple[Entry, Any, Callable[[list[Any]], Entry]
     def variable(tensor: Entry) -> Entry:
         return tensor | {"npu_format": "$format"} if "npu_format" in tensor else tensor
 
-    rest = entry | {"args": map_tensors(entry["args"], variable)}
-    if "kwargs" in entry:
-        rest["kwargs"] = {key: map_tensors(value, variable) for key, value in entry["kwargs"].items()}
+    rest = with_tensors(entry, variable)
     return rest, formats.pop(), lambda values: rest | {"matrix": {"format": values}} if values[1:] else entry
 
 

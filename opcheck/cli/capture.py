@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import shlex
@@ -19,7 +20,8 @@ from opcheck import capture
 from opcheck.capture import journal
 from opcheck.capture.calls import collect
 from opcheck.capture.conversion import Isolate, convert
-from opcheck.capture.writing import check_destination, write_losses, write_specs
+from opcheck.capture.kept import TensorFolder
+from opcheck.capture.writing import check_destination, check_ours, write_losses, write_skeletons, write_specs
 from opcheck.errors import ExitCode, UsageError
 from opcheck.report.text import counted, plain, shell_word
 from opcheck.runner.workers.forkserver import ForkServer
@@ -36,29 +38,50 @@ _SHOWN = 30
     required=True,
     help="A folder for the specs, or the name of a .yaml file.",
 )
+@click.option("--values", is_flag=True, help="Keep the real values, in a folder beside the specs.")
+@click.option(
+    "--max-disk",
+    type=click.IntRange(1),
+    default=1024,
+    show_default=True,
+    metavar="MIB",
+    help="The most that each process keeps with --values.",
+)
+@click.option(
+    "--module", "modules", multiple=True, metavar="NAME", help="A module that registers your own operators."
+)
 @click.argument("program", nargs=-1, required=True, type=click.UNPROCESSED)
-def command(output: Path, program: tuple[str, ...]) -> ExitCode:
+def command(
+    output: Path, values: bool, max_disk: int, modules: tuple[str, ...], program: tuple[str, ...]
+) -> ExitCode:
     """Run PROGRAM and write its torch operator calls as specs.
 
     \b
         opcheck capture -o specs/ -- python train.py --steps 1
 
     Each distinct call is kept once, with its shapes, strides, dtypes, arguments and value ranges, and with
-    gradients if a backward pass went through it. It exits 1 if PROGRAM fails, and 3 if it made no call.
+    gradients if a backward pass went through it. With --values it keeps its tensors, which are your data.
+    It exits 1 if PROGRAM fails, and 3 if it made no call.
     """
     path = output if output.suffix.lower() in (".yaml", ".yml") else output / f"{_stem(program)}.yaml"
-    listing = path.with_suffix(".not-converted.txt")
+    listing, skeletons = path.with_suffix(".not-converted.txt"), path.with_suffix(".todo")
     check_destination(path)
     check_destination(listing)
+    check_ours(skeletons)
+    tensors = TensorFolder(path.with_suffix(".tensors")) if values else None
     with tempfile.TemporaryDirectory(prefix="opcheck-") as folder:
-        status = _run(program, folder)
+        status = _run(program, folder, f"{max_disk << 20} {tensors.path}" if tensors else "")
         recording = collect(journal.read(Path(folder)))
     if status:
         click.echo(
             f"opcheck: the program ended with status {status}; its calls until then are kept", err=True
         )
     with isolation() as isolate:
-        conversion = convert(recording, isolate)
+        conversion = convert(recording, isolate, modules=modules)
+    kept = tensors.keep_only(conversion) if tensors else []
+    write_skeletons(skeletons, shlex.join(program), conversion, math.inf)
+    if conversion.unfinished:
+        click.echo(plain(f"The calls in {skeletons} wait for a reference."))
     report_losses(listing, [str(loss) for loss in conversion.losses])
     if not conversion.entries:
         never = "the program did not import torch, or ran Python with -I, -E or -S"
@@ -68,7 +91,15 @@ def command(output: Path, program: tuple[str, ...]) -> ExitCode:
         return ExitCode.NOTHING_CHECKED
     write_specs(path, shlex.join(program), conversion)
     click.echo(f"Wrote {counted(conversion.size, 'case')} of {counted(len(conversion.entries), 'operator')}.")
-    click.echo(f"Check them with: opcheck run {plain(shell_word(str(path)))}")
+    if kept:
+        size = f"{counted(len(kept), 'file')}, {sum(file.stat().st_size for file in kept) / 2**20:,.1f} MiB"
+        click.echo(plain(f"Their values are your data, and are in {path.with_suffix('.tensors')} ({size})."))
+    homes = {op: home for op, home in recording.libraries.items() if op in conversion.entries}
+    if unknown := [op for op, home in homes.items() if home is None and not modules]:
+        click.echo(plain(f"Add --module with the module that loads {', '.join(unknown)}."))
+    needed = dict.fromkeys(modules or filter(None, homes.values()))
+    flags = "".join(f" --module {shell_word(name)}" for name in needed)
+    click.echo(plain(f"Check them with: opcheck run {shell_word(str(path))}{flags}"))
     return ExitCode.FINDINGS if status else ExitCode.CLEAN
 
 
@@ -110,11 +141,12 @@ def _stem(program: Sequence[str]) -> str:
     return scripts[0] if scripts else "captured"
 
 
-def _run(program: Sequence[str], folder: str) -> int:
+def _run(program: Sequence[str], folder: str, keep_values: str) -> int:
     boot = Path(capture.__file__).with_name("boot")
     environment = {
         **os.environ,
         "OPCHECK_CAPTURE": folder,
+        journal.KEEP_VALUES: keep_values,
         "PYTHONPATH": os.pathsep.join(filter(None, (str(boot), os.environ.get("PYTHONPATH")))),
         # Compiled code calls no operators that could be seen.
         "TORCHDYNAMO_DISABLE": "1",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from typing import Any
 
@@ -9,20 +10,22 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from opcheck.capture import journal
+from opcheck.capture.recording.keeping import KeepingRecorder
 from opcheck.capture.recording.recorder import Recorder
 
 
 class _Recording(TorchFunctionMode):
-    def __init__(self, folder: str) -> None:
+    def __init__(self, recorder: Recorder) -> None:
         super().__init__()
-        self._recorder = Recorder(folder)
+        self._recorder = recorder
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return self._recorder.call(func, args, kwargs or {}, self)
 
 
 def start(folder: str) -> None:
-    mode = _Recording(folder)
+    room, _, tensors = os.environ.get(journal.KEEP_VALUES, "").partition(" ")
+    mode = _Recording(KeepingRecorder(folder, tensors, int(room)) if tensors else Recorder(folder))
     journal.append(folder, "at", "")
     mode.__enter__()
     follow_backward_functions(mode)

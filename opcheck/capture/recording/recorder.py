@@ -21,7 +21,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from opcheck.capture import journal
-from opcheck.capture.recording import describing, vocabulary
+from opcheck.capture.recording import describing, libraries, vocabulary
 from opcheck.capture.recording.describing import Inexpressible
 from opcheck.errors import describe
 
@@ -91,6 +91,7 @@ class Recorder:
         result = self.execute(run, key, case)
         word, outputs = vocabulary.short(name), list(tensors_in(result))
         writes = word.endswith("_") or (result is None and word.startswith(("npu_", "_npu_")))
+        writes = writes or (not outputs and libraries.writes(name))
         if not outputs and not writes and word not in vocabulary.PREDICATES:
             if word not in vocabulary.CASTS:
                 self._no_operators.add(name)
@@ -186,12 +187,21 @@ class Recorder:
         if self._sightings[key] < _SIGHTINGS and case is not None:
             made = str(outputs[0].dtype).removeprefix("torch.") if outputs else None
             journal.append(self.folder, "call", key, {**case, "made": made, "where": self.where})
+        if key not in self._sightings:
+            self._note_library(name, key)
         self._sightings[key] += 1
         self.committed(key)
         if self._below.unhooked is None:
             self._watch_backward(key, outputs)
         else:
             self._below.unhooked.append((key, outputs))
+
+    def _note_library(self, name: str, key: str) -> None:
+        if overloads := libraries.overloads_of(name):
+            if self._per_operator[name] == 1:
+                journal.append(self.folder, "library", name, libraries.home_of(overloads[0]))
+            if not any(map(libraries.runs_on_cpu, overloads)):
+                journal.append(self.folder, "missing", key, "it has no CPU kernel")
 
     def committed(self, key: str) -> None:
         """For a subclass that follows which calls a test has made."""

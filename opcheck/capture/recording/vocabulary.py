@@ -84,7 +84,7 @@ def _name_of(function: Callable[..., Any], own: str) -> str | None:
         name = f"torch.ops.{function}"
         return (
             None
-            if short(name) in _BOOKKEEPING or name.startswith(("torch.ops.prim", "torch.ops.prof"))
+            if short(name) in _BOOKKEEPING or name.split(".")[2] in ("prim", "prims", "profiler")
             else name
         )
     if own in _BOOKKEEPING or getattr(function, "__module__", None) == "torch.nn.init":
