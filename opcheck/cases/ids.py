@@ -35,6 +35,12 @@ def identified(case: Case) -> Case:
     return case.called("/".join(filter(None, parts)))
 
 
+def id_by_place(op: str, dtype: str, place: str) -> str:
+    """For a call in a dump or a model. Its values differ from run to run, and its place does not."""
+    digest = hashlib.blake2b(ascii((op, dtype, place)).encode(), digest_size=5).hexdigest()
+    return "/".join((*_head(op, dtype), _UNSAFE.sub("_", place[-MAX_SKETCH:]), digest))
+
+
 def uncut_sketch(case: Case) -> str | None:
     """All of the sketch, if the id has room for only a part of it."""
     sketch = _sketch(case)

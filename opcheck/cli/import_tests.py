@@ -1,9 +1,10 @@
-"""`opcheck import`: torch_npu test files as specs."""
+"""`opcheck import`: torch_npu test files, or an msprobe dump, as specs."""
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +22,9 @@ from opcheck.capture.writing import (
     write_specs,
 )
 from opcheck.cli.capture import isolation, report_losses
-from opcheck.errors import ExitCode, FileError
+from opcheck.errors import ExitCode, FileError, UsageError
+from opcheck.msprobe.dump import Part, is_dump, read_dump
+from opcheck.msprobe.run import import_part
 from opcheck.report.text import counted, plain, shell_word
 from opcheck.runner.workers import machine
 
@@ -38,9 +41,7 @@ class _Destinations(NamedTuple):
 
 
 @click.command()
-@click.argument(
-    "paths", metavar="TEST_FILE_OR_DIR...", nargs=-1, required=True, type=click.Path(path_type=Path)
-)
+@click.argument("paths", metavar="TESTS_OR_DUMP...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option(
     "-o",
     "--output",
@@ -69,12 +70,13 @@ class _Destinations(NamedTuple):
 def command(
     paths: tuple[Path, ...], output: Path, timeout: float, jobs: int | None, modules: tuple[str, ...]
 ) -> ExitCode:
-    """Turn torch_npu test files into specs. It needs neither an NPU nor torch_npu.
+    """Turn torch_npu test files, or an msprobe dump, into specs. It needs neither an NPU nor torch_npu.
 
-    This EXECUTES the files, each in a process of its own: import only code that you trust. A folder stands
-    for the test_*.py files under it. Whatever is not converted is listed, with the reason.
+    This EXECUTES test files, each in a process of its own: import only code that you trust. A folder stands
+    for the test_*.py files under it, unless it is a dump. What is not converted is listed, with the reason.
     """
-    targets = _targets(paths, output)
+    parts = _parts(paths)
+    targets = _part_targets(parts.values(), output) if parts else _targets(paths, output)
     listing = output / "not-converted.txt"
     for destination in (*(target.spec for target in targets.values()), listing):
         check_destination(destination)
@@ -86,13 +88,17 @@ def command(
     pool = ThreadPoolExecutor(jobs)
     try:
         with isolation() as isolate:
-            results = pool.map(
-                lambda file: import_file(file, targets[file].references.stem, modules, timeout, isolate),
-                targets,
-            )
+
+            def converted_from(file: Path) -> Conversion:
+                if file in parts:
+                    return import_part(parts[file], modules, timeout, isolate)
+                return import_file(file, targets[file].references.stem, modules, timeout, isolate)
+
+            results = pool.map(converted_from, targets)
             for (file, target), conversion in zip(targets.items(), results, strict=True):
                 done[file] = conversion
-                _write(file, target, conversion)
+                # A dump's calls are all real ones, so no level leaves any out.
+                _write(file, target, conversion, math.inf if parts else _LARGE)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         if done:
@@ -110,11 +116,11 @@ def command(
     return ExitCode.CLEAN
 
 
-def _write(file: Path, target: _Destinations, conversion: Conversion) -> None:
+def _write(file: Path, target: _Destinations, conversion: Conversion, full_above: float) -> None:
     write_references(target.references, file.name, conversion)
-    write_skeletons(target.skeleton, file.name, conversion, _LARGE)
+    write_skeletons(target.skeleton, file.name, conversion, full_above)
     if conversion.entries:
-        write_specs(target.spec, file.name, conversion, full_above=_LARGE)
+        write_specs(target.spec, file.name, conversion, full_above)
     else:
         target.spec.unlink(missing_ok=True)
     rest = f", {len(conversion.losses)} not converted" if conversion.losses else ""
@@ -127,12 +133,30 @@ def _report(listing: Path, done: dict[Path, Conversion], targets: dict[Path, _De
         losses += [f"{file}: {loss}" for loss in conversion.losses]
         subjects = [loss.subject for loss in conversion.losses if loss.subject]
         kept = [op for op, cases in conversion.entries.items() if any("raises" not in case for case in cases)]
-        if (lost := lost_subject(file, kept, subjects)) is not None:
+        if file.suffix == ".py" and (lost := lost_subject(file, kept, subjects)) is not None:
             has_skeleton = any(op == lost for op, _ in conversion.unfinished)
             skeleton = f" (skeleton: {targets[file].skeleton})" if has_skeleton else ""
             headless.append(f"{file}: {lost or 'no call of it was seen'}{skeleton}")
     title = f"The main operator was lost in {len(headless)} of {counted(len(done), 'file')}:"
     report_losses(listing, losses, [title, *(f"  {line}" for line in headless)] if headless else [])
+
+
+def _parts(paths: Sequence[Path]) -> dict[Path, Part]:
+    dumps = list(filter(is_dump, paths))
+    if dumps and len(paths) > 1:
+        raise UsageError(f"{dumps[0]} is an msprobe dump; import it alone, into a folder of its own")
+    return {part.path: part for dump in dumps for part in read_dump(dump)}
+
+
+def _part_targets(parts: Iterable[Part], output: Path) -> dict[Path, _Destinations]:
+    return {
+        part.path: _Destinations(
+            output / f"{part.label}.yaml",
+            output / f"{part.label}.todo",
+            output / PACKAGE / f"{part.label}.py",
+        )
+        for part in parts
+    }
 
 
 def _targets(paths: Sequence[Path], output: Path) -> dict[Path, _Destinations]:

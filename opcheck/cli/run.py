@@ -196,7 +196,8 @@ def show_ending(ending: Ending, known: Path | None, issues: KnownIssues | None, 
                 f"opcheck: {found.error}" + ("" if found.is_most else ". This fails a run with --strict.")
             )
     if not run.finished:
-        resume = "" if run.search else "; add --resume to the same command to finish the run"
+        resumes = run.command == "run" and not run.search
+        resume = "; add --resume to the same command to finish the run" if resumes else ""
         progress.say(f"opcheck: interrupted{resume}")
 
 

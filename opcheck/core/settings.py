@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 RULES = ("opcheck", "torch", "torch_npu", "ascend", "msprobe")
 #: `Settings.probes` at each level.
 PROBES = {"smoke": "none", "standard": "some", "full": "all"}
+#: The backend of an answer that comes from a dump, which does not name its device.
+IN_DUMP = "msprobe"
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import msgspec
 from opcheck.backends.registry import is_kernel_file
 from opcheck.cases.codec import decode
 from opcheck.core.case import Case
+from opcheck.core.settings import IN_DUMP
 from opcheck.errors import UsageError, did_you_mean
 from opcheck.report import text
 from opcheck.report.findings import RANK, checks_of, problems, region_of, region_rank
@@ -98,6 +99,8 @@ def trusted(result: Result, backend: str | None, modules: Sequence[str]) -> tupl
             "this finding is in a file of kernels, which a report alone may not run; "
             f"if you trust it, add --backend {text.shell_word(result.backend)}"
         )
+    if backend is None and result.backend == IN_DUMP:
+        raise UsageError("a dump does not say which device made it; name that with --backend, such as npu")
     if result.call is None:
         raise UsageError(
             "the report does not hold this finding's call; run the case again to get one that does"
@@ -119,6 +122,8 @@ def number(value: Element) -> bool | int | float | complex:
 
 def _alike(recorded: str, given: str) -> bool:
     """A file may have moved since the run, and a finding on one device may be tried on its neighbour."""
+    if recorded == IN_DUMP:
+        return True
     if is_kernel_file(recorded) or is_kernel_file(given):
         return is_kernel_file(recorded) and is_kernel_file(given)
     return recorded.partition(":")[0] == given.partition(":")[0]

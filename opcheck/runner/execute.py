@@ -98,7 +98,7 @@ def execute(request: Request, site: Site, progress: Progress) -> Ending:
     plan = selection.plan(backends.infos)
     started = datetime.now(timezone.utc).isoformat(timespec="seconds")
     run = msgspec.structs.replace(run, started=started, planned=plan.size, plan_digest=plan.digest)
-    report = request.report or (request.resume and unfinished_report(REPORTS, run)) or _new_report(run)
+    report = request.report or (request.resume and unfinished_report(REPORTS, run)) or new_report(run)
     changed = partial(site.ask, changed_files)
     journal = Journal(_journal_path(report), run, backends.environment, request.resume, changed)
     with contextlib.closing(journal), stopping_on_signals() as cancel:
@@ -193,7 +193,7 @@ def _settings(run: Run) -> Settings:
     )
 
 
-def _new_report(run: Run) -> Path:
+def new_report(run: Run) -> Path:
     stem = time.strftime("run-%Y%m%d-%H%M%S") + ("-shard-{}-of-{}".format(*run.shard) if run.shard else "")
     paths = (REPORTS / f"{stem}{f'-{n}' if n > 1 else ''}.json" for n in count(1))
     return next(path for path in paths if not path.exists() and not journal_of(path).exists())

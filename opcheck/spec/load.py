@@ -23,6 +23,7 @@ _SUFFIXES = (".yaml", ".yml")
 MAX_SPECS = 10_000
 _MODEL = "For specs of a model's operators, run the model under `opcheck capture`"
 _TENSOR = "A spec takes a tensor from it with `{file: PATH}` among its `args`"
+_DUMP = "`opcheck msprobe` judges an msprobe dump, and `opcheck import` makes specs of it"
 #: By the suffix of a file that did not load: what its user is likely to want.
 _NOT_SPECS = {
     **dict.fromkeys((".onnx", ".om", ".pt2", ".ckpt"), _MODEL),
@@ -75,7 +76,8 @@ def spec_files(paths: Sequence[Path]) -> list[Path]:
                 and not any(part.startswith(".") for part in file.relative_to(path).parts)
             ]
             if not found:
-                raise FileError(path, None, "holds no .yaml or .yml file")
+                is_dump = any(path.glob("step*/*/dump.json")) or (path / "dump.json").exists()
+                raise FileError(path, None, "holds no .yaml or .yml file" + f". {_DUMP}" * is_dump)
         elif not path.exists():
             hint = f"; did you mean --suite {path}?" if str(path) in builtin_suites() else ""
             raise FileError(path, None, f"no such file or folder{hint}")

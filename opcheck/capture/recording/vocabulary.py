@@ -70,6 +70,10 @@ def short(name: str) -> str:
     return parts[3] if name.startswith("torch.ops.") else parts[-1]
 
 
+def computes(word: str) -> bool:
+    return word not in _BOOKKEEPING
+
+
 def name_of(function: Callable[..., Any]) -> str | None:
     """The dotted name; "" for a function that has none in torch; None for one that computes nothing."""
     # Built-in aliases such as torch.mm and torch.dsmm compare equal, so the name is part of each key.
