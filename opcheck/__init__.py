@@ -10,10 +10,20 @@ if TYPE_CHECKING:
     from opcheck.errors import OpcheckError
     from opcheck.report.io import read_report
     from opcheck.report.model import Report, Result
+    from opcheck.watch.context import watching
 
 __version__ = "0.1.0"
 
-__all__ = ["CheckFailed", "OpcheckError", "Report", "Result", "__version__", "check", "read_report"]
+__all__ = [
+    "CheckFailed",
+    "OpcheckError",
+    "Report",
+    "Result",
+    "__version__",
+    "check",
+    "read_report",
+    "watching",
+]
 
 #: Imported on first use: the command line and every pytest session import this package.
 _HOMES = {
@@ -23,6 +33,7 @@ _HOMES = {
     "read_report": "report.io",
     "Report": "report.model",
     "Result": "report.model",
+    "watching": "watch.context",
 }
 
 

@@ -23,6 +23,7 @@ _COMMANDS = {
     "merge": ("merge", "Join the reports of a sharded run."),
     "sweep": ("sweep", "Try every input of a unary operator."),
     "fuzz": ("fuzz", "Search for faults with random calls, for a time."),
+    "watch": ("watch", "Judge a running program's calls, and name the first wrong one."),
     "kernelbench": ("kernelbench", "Check a KernelBench solution against its problem."),
     "msprobe": ("msprobe", "Judge the calls in an msprobe dump, with no device."),
     "coverage": ("coverage", "Say which of a backend's native operators the specs reach."),

@@ -32,6 +32,9 @@ class Traits(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     #: Whether a cast to float8 or to integers gives the nearest limit for a number beyond the range. If
     #: false, float8 gives an infinity or NaN there. None leaves it to the installed torch.
     saturates: bool | None = None
+    #: The numbers may be of any size, as a model's gradients are. The absolute tolerance that parts
+    #: `imprecise` from `mismatch` then shrinks with the tensor.
+    scaled: bool = False
 
 
 class Tolerance(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):

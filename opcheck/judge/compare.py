@@ -186,7 +186,8 @@ class Comparison:
             severe, excess = np.ones(error.size, dtype=bool), error
         else:
             rtol, atol = acceptance.precision.lenient
-            if is_composite(acceptance.reference.case) and not acceptance.is_separate:
+            case = acceptance.reference.case
+            if case.traits.scaled or (is_composite(case) and not acceptance.is_separate):
                 # Or zeros would be merely imprecise for a wide softmax, and for the gradients of a mean.
                 atol *= min(magnitude(acceptance.expected).max(), 1.0) or 1.0
             severe, excess = error > atol + rtol * magnitude(expected), error / radius

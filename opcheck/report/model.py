@@ -204,6 +204,20 @@ class History(msgspec.Struct, omit_defaults=True, gc=False):
     crash: str | None = None
 
 
+class Place(msgspec.Struct, omit_defaults=True, gc=False):
+    """Where a watched program made a call, besides its module and step."""
+
+    phase: Literal["forward", "backward", "optimiser"]
+    #: How many calls that compute something its process had made before it, in the watched steps.
+    call: int
+    rank: int | None = None
+    #: The class of the model in which the module has its name, and the module's own class.
+    model: str | None = None
+    layer: str | None = None
+    #: As `file:line`: the innermost line outside torch. For a backward call, that of its forward call.
+    source: str | None = None
+
+
 class Result(msgspec.Struct, omit_defaults=True, gc=False):
     """One case on one backend."""
 
@@ -250,6 +264,7 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False):
     module: str | None = None
     #: How many optimiser steps that program had finished before the call.
     step: int | None = None
+    place: Place | None = None
 
 
 class BackendInfo(msgspec.Struct, omit_defaults=True):
@@ -289,7 +304,7 @@ class Defaults(msgspec.Struct):
 
 
 class LeftOut(msgspec.Struct):
-    """Results that a search counted and did not keep."""
+    """Results that a search or a watch counted and did not keep."""
 
     op: str
     backend: str
@@ -308,6 +323,79 @@ class Search(msgspec.Struct):
     judged: int = 0
     refused: int = 0
     left_out: list[LeftOut] = []
+
+
+class Unjudged(msgspec.Struct):
+    """The calls of one operator that a watch could not judge, for one reason."""
+
+    op: str
+    backend: str
+    status: Status
+    reason: str
+    count: int
+
+
+class Origin(msgspec.Struct, omit_defaults=True):
+    """A call that made a NaN of inputs without one, or an infinity of finite inputs. It may be right to."""
+
+    value: Literal["nan", "inf"]
+    op: str
+    case: str
+    dtype: str
+    status: Status
+    step: int
+    place: Place
+    module: str | None = None
+    #: The size of its inputs' numbers, by label.
+    scale: dict[str, Scale] = {}
+
+
+class Cell(msgspec.Struct, array_like=True, gc=False):
+    """The calls of one module in the steps from `step` on, `Watch.steps_per_cell` of them."""
+
+    step: int
+    calls: int
+    wrong: int
+    #: The largest error, in epsilons of its dtype times its tensor's largest value, and whose it is. None
+    #: stands for a NaN or an infinity in the wrong place.
+    error: float | None
+    op: str
+
+
+class ModuleErrors(msgspec.Struct):
+    #: Both are None for the calls outside any module.
+    model: str | None
+    module: str | None
+    cells: list[Cell]
+
+
+class Watch(msgspec.Struct, omit_defaults=True):
+    """How `opcheck watch` went. Its report lists one call for each operator, module, pass, dtype and status.
+
+    A call on lists of tensors counts once for each position.
+    """
+
+    program: list[str] = []
+    #: Negative for a signal. Absent while the program runs, and for a block of code.
+    exit_status: int | None = None
+    #: The flags that chose among the calls.
+    choice: list[str] = []
+    #: Whether the calls were made again on a backend, and that backend's answers judged.
+    replayed: bool = False
+    ranks: list[int] = []
+    left_out: list[LeftOut] = []
+    unjudged: list[Unjudged] = []
+    #: The elements of all judged calls, and by rule those that were open or excused.
+    elements: int = 0
+    open: int = 0
+    excused: dict[str, int] = {}
+    #: The first of each kind, oldest first.
+    origins: list[Origin] = []
+    steps_per_cell: int = 1
+    #: In the order in which the program first called them.
+    modules: list[ModuleErrors] = []
+    #: What went wrong with the watching itself.
+    troubles: list[str] = []
 
 
 class Run(msgspec.Struct):
@@ -336,7 +424,7 @@ class Run(msgspec.Struct):
     shard: tuple[int, int] | None = None
     #: A digest of every case of the whole run, the same in each of its shards.
     plan_digest: str = ""
-    #: The opcheck command that wrote the report: "run", "sweep" or "fuzz".
+    #: The opcheck command that wrote the report: "run", "sweep", "fuzz" or "watch".
     command: str = "run"
     #: A sweep's `--arg` words, each KEY=VALUE.
     arguments: list[str] = []
@@ -347,6 +435,11 @@ class Run(msgspec.Struct):
     #: Whether the same bits were asked of another call, and of a row in another batch.
     deterministic: bool = False
     batch_invariant: bool = False
+    watch: Watch | None = None
+
+    def left_out(self) -> list[LeftOut]:
+        """The results that were counted, and that the report does not list."""
+        return self.search.left_out if self.search else self.watch.left_out if self.watch else []
 
 
 class Report(msgspec.Struct):

@@ -81,13 +81,19 @@ class Summary:
         #: Each check that was asked for and has run on no case, with the reason where a result gives one.
         asked = {"determinism": run.deterministic, "batch-invariance": run.batch_invariant}
         self._untried = {name: "" for name, is_asked in asked.items() if is_asked}
+        #: Findings that were counted and not listed.
+        self.repeats = 0
         # Whether a finding is known cannot be told without it, so those are only mentioned in `caveats`.
-        for each in run.search.left_out if run.search else ():
-            if each.status not in FINDINGS:
+        for each in run.left_out():
+            if each.status in FINDINGS:
+                self.repeats += each.count
+            else:
                 self.total += each.count
                 self.compared += each.count * (each.status in RAN)
                 for tally in self.cells[each.op, each.backend, each.dtype], self.by_backend[each.backend]:
                     tally.counts[each.status] += each.count
+        for gap in run.watch.unjudged if run.watch else ():
+            self.gaps[gap.backend, gap.status, f"{gap.op}: {gap.reason}"] += gap.count
 
     @classmethod
     def of(cls, report: Report) -> Summary:
@@ -99,6 +105,11 @@ class Summary:
     @property
     def failed(self) -> bool:
         return self.failing > 0
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the run did all that it set out to."""
+        return self.run.finished and not (self.run.watch and self.run.watch.troubles)
 
     @property
     def backends(self) -> list[str]:
@@ -131,6 +142,8 @@ class Summary:
         self.failing += fails
         self.outside_gate += not fails and fails_run(result, self.run.strict)
         self.outgrown += result.outgrew is not None
+        if self.run.watch:
+            return  # It counts its gaps itself.
         if result.status in NOT_RUN:
             self._add_gap(result.backend, result.status, result.reason or (gap and gap.reason) or "")
         elif gap:
@@ -158,7 +171,12 @@ class Summary:
         groups = self.groups.worst_first()
         new = [group for group in groups if group.known is None]
         scope = f"Compared {text.counted(self.compared, 'result')} of {operators}"
-        if new:
+        if self.run.watch:
+            judged, total = self.compared + self.repeats, self.total + self.repeats
+            scope = f"Judged {judged:,} of {text.counted(total, 'call')} ({text.share(judged / total)}) of {operators}"
+        if new and self.run.watch:
+            outcome = text.counted(len(new), "defect")
+        elif new:
             cases = text.counted(sum(group.count for group in new), "case")
             outcome = f"{text.counted(len(new), 'distinct finding')} in {cases}"
         else:
@@ -197,11 +215,19 @@ class Summary:
     def caveats(self) -> list[str]:
         """Why the counts may not be the whole story."""
         notes = self.untried()
-        if not self.run.finished:
+        if watch := self.run.watch:
+            notes += [] if self.run.finished else ["The watch is unfinished: these are its findings so far."]
+            notes += (
+                [text.plain(f"Only the calls in {text.shell_words(watch.choice)} were watched.")]
+                if watch.choice
+                else []
+            )
+            notes += map(text.plain, [*filter(None, [_ending(watch.exit_status or 0)]), *watch.troubles])
+        elif not self.run.finished:
             planned = f" of {self.run.planned:,}" if self.run.planned else ""
             notes.append(f"The run is unfinished: it has {self.total:,}{planned} results.")
         if search := self.run.search:
-            repeats = sum(each.count for each in search.left_out if each.status in FINDINGS)
+            repeats = self.repeats
             notes.append(
                 f"This search, with seed {self.run.seed}, drew {text.counted(search.judged, 'case')}, "
                 f"of which torch refused {search.refused:,}. The report lists a few of each sort"
@@ -213,6 +239,13 @@ class Summary:
         if self.run.shard:
             notes.append("This is shard {} of {}.".format(*self.run.shard))
         return notes
+
+
+def _ending(status: int) -> str:
+    """How a watched program failed. Empty if it did not."""
+    if status < 0:
+        return f"The program was killed by signal {-status}. The calls that it made until then were judged."
+    return f"The program exited with status {status}." if status else ""
 
 
 def in_order(results: Sequence[Result]) -> list[Result]:

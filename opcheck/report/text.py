@@ -43,6 +43,15 @@ def shell_word(word: str) -> str:
     return f"$'{spelt}'"
 
 
+def shell_words(words: Iterable[str]) -> str:
+    return " ".join(map(shell_word, words))
+
+
+def size(count: int) -> str:
+    """Of so many bytes."""
+    return f"{amount(count / 2**20)} MiB"
+
+
 def clipped(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 

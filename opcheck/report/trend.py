@@ -86,7 +86,7 @@ class PointMaker:
             for check in result.checks if result.status == "pass" else ():
                 if check.max_ulp is not None:
                     point.passing_ulp[kind] = max(check.max_ulp, point.passing_ulp.get(kind, 0.0))
-        for each in run.search.left_out if run.search else ():
+        for each in run.left_out():
             if each.status not in FINDINGS:
                 point.counts[ResultKind(each.op, each.backend, each.dtype, each.status, None, None, 0)] += (
                     each.count

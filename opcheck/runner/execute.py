@@ -81,7 +81,9 @@ class Ending:
         if summary.compared and failed and not exit_zero:
             return ExitCode.FINDINGS
         # More shards than cases leave one empty, which is no fault of that shard's.
-        if self.abandoned or (not summary.compared and (summary.total or summary.run.search)):
+        if self.abandoned or (
+            not summary.compared and (summary.total or summary.run.search or summary.run.watch)
+        ):
             return ExitCode.NOTHING_CHECKED
         if summary.untried() and not summary.run.shard:
             return ExitCode.NOTHING_CHECKED

@@ -78,7 +78,7 @@ def digest(tensors: Iterable[Tensor]) -> str:
     for tensor in tensors:
         state = zlib.crc32(f"{_dtype_text(tensor.dtype)}{tuple(tensor.shape)}".encode(), state)
         if tensor.numel():
-            state = zlib.crc32(_memory(tensor), state)  # type: ignore[arg-type]
+            state = zlib.crc32(as_memory(tensor), state)  # type: ignore[arg-type]
     return f"{state:08x}"
 
 
@@ -172,7 +172,8 @@ def as_array(tensor: Tensor) -> Array:
         return tensor.numpy(force=True)
 
 
-def _memory(tensor: Tensor) -> Array:
+def as_memory(tensor: Tensor) -> Array:
+    """The bits of its elements, in row-major order."""
     if tensor.dtype is torch.bfloat16:
         tensor = tensor.detach().resolve_neg().view(torch.int16)
     return np.ascontiguousarray(as_array(as_bytes(tensor)))

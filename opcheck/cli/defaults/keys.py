@@ -62,6 +62,9 @@ def _takes_from_top(name: str, keys: Mapping[str, click.Parameter], key: str) ->
     """Elsewhere a flag of the same name means something else, as `diff --fail-on` does."""
     if name == "run" or key not in keys:
         return key in keys
+    if name == "watch":
+        # A run's backends and operators would turn it into a replay of a part of the program.
+        return key in ("module", "known", "strict", "fail-on")
     runs_cases = {"backend", "json"} <= keys.keys()
     if runs_cases or name in ("list", "validate"):
         # A sweep takes only a few dtypes, and a list of others would stop it.

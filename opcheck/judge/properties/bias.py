@@ -63,12 +63,27 @@ def check_bias(oracle: Oracle, check: Check, got: Tensor) -> Check:
     return check
 
 
+def may_lean(got: Array, ref: Array, precision: Precision) -> bool:
+    """False only if `check_bias` would find nothing. It takes a fraction of the time."""
+    if got.size < _ELEMENTS:
+        return False
+    got, ref = got[:_ENOUGH], ref[:_ENOUGH]
+    errors, _, counted = _errors(got, ref, 1.0, precision)
+    leans = (errors[counted].sum(), (errors * np.sign(ref))[counted].sum())
+    return counted.sum() >= _ELEMENTS / 2 and max(map(abs, leans)) >= _LEAN * counted.sum()
+
+
+def _errors(got: Array, ref: Array, sign: Array | float, precision: Precision) -> tuple[Array, Array, Array]:
+    """The signed errors in ULP, which elements needed rounding, and which of those count."""
+    step = ulp(magnitude(ref), precision)
+    errors, units = (got - ref) * sign / step, ref / step
+    rounded = np.isfinite(errors) & (np.abs(ref) >= precision.tiny) & (units != np.floor(units))
+    return errors, rounded, rounded & (np.abs(errors) <= 1.0)
+
+
 def _lean(got: Array, ref: Array, sign: Array | float, precision: Precision) -> tuple[float, Array]:
     """The mean signed error in ULP over the elements that needed rounding, and each element's."""
-    step = ulp(magnitude(ref), precision)
-    errors = (got - ref) * sign / step
-    rounded = np.isfinite(errors) & (np.abs(ref) >= precision.tiny) & (ref / step % 1 != 0)
-    counted = rounded & (np.abs(errors) <= 1.0)
+    errors, rounded, counted = _errors(got, ref, sign, precision)
     if counted.sum() < _ELEMENTS / 2 or np.unique(got[counted]).size < _DISTINCT:
         return 0.0, errors
     return float(errors[counted].mean()), np.where(rounded, errors, 0.0)

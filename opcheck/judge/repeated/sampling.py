@@ -126,11 +126,17 @@ def _compare(
 
 
 def _check_distribution(reader: Reader, readings: Sequence[Reading], seed: int) -> Check:
-    law = reader.law
     values, known = np.stack([each.values for each in readings]), np.stack([each.known for each in readings])
-    if (wrong := law.impossible(values, reader.is_plain) & known).any():
+    return check_law(reader.law, values, known, reader.shape, reader.is_plain, seed)
+
+
+def check_law(
+    law: Law, values: Array, known: Array, shape: tuple[int, ...], is_plain: bool, seed: int
+) -> Check:
+    """`values` has a row for each call, which holds a draw of this `shape`."""
+    if (wrong := law.impossible(values, is_plain) & known).any():
         call, position = np.argwhere(wrong)[0]
-        index = [int(at) for at in np.unravel_index(position, reader.shape)]
+        index = [int(at) for at in np.unravel_index(position, shape)]
         share = f"{wrong.sum():,} of {known.sum():,} draws"
         reason = f"{law.name} cannot give {values[call, position]:.9g} at {index}; it rules out {share}"
         return Check(DISTRIBUTION, "mismatch", cause="support", reason=reason)
@@ -139,8 +145,8 @@ def _check_distribution(reader: Reader, readings: Sequence[Reading], seed: int) 
     within = np.random.default_rng([seed, zlib.crc32(b"within")]).random(values.shape)
     sample = np.where(known, high - (high - low) * within, np.nan)
     count = int(np.count_nonzero(sample == sample))
-    if fault := find_fault(sample, reader.shape, law):
-        if (values == values[0]).all() and np.ptp(values[known]):
+    if fault := find_fault(sample, shape, law):
+        if len(values) > 1 and (values == values[0]).all() and np.ptp(values[known]):
             reason = f"each of {len(values)} calls made the very same draw"
             return Check(DISTRIBUTION, "mismatch", cause="dependence", reason=reason)
         return Check(DISTRIBUTION, "mismatch", cause=fault.cause, reason=fault.reason)

@@ -19,9 +19,9 @@ from opcheck.report.model import SECOND_ORDER
 
 _SHAKES, _SHAKE_FACTOR = 4, 32
 #: The largest of this many draws is below a quarter of its range once in four billion elements.
-_RUNS, _FACTOR = 16, 4
+_RUNS, FACTOR = 16, 4
 #: Elements of this many ranks further up in size still lend their error.
-_POOL = 32
+POOL = 32
 
 
 def conditioning(tensor: Acceptance) -> Iterator[Array]:
@@ -65,13 +65,13 @@ def torch_rounding(tensor: Acceptance) -> Iterator[Array]:
         coarsest = tensor.dtype if dtype == tensor.slot.dtype else dtype
         defect = standard(coarsest).defect * scale
         error[~(error <= defect)] = 0.0
-        yield np.minimum(_FACTOR * error, defect)
+        yield np.minimum(FACTOR * error, defect)
         if not tensor.is_separate:
             order = np.argsort(size)
             # The final rounding is in `rtol` already, and belongs to that element alone.
             running = np.maximum.accumulate((error - ulp(size, standard(dtype)) / 2)[order])
-            error[order] = running[np.minimum(np.arange(order.size) + _POOL, order.size - 1)]
-            yield np.minimum(_FACTOR * error, defect)
+            error[order] = running[np.minimum(np.arange(order.size) + POOL, order.size - 1)]
+            yield np.minimum(FACTOR * error, defect)
 
 
 def noise(tensor: Acceptance) -> Iterator[Array]:
@@ -80,7 +80,7 @@ def noise(tensor: Acceptance) -> Iterator[Array]:
     An elementwise formula that loses more than a quarter of its result this way is a poor formula.
     """
     if is_composite(tensor.reference.case) and not tensor.is_separate and not _jumps(tensor):
-        yield from (_FACTOR * moved for moved in scatter(tensor))
+        yield from (FACTOR * moved for moved in scatter(tensor))
         return
     dtype, precision, size = tensor.dtype, standard(tensor.dtype), magnitude(tensor.plain)
     limit = np.maximum(precision.defect * _scale(tensor), size / 4) if tensor.is_separate else np.inf
@@ -108,7 +108,7 @@ def noise(tensor: Acceptance) -> Iterator[Array]:
             ("noise", seed, dtype, frozenset(stored), tensor.is_grad), mode=mode, cotangents=cotangents
         )
         if moved is not None:
-            yield np.minimum(_FACTOR * (magnitude(moved - quiet) - last), limit)
+            yield np.minimum(FACTOR * (magnitude(moved - quiet) - last), limit)
 
 
 def _jumps(tensor: Acceptance) -> bool:

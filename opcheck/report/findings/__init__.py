@@ -17,6 +17,7 @@ from opcheck.report.findings.checks import (
 from opcheck.report.findings.faults import fault_of
 from opcheck.report.findings.groups import Group, Groups, defect_of, example_order
 from opcheck.report.findings.ids import case_words
+from opcheck.report.findings.places import module_name, place_facts, place_line, time_of
 from opcheck.report.findings.rerun import rerun_command
 from opcheck.report.findings.size import error_of, extents_of, share_of, worst_of
 from opcheck.report.findings.words import (
@@ -53,6 +54,9 @@ __all__ = [
     "fault_of",
     "history_facts",
     "known_note",
+    "module_name",
+    "place_facts",
+    "place_line",
     "problems",
     "region_heading",
     "region_line",
@@ -64,6 +68,7 @@ __all__ = [
     "side_of",
     "sweep_line",
     "symptom",
+    "time_of",
     "waived_facts",
     "worst_of",
 ]

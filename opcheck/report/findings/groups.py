@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from opcheck.report import text
 from opcheck.report.findings.checks import RANK, problems, region_rank
 from opcheck.report.findings.ids import has_empty_input, whole_words
+from opcheck.report.findings.places import module_name, time_of
 from opcheck.report.findings.rerun import rerun_command
 from opcheck.report.findings.size import cause_of, error_of, share_of, wrongness
 from opcheck.report.findings.words import facts, symptom
@@ -77,6 +78,8 @@ class Group:
     symptoms: dict[str, Symptom] = field(default_factory=dict)
     #: The words that every one of its case ids has. A layout or an argument there points at the bug.
     shared_words: set[str] = field(default_factory=set)
+    #: For a watched program, the modules that it shows in.
+    modules: dict[str, None] = field(default_factory=dict)
     #: The size of its cases of each gravity. The gravest decide its place.
     _reach: dict[tuple[bool, int], _Reach] = field(default_factory=dict)
 
@@ -105,6 +108,8 @@ class Group:
         words = {word for word in whole_words(result) if word[0].isalpha()} - {result.dtype}
         self.shared_words = self.shared_words & words if self.dtypes else words
         self.dtypes[result.dtype] += 1
+        if result.place:
+            self.modules[module_name(result.place.model, result.module)] = None
         self.regions[check.region] += 1
         self._reach.setdefault(_gravity(check), _Reach()).add(check, result.case)
         label = cause_of(check) or check.status
@@ -156,7 +161,8 @@ def example_order(result: Result) -> tuple[object, ...]:
     is_untraced = result.history is not None and result.history.search != "found"
     size = sum(scale.elements for scale in result.scale.values()), check.total or 0
     return (
-        _gravity(check),
+        # Of a program's calls the earliest, which the others may follow from.
+        (check.status == "imprecise", *time_of(result)) if result.place else _gravity(check),
         is_untraced,
         has_empty_input(result.case),
         RANK[check.status],
@@ -198,6 +204,11 @@ class Groups:
             self._groups.values(),
             key=lambda g: (g.known is not None, g.order, g.title, g.known or ""),
         )
+
+    def earliest_first(self) -> list[Group]:
+        """The new findings of a watched program. Those that are only imprecise come last."""
+        new = (group for group in self._groups.values() if group.known is None)
+        return sorted(new, key=lambda group: (group.status == "imprecise", time_of(group.example)))
 
     def by_region(self) -> list[tuple[Region | None, int, int]]:
         """For each region that has new findings: the groups whose most serious it is, and their cases."""

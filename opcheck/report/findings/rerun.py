@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from opcheck.report import text
-from opcheck.report.model import Environment, Result, Run, Search
+from opcheck.report.model import Environment, Result, Run, Search, Watch
 
 #: With more earlier cases than this, the command runs all cases of their operators.
 _MOST_EARLIER = 32
@@ -20,6 +20,10 @@ def rerun_command(result: Result, run: Run, environment: Environment | None = No
         saturates = (result.call or {}).get("traits", {}).get("saturates")
         words += [] if saturates is None else ["--saturate" if saturates else "--no-saturate"]
         words += ["--seed", str(run.seed)] if run.seed else []
+    elif run.watch is not None and result.source is None:
+        return _watch_again(result, run, run.watch)
+    elif run.watch is not None:
+        words = ["run", *_paths([str(result.source)]), "--backend", result.backend, *modules]
     elif run.search is not None:
         words = [*_again_after_a_search(result, run, run.search), "--backend", result.backend, *modules]
     else:
@@ -61,6 +65,20 @@ def _again_after_a_search(result: Result, run: Run, search: Search) -> list[str]
         [*_paths(run.specs), "--case", result.case] if run.specs and result.backend.endswith(".py") else []
     )
     return ["run", *_paths([result.source]), *others, *timeout]
+
+
+def _watch_again(result: Result, run: Run, watch: Watch) -> str:
+    """For a call whose tensors were not kept: the program again, with room for that call's."""
+    words = [
+        "--steps",
+        str(result.step),
+        "--op",
+        result.op,
+        *_repeated("--within", [result.module] if result.module else []),
+    ]
+    words += [*_repeated("--spec", run.specs), *_repeated("--module", run.modules)]
+    words += ["--backend", result.backend] if watch.replayed else []
+    return f"opcheck watch {text.shell_words(words)} --no-config -- {text.shell_words(watch.program) or 'PROGRAM'}"
 
 
 def _paths(specs: list[str]) -> list[str]:

@@ -8,9 +8,21 @@ from opcheck.report import text
 from opcheck.report.elements import Elements
 from opcheck.report.findings.checks import checks_of, problems
 from opcheck.report.findings.faults import fault_of
+from opcheck.report.findings.places import place_facts
 from opcheck.report.findings.rerun import rerun_command
 from opcheck.report.findings.size import worst_of
-from opcheck.report.model import REGIONS, Check, Element, Environment, Region, Result, Run, Scale, Sweep
+from opcheck.report.model import (
+    REGIONS,
+    Check,
+    Element,
+    Environment,
+    Origin,
+    Region,
+    Result,
+    Run,
+    Scale,
+    Sweep,
+)
 
 REGION_MEANINGS: dict[Region, str] = {
     "ordinary": "at everyday inputs",
@@ -32,7 +44,7 @@ def describe(result: Result, run: Run, environment: Environment | None = None) -
 
 def facts(result: Result) -> list[tuple[str, str]]:
     """Labelled lines that say what happened. They are safe to print."""
-    rows = [("case", result.case)]
+    rows = [*place_facts(result), ("case", result.case)]
     first, *others = problems(result) or checks_of(result)[:1]
     if result.scale:
         rows.append(("data", scale_line(result)))
@@ -133,7 +145,7 @@ def region_line(check: Check) -> str:
     return ", ".join(f"{name} ({check.regions[name].failed:,})" for name in REGIONS if name in check.regions)
 
 
-def scale_line(result: Result) -> str:
+def scale_line(result: Result | Origin) -> str:
     """The size of a finding's inputs. Not yet safe to print."""
     parts = [f"{_input(label)}: {_scale(scale)}" for label, scale in result.scale.items()]
     more = len(parts) - _MOST_INPUTS

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 #: Lines that are copied whole, and so are never broken.
-_UNBROKEN = ("rerun", "case", "log", "trace", "")
+_UNBROKEN = ("rerun", "case", "source", "tensors", "log", "trace", "")
 
 
 class Printer:

@@ -6,10 +6,11 @@ import html
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from opcheck.report import elements, text, trend
+from opcheck.report import elements, text, trend, watched
 from opcheck.report.diff.settings import flattened
-from opcheck.report.findings import Group, failing_ranges, known_note, region_heading, sweep_line
+from opcheck.report.findings import failing_ranges, known_note, region_heading, sweep_line
 from opcheck.report.formats import matrix
+from opcheck.report.model import Watch
 from opcheck.report.summary import Summary
 
 if TYPE_CHECKING:
@@ -64,6 +65,9 @@ def to_markdown(
 ) -> str:
     page = Document(SUMMARY_BYTES)
     page.add(f"## opcheck report\n\n**{summary.verdict()}**")
+    watch = summary.run.watch
+    if watch and (headline := watched.headline(summary)):
+        page.add(text.markdown(headline))
     if regions := summary.regions():
         page.add(regions)
     for caveat in summary.caveats():
@@ -74,8 +78,11 @@ def to_markdown(
         page.add_rows(f"### Trend\n\n{table_head(head)}", [row(cells) for cells in rows], share=0.1)
     _sweeps(page, summary)
     groups = summary.groups.worst_first()
-    for region, count, _ in summary.groups.by_region():
-        findings = [_finding(g, summary) for g in groups if g.known is None and g.region == region]
+    if watch:
+        _watch(page, summary, watch)
+    for region, count, _ in () if watch else summary.groups.by_region():
+        own = (g for g in groups if g.known is None and g.region == region)
+        findings = [_finding(g.status, g.title, g.facts(summary.run, summary.environment)) for g in own]
         page.add_rows(f"### {region_heading(region, count)}\n", findings, share=0.6)
     known = [row([g.op, g.backend, g.kind, f"{g.count:,}", known_note(g.example)]) for g in groups if g.known]
     _folded(page, "Known issues", ["operator", "backend", "fault", "cases", "reason"], known)
@@ -117,12 +124,19 @@ def _sweeps(page: Document, summary: Summary) -> None:
     page.add_rows(f"### Sweeps\n\n{head}", rows, share=0.3)
 
 
-def _finding(group: Group, summary: Summary) -> str:
-    facts = text.fenced(
-        f"{label:<9}{text.clipped(value, 2000)}"
-        for label, value in group.facts(summary.run, summary.environment)
-    )
-    return f"**{group.status}** {text.markdown(group.title)}\n\n{facts}\n"
+def _watch(page: Document, summary: Summary, watch: Watch) -> None:
+    for title, entries in (
+        ("Defects, by their earliest calls", watched.defects(summary)),
+        ("NaN and infinities", watched.origins(watch)),
+    ):
+        page.add_rows(f"### {title}\n", [_finding(*entry) for entry in entries], share=0.6)
+    errors = list(map(row, watched.error_rows(watch)))
+    _folded(page, "Largest errors, by module", ["module", "epsilons", "step", "operator"], errors)
+
+
+def _finding(status: str, title: str, facts: Iterable[tuple[str, str]]) -> str:
+    lines = text.fenced(f"{label:<9}{text.clipped(value, 2000)}" for label, value in facts)
+    return f"**{status}** {text.markdown(title)}\n\n{lines}\n"
 
 
 def _matrix(page: Document, summary: Summary, backend: str) -> None:

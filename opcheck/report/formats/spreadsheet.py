@@ -17,6 +17,7 @@ COLUMNS = (
     *("check", "cause", "failed", "total", "expected", "got", "bound", "reason"),
     *("elements", "open", "excused", "rules"),
     *("region", "relative_error", "failing_share", "data", "outgrew"),
+    *("module", "step", "phase", "rank", "source"),
 )
 
 
@@ -25,7 +26,8 @@ def to_csv(report: Report) -> str:
     writer = csv.writer(out)
     writer.writerow(COLUMNS)
     writer.writerows(
-        map(_cell, [*_row(result), *_elements(result), *_size(result)]) for result in in_order(report.results)
+        map(_cell, [*_row(result), *_elements(result), *_size(result), *_place(result)])
+        for result in in_order(report.results)
     )
     return out.getvalue()
 
@@ -54,6 +56,11 @@ def _size(result: Result) -> list[object]:
     check = problems(result)[0]
     figures = [float(f"{size(check):.4g}") if check.failed else None for size in (error_of, share_of)]
     return [check.region, *figures, scale_line(result), result.outgrew]
+
+
+def _place(result: Result) -> list[object]:
+    place = result.place
+    return [result.module, result.step, *([place.phase, place.rank, place.source] if place else [None] * 3)]
 
 
 def _cell(value: object) -> object:

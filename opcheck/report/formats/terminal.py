@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from opcheck.report import elements, text, trend
+from opcheck.report import elements, text, trend, watched
 from opcheck.report.findings import Group, failing_ranges, known_note, region_heading, sweep_line, symptom
 from opcheck.report.formats import matrix
 from opcheck.report.formats.console import Printer
+from opcheck.report.model import Watch
 from opcheck.report.summary import Summary
 
 if TYPE_CHECKING:
@@ -32,6 +33,13 @@ def show(
     """Print the run. Unless `everything` is set, long lists are cut to their worst entries."""
     out = Printer(console)
     groups = summary.groups.worst_first()
+    if summary.run.watch:
+        _watch(out, summary, summary.run.watch, everything)
+        _known(out, [group for group in groups if group.known is not None], leftovers, everything)
+        if len(history) > 1:
+            _trend(out, history)
+        _close(out, summary)
+        return
     new = [group for group in groups if group.known is None]
     # An older report has no regions to choose by.
     first = new[:_MOST_FIRST] if len(new) > _FITS_A_SCREEN and new[0].region else []
@@ -56,10 +64,45 @@ def show(
     out.paragraph(summary.regions(), hang="  ")
     if operators := dict.fromkeys(_short(group.op) for group in first):
         out.paragraph(f"Start with {text.listed(operators, _MOST_FIRST)}.", hang="  ")
+    _close(out, summary)
+
+
+def _close(out: Printer, summary: Summary) -> None:
     for caveat in summary.caveats():
         out.paragraph(caveat, "yellow")
     # Findings are what the tool is for, so they are not shown in the red of a broken build.
     out.paragraph(summary.verdict(), "bold" if summary.failed or not summary.compared else "bold green")
+
+
+def _watch(out: Printer, summary: Summary, watch: Watch, everything: bool) -> None:
+    """The answer comes first, and the table of operators only when it is asked for."""
+    defects = watched.defects(summary)
+    in_full = len(defects) if everything else _FITS_A_SCREEN
+    for number, (status, title, facts) in enumerate(defects, 1):
+        if number <= 2:
+            out.line(
+                (
+                    "Earliest wrong call" if number == 1 else "Other defects, by their earliest calls",
+                    "bold underline",
+                )
+            )
+        out.paragraph(f"{number}. [{status}] {title}", matrix.STATES[status][2], hang="   ")
+        out.facts(facts if number <= in_full else facts[:2], "   ")
+        out.line()
+    for _, title, facts in watched.origins(watch):
+        out.paragraph(title, "bold", hang="   ")
+        out.facts(facts, "   ")
+        out.line()
+    errors = [
+        f"{error} in {name}, step {steps}: {op}" for name, error, steps, op in watched.error_rows(watch)
+    ]
+    _section(out, "Largest errors, by module", list(map(text.plain, errors)), everything, watched.MEANING)
+    # Each is an operator that may be wrong unseen, so none is left out.
+    _section(out, "Not judged", watched.gaps(watch), everything=True)
+    for line in matrix.lines(summary, out.width, everything) if everything else ():
+        out.line(line)
+    out.paragraph(watched.elements_line(watch), "dim", hang="  ")
+    out.paragraph(watched.headline(summary), "bold", hang="  ")
 
 
 def _first(out: Printer, shown: list[Group], among: int, names_backends: bool) -> None:

@@ -139,6 +139,8 @@ class Ask:
 
     function: Callable[..., Any]
     args: tuple[Any, ...]
+    #: So many follow the request. The function is then given them first, after the one for lines of results.
+    descriptors: int = 0
 
 
 @dataclass(frozen=True)

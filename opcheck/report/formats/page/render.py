@@ -15,7 +15,7 @@ import msgspec
 from markupsafe import Markup
 
 from opcheck.core import dtypes
-from opcheck.report import text, trend
+from opcheck.report import text, trend, watched
 from opcheck.report.diff import outline
 from opcheck.report.diff.model import Change, Diff
 from opcheck.report.diff.settings import flattened
@@ -34,7 +34,7 @@ _SHARED = ("shared/dom", "shared/address", "shared/search", "shared/controls")
 _REPORT = (
     *("report/data", "report/lists", "report/cases", "report/panel", "plots/frame", "plots/sweep"),
     *("views/findings", "views/matrix", "views/elements", "views/accuracy", "views/sweeps", "views/trend"),
-    "report/main",
+    *("views/modules", "report/main"),
 )
 
 
@@ -48,6 +48,7 @@ def report_page(
         _REPORT,
         summary=summary,
         run=report.run,
+        headline=watched.headline(summary) if report.run.watch else "",
         environment=flattened(report.environment),
         gaps=summary.gaps.most_common(),
         leftovers=leftovers,

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from opcheck.report import elements, findings, text, trend
+from opcheck.report import elements, findings, text, trend, watched
 from opcheck.report.findings.size import worst_of
-from opcheck.report.model import FINDINGS, REGIONS, Report, Result
+from opcheck.report.model import FINDINGS, REGIONS, Report, Result, Watch
 from opcheck.report.summary import Summary
 
 
@@ -49,6 +49,7 @@ def results_data(report: Report, summary: Summary) -> tuple[dict[str, Any], dict
         "waivedMeaning": elements.MEANING,
         "groups": [_group(group, summary) for group in groups],
         "sweeps": _sweeps(report),
+        "watch": report.run.watch and _watch(report.run.watch, summary),
     }
     return data, {"phrases": list(phrases), "rows": details}
 
@@ -84,7 +85,7 @@ def _facts(result: Result, report: Report) -> list[tuple[str, str]]:
     if result.status in FINDINGS:
         rerun = findings.rerun_command(result, report.run, report.environment)
         return [*findings.facts(result), *named, ("rerun", rerun)]
-    rows = [
+    rows = findings.place_facts(result) + [
         (check.name, f"{check.status}: {check.reason or result.reason or ''}".rstrip(": "))
         for check in findings.checks_of(result)
         if check.status != "pass"
@@ -119,3 +120,21 @@ def _sweeps(report: Report) -> list[dict[str, Any]]:
         for check in result.checks
         if check.sweep
     ]
+
+
+def _watch(watch: Watch, summary: Summary) -> dict[str, Any]:
+    """As assets/views/modules.js reads it."""
+    columns = {step: at for at, step in enumerate(sorted({c.step for m in watch.modules for c in m.cells}))}
+    return {
+        "defects": watched.defects(summary),
+        "origins": watched.origins(watch),
+        "meaning": watched.MEANING,
+        "steps": [watched.steps_of(step, watch) for step in columns],
+        "modules": [
+            [
+                text.plain(name),
+                [[columns[c.step], c.calls, c.wrong, c.error, text.plain(c.op)] for c in module.cells],
+            ]
+            for module, name in zip(watch.modules, watched.names_of(watch), strict=True)
+        ],
+    }

@@ -37,7 +37,7 @@ def main(server: int, requests: int, results: int, log: int, mark: int) -> NoRet
         connection = Connection(requests)
         request = connection.recv()
         if isinstance(request, Ask):
-            connection.send(_answer(request))
+            connection.send(_answer(request, connection, results))
             # The parent ends it. An exit that it saw before the reply would read as a crash.
             connection.poll(None)
         elif isinstance(request, Serve):
@@ -72,9 +72,11 @@ def _isolate(server: int, log: int) -> None:
         os._exit(1)
 
 
-def _answer(request: Ask) -> Any:
+def _answer(request: Ask, connection: Connection, results: int) -> Any:
+    with socket.socket(fileno=os.dup(connection.fileno())) as parent:
+        passed = [socket.recv_fds(parent, 1, 1)[1][0] for _ in range(request.descriptors)]
     try:
-        return request.function(*request.args)
+        return request.function(*([results, *passed] if passed else ()), *request.args)
     except OpcheckError as error:
         return Raised(error)
     except Exception:

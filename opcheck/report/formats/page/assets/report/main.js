@@ -1,19 +1,20 @@
 // The report page: the address chooses a tab and the results, and the tab's view draws them.
 const TABS = new Map(
   [
+    WATCH && ["program", "Program", answerView],
     DATA.sweeps.length && ["sweeps", "Sweeps", sweepsView],
     ["findings", "Findings", findingsView],
     ["matrix", "Matrix", matrixView],
     ["results", "Results", resultsView],
     RESULTS.some(isWaived) && ["open", "Open and excused", waivedView],
-    ["accuracy", "Accuracy", accuracyView],
+    !WATCH && ["accuracy", "Accuracy", accuracyView],
     DATA.trend && ["trend", "Trend", trendView],
     ["run", "Run", () => null],
   ]
     .filter(Boolean)
     .map(([name, title, view]) => [name, { view, link: h("a", {}, title) }]),
 );
-const FIRST_TAB = DATA.sweeps.length ? "sweeps" : FINDINGS.some((result) => result.rank < KNOWN) ? "findings" : "matrix";
+const FIRST_TAB = WATCH ? "program" : DATA.sweeps.length ? "sweeps" : FINDINGS.some((result) => result.rank < KNOWN) ? "findings" : "matrix";
 // What belongs to one tab, and is left behind with it.
 const LOCAL = { ...NO_PANEL, finding: "", zoom: "", sort: "" };
 
@@ -40,7 +41,7 @@ function draw() {
   }
   if (changed("place", "sort", ...FILTERS)) {
     const focused = document.activeElement.id;
-    const empty = !chosen.length && current !== "run" && current !== "trend";
+    const empty = !chosen.length && !["run", "trend", "program"].includes(current);
     $("about").hidden = current !== "run";
     $("view").replaceChildren(h("div", {}, empty ? hint("No result matches.") : TABS.get(current).view(chosen)));
     if (focused) $(focused)?.focus();
