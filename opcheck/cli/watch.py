@@ -191,10 +191,9 @@ def _show(report: Report, path: Path, was_called: bool, console: Console) -> End
     assert own is not None
     terminal.show(summary, console)
     if not was_called:
-        unseen = "the program did not import torch, or ran Python with -I, -E or -S"
-        say(
-            f"opcheck: no call was seen: {f'none is in {text.shell_words(own.choice)}' if own.choice else unseen}"
-        )
+        why = "the program did not import torch, or ran Python with -I, -E or -S"
+        why = f"none is in {text.shell_words(own.choice)}, or {why}" if own.choice else why
+        say(f"opcheck: no call was seen: {why}")
     say(f"Report: {path}")
     if kept := next((group.example for group in summary.groups.earliest_first() if group.example.call), None):
         modules = [word for module in report.run.modules for word in ("--module", module)]

@@ -47,8 +47,8 @@ class Figures:
 class Screen:
     """For the calls of one case, which has no gradients, on whatever values.
 
-    Its results are the outputs, then the inputs at the positions `updated` as the call left them. Those at the
-    positions `ignored` are not looked at.
+    Its results are the outputs, then the inputs at the positions `updated` as the call left them. Those at
+    the positions `ignored` are not looked at.
     """
 
     def __init__(self, case: Case, updated: Sequence[int] = (), ignored: Collection[int] = ()) -> None:
@@ -227,7 +227,7 @@ class _TorchRounding:
 
     @cached_property
     def _pooled(self) -> Array:
-        """By exponent: torch's largest error among the elements with a smaller one, or among the least few."""
+        """By exponent: torch's largest error among the elements with a smaller one, or the least few."""
         precision, errors, counts = (
             self._precision,
             np.zeros(_EXPONENTS),

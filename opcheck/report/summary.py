@@ -173,7 +173,8 @@ class Summary:
         scope = f"Compared {text.counted(self.compared, 'result')} of {operators}"
         if self.run.watch:
             judged, total = self.compared + self.repeats, self.total + self.repeats
-            scope = f"Judged {judged:,} of {text.counted(total, 'call')} ({text.share(judged / total)}) of {operators}"
+            calls = f"{text.counted(total, 'call')} ({text.share(judged / total)})"
+            scope = f"Judged {judged:,} of {calls} of {operators}"
         if new and self.run.watch:
             outcome = text.counted(len(new), "defect")
         elif new:

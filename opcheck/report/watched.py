@@ -88,12 +88,11 @@ def gaps(watch: Watch) -> list[str]:
     by_reason: dict[str, Counter[str]] = {}
     for gap in watch.unjudged:
         by_reason.setdefault(gap.reason, Counter())[gap.op.removeprefix("torch.ops.")] += gap.count
-    return [
-        text.plain(
-            f"{text.counted(ops.total(), 'call')} of {text.listed((op for op, _ in ops.most_common()), 8)}: {reason}"
-        )
-        for reason, ops in sorted(by_reason.items(), key=lambda pair: -pair[1].total())
-    ]
+    lines = []
+    for reason, ops in sorted(by_reason.items(), key=lambda pair: -pair[1].total()):
+        names = ", ".join(op for op, _ in ops.most_common())
+        lines.append(text.plain(f"{text.counted(ops.total(), 'call')} of {names}: {reason}"))
+    return lines
 
 
 def elements_line(watch: Watch) -> str:

@@ -1,7 +1,7 @@
 """Gives each process of a program a buffer and a judge, and keeps the report on disk up to date.
 
-Invariant: no process of the program waits for ever. When its judge is gone for good, its socket is closed, and
-it runs on unwatched.
+Invariant: no process of the program waits for ever. When its judge is gone for good, its socket is closed,
+and it runs on unwatched.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
-"""What a watched program hands to its judge. It needs only the standard library, as the program may lack more.
+"""What a watched program hands to its judge. It needs only the standard library.
 
-The two share a buffer. The program copies a call's tensors into it, then a `Message`, and sends a ticket that
-says where that lies. The judge counts the tickets that it is done with at the buffer's start, and only then may
-the program write over their memory.
+The two share a buffer. The program copies a call's tensors into it, then a `Message`, and sends a ticket
+that says where. The judge counts the tickets that it is done with at the buffer's start, and only then
+may the program write over their memory.
 """
 
 from __future__ import annotations

@@ -17,7 +17,7 @@ def module_name(model: str | None, module: str | None) -> str:
 
 
 def place_line(call: Result | Origin) -> str:
-    """As "in blocks.1.act (GELU), backward, step 3". Empty for a call of no program. Not yet safe to print."""
+    """As "in blocks.1.act (GELU), backward, step 3". Empty if it has no place. Not yet safe to print."""
     place, parts = call.place, []
     if call.module is not None:
         layer = f" ({place.layer})" if place and place.layer and call.module else ""

@@ -78,7 +78,9 @@ def _watch_again(result: Result, run: Run, watch: Watch) -> str:
     ]
     words += [*_repeated("--spec", run.specs), *_repeated("--module", run.modules)]
     words += ["--backend", result.backend] if watch.replayed else []
-    return f"opcheck watch {text.shell_words(words)} --no-config -- {text.shell_words(watch.program) or 'PROGRAM'}"
+    return text.shell_words(
+        ["opcheck", "watch", *words, "--no-config", "--", *(watch.program or ["PROGRAM"])]
+    )
 
 
 def _paths(specs: list[str]) -> list[str]:

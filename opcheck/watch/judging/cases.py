@@ -30,7 +30,7 @@ _PER_ELEMENT = re.compile(r"copy|_to_copy|clone|fill|zero|(zeros|ones|full)_like
 #: They move or select too, and the catalog knows them by other names.
 _EXACT = re.compile(rf"{_PER_ELEMENT.pattern}|index|(slice|select)_backward|constant_pad_nd|scalar_tensor")
 _SEVERAL_ANSWERS = re.compile(r"_?linalg_(svd|eigh?|eigvals|qr|lu.*|ldl.*|lstsq)|geqrf|svd|qr")
-#: How many outputs count. The others are workspace for the backward pass, which each device fills as it likes.
+#: How many outputs count. The others are workspace for the backward pass, which a device fills as it likes.
 _LEADING = {
     **dict.fromkeys(("_embedding_bag", "_embedding_bag_forward_only", "_ctc_loss", "log_sigmoid_forward"), 1),
     **dict.fromkeys(("_linalg_det", "_linalg_solve_ex", "multilabel_margin_loss_forward"), 1),

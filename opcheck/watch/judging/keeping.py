@@ -57,7 +57,8 @@ class Keeper:
             fcntl.flock(lock, fcntl.LOCK_EX)
             used = sum(entry.stat().st_size for entry in os.scandir(folder))
             if used + size > self._cap:
-                return f"they take {text.size(size)}, and {text.size(max(self._cap - used, 0))} of --keep is left"
+                left = max(self._cap - used, 0)
+                return f"they take {text.size(size)}, and {text.size(left)} of --keep is left"
             path = folder / f"{case.op.split('.')[3].strip('_')}-{result.case.rpartition('/')[2]}.yaml"
             comments = [
                 f"{result.status} on {result.backend}: {place_line(result)}",

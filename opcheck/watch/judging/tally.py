@@ -13,7 +13,7 @@ from opcheck.watch.news import News
 
 #: A program that makes new modules without end must not fill the memory.
 _MOST_LISTED = 50_000
-#: A site's calls get so many trials that fail before the rest are only counted, if none is `ordinary` by then.
+#: After so many findings at a site, of which none is `ordinary`, those like them are only counted.
 _TRIALS = 8
 
 

@@ -32,7 +32,7 @@ _WITH_STATISTICS = ("native_layer_norm", "native_group_norm", "native_batch_norm
 @dataclass
 class Verdict:
     status: Status
-    #: Makes the result. Few are listed, so most are never made. None for a call that is `like` an earlier one.
+    #: Makes the result. Few are listed, so most are never made. None for a repeat of a finding.
     result: Callable[[], Result] | None
     #: As `Cell.error`, but infinite where that is None.
     error: float = 0.0
