@@ -264,6 +264,365 @@
   cause: non-finite
   reason: An intermediate overflows the dtype, though the result fits.
 
+- backend: cpu
+  op: torch._foreach_addcdiv
+  dtype: [float16, bfloat16]
+  status: error
+  check: grad
+  cause: raised
+  regions: [ordinary]
+  reason: The backward pass raises if the tensor at position i of a list has no more than i rows.
+
+- backend: cpu
+  op: torch._grouped_mm
+  dtype: float16
+  status: error
+  check: grad
+  cause: raised
+  regions: [ordinary]
+  reason: The backward pass refuses a cotangent that is not contiguous.
+
+- backend: cpu
+  op: [torch._weight_norm, torch.nn.functional.pdist]
+  dtype: float32
+  status: crash
+  check: output
+  cause: signal
+  regions: [ordinary]
+  reason: An input with no rows kills the process.
+
+- backend: cpu
+  op: [torch.addmm, torch.einsum]
+  dtype: bfloat16
+  status: mismatch
+  check: output
+  cause: non-finite
+  regions: [non-finite]
+  max_error: 0
+  max_share: 0.2
+  max_non_finite: 0.2
+  reason: In bfloat16 an infinity in an operand becomes NaN, on a processor with bfloat16 products.
+
+- backend: cpu
+  op: torch.baddbmm
+  dtype: bfloat16
+  status: mismatch
+  check: output
+  cause: non-finite
+  regions: [non-finite]
+  max_error: 0
+  max_share: 0.06
+  max_non_finite: 0.06
+  reason: In bfloat16 an infinity in an operand becomes NaN, on a processor with bfloat16 products.
+
+- backend: cpu
+  op: torch.bmm
+  dtype: bfloat16
+  status: mismatch
+  check: output
+  cause: non-finite
+  regions: [non-finite]
+  max_error: 0
+  max_share: 0.08
+  max_non_finite: 0.08
+  reason: In bfloat16 an infinity in an operand becomes NaN, on a processor with bfloat16 products.
+
+- backend: cpu
+  op: [torch.cosh, torch.sinh]
+  dtype: bfloat16
+  status: mismatch
+  check: [output, grad]
+  cause: non-finite
+  regions: [huge]
+  max_error: 0
+  max_share: 0.02
+  max_non_finite: 0.02
+  reason: exp(x) overflows near 89 before it is halved.
+
+- backend: cpu
+  op: torch.cumprod
+  dtype: float16
+  status: mismatch
+  check: grad
+  cause: non-finite
+  regions: [ordinary, huge]
+  max_error: 0
+  max_share: {ordinary: 0.3, huge: 0.2}
+  max_non_finite: {ordinary: 0.3, huge: 0.2}
+  reason: A partial product of the backward formula overflows, though the gradient fits.
+
+- backend: cpu
+  op: [torch.matmul, torch.nn.functional.linear]
+  dtype: bfloat16
+  status: mismatch
+  check: output
+  cause: non-finite
+  regions: [non-finite]
+  max_error: 0
+  max_share: 0.2
+  max_non_finite: 0.2
+  reason: In bfloat16 an infinity in an operand becomes NaN, on a processor with bfloat16 products.
+
+- backend: cpu
+  op: torch.mm
+  dtype: bfloat16
+  status: mismatch
+  check: output
+  cause: non-finite
+  regions: [non-finite]
+  max_error: 0
+  max_share: 0.08
+  max_non_finite: 0.08
+  reason: In bfloat16 an infinity in an operand becomes NaN, on a processor with bfloat16 products.
+
+- backend: cpu
+  op: torch.nanmean
+  dtype: float16
+  status: mismatch
+  check: output
+  cause: value
+  regions: [non-finite]
+  max_error: 0.07
+  reason: The sum over a padded layout is rounded to half precision on the way.
+
+- backend: cpu
+  op: [torch.nn.functional.adaptive_avg_pool2d, torch.nn.functional.interpolate]
+  dtype: float32
+  status: error
+  check: grad
+  cause: raised
+  regions: [ordinary]
+  reason: The backward pass raises for an output of size 0, which the forward pass accepts.
+
+- backend: cpu
+  op: torch.nn.functional.adaptive_avg_pool3d
+  dtype: float32
+  status: error
+  check: grad
+  cause: raised
+  regions: [ordinary]
+  reason: The backward pass raises for an output of size 0, which the forward pass accepts.
+
+- backend: cpu
+  op: torch.nn.functional.adaptive_avg_pool3d
+  dtype: float16
+  status: mismatch
+  check: output
+  cause: value
+  regions: [ordinary]
+  max_error: 0.07
+  max_share: 0.2
+  reason: The backward pass raises for an output of size 0, which the forward pass accepts.
+
+- backend: cpu
+  op: torch.nn.functional.adaptive_max_pool2d
+  dtype: float32
+  status: error
+  check: grad
+  cause: raised
+  regions: [ordinary]
+  reason: The backward pass raises for an output of size 0, which the forward pass accepts.
+
+- backend: cpu
+  op: torch.nn.functional.adaptive_max_pool3d
+  dtype: float32
+  status: error
+  check: grad
+  cause: raised
+  regions: [ordinary]
+  reason: The backward pass raises for an output of size 0, which the forward pass accepts.
+
+- backend: cpu
+  op: torch.nn.functional.batch_norm
+  dtype: [float16, bfloat16]
+  status: mismatch
+  check: [output, grad]
+  cause: value
+  regions: [ordinary]
+  max_error: 6.0e+13
+  reason: The half-precision kernel loses a mean far from zero, and its backward pass misreads a permuted input with an axis of length 1.
+
+- backend: cpu
+  op: torch.nn.functional.batch_norm
+  dtype: float16
+  status: mismatch
+  check: grad
+  cause: value
+  regions: [ordinary]
+  max_error: 0.5
+  reason: The half-precision kernel loses a mean far from zero.
+
+- backend: cpu
+  op: torch.nn.functional.channel_shuffle
+  dtype: float32
+  status: error
+  check: grad
+  cause: raised
+  regions: [ordinary]
+  reason: The backward pass raises when there are no channels.
+
+- backend: cpu
+  op: torch.nn.functional.conv1d
+  dtype: float16
+  status: mismatch
+  check: grad
+  cause: value
+  regions: [ordinary]
+  max_error: 0.06
+  max_share: 0.09
+  reason: The weight's gradient is summed over the batch in half precision.
+
+- backend: cpu
+  op: torch.nn.functional.embedding_bag
+  dtype: bfloat16
+  status: mismatch
+  check: grad
+  cause: value
+  regions: [ordinary]
+  max_error: 2
+  reason: A row's gradient is summed in half precision.
+
+- backend: cpu
+  op: torch.nn.functional.embedding_bag
+  dtype: float16
+  status: mismatch
+  check: grad
+  cause: value
+  regions: [ordinary]
+  max_error: 2
+  reason: A row's gradient is summed in half precision.
+
+- backend: cpu
+  op: torch.nn.functional.group_norm
+  dtype: float16
+  status: crash
+  check: output
+  cause: signal
+  regions: [ordinary]
+  reason: The backward pass segfaults for a channels-last input that needs no gradient.
+
+- backend: cpu
+  op: torch.nn.functional.instance_norm
+  dtype: float16
+  status: mismatch
+  check: output
+  cause: value
+  regions: [ordinary]
+  max_error: 0.4
+  max_share: 0.4
+  reason: The half-precision kernel loses a mean far from zero.
+
+- backend: cpu
+  op: torch.nn.functional.instance_norm
+  dtype: float16
+  status: mismatch
+  check: grad
+  cause: [non-finite, value]
+  regions: [ordinary, huge]
+  max_error: {ordinary: 200, huge: 0}
+  max_share: {ordinary: 0.06, huge: 0.4}
+  max_non_finite: {huge: 0.4}
+  reason: The half-precision kernel loses a mean far from zero.
+
+- backend: cpu
+  op: torch.nn.functional.instance_norm
+  dtype: float32
+  status: mismatch
+  check: grad
+  cause: value
+  regions: [ordinary]
+  max_error: 8
+  reason: With a batch of one, the backward pass misreads a channels-last cotangent.
+
+- backend: cpu
+  op: torch.nn.functional.max_unpool2d
+  dtype: float32
+  status: error
+  check: grad
+  cause: raised
+  regions: [ordinary]
+  reason: The backward pass raises for an output of size 0, which the forward pass accepts.
+
+- backend: cpu
+  op: torch.nn.functional.max_unpool3d
+  dtype: float32
+  status: error
+  check: grad
+  cause: raised
+  regions: [ordinary]
+  reason: The backward pass raises for an output of size 0, which the forward pass accepts.
+
+- backend: cpu
+  op: torch.nn.functional.nll_loss
+  dtype: [float16, bfloat16]
+  status: error
+  check: grad
+  cause: raised
+  regions: [ordinary]
+  reason: The backward pass refuses a channels-last input.
+
+- backend: cpu
+  op: torch.nn.functional.nll_loss
+  dtype: [float16, bfloat16]
+  status: mismatch
+  check: output
+  cause: value
+  regions: [ordinary]
+  max_error: 0.6
+  reason: The backward pass refuses a channels-last input.
+
+- backend: cpu
+  op: torch.nn.functional.normalize
+  dtype: float16
+  status: mismatch
+  check: grad
+  cause: non-finite
+  regions: [ordinary]
+  max_error: 0
+  max_share: 5.0e-05
+  max_non_finite: 5.0e-05
+  reason: An intermediate of the backward formula overflows, though the gradient fits the dtype.
+
+- backend: cpu
+  op: torch.nn.functional.pixel_shuffle
+  dtype: [float16, bfloat16]
+  status: error
+  check: output
+  cause: raised
+  regions: [ordinary]
+  reason: It refuses a channels-last input of rank 5.
+
+- backend: cpu
+  op: torch.nn.functional.prelu
+  dtype: float16
+  status: mismatch
+  check: grad
+  cause: non-finite
+  regions: [huge]
+  max_error: 0
+  max_non_finite: 1
+  reason: An intermediate of the backward formula overflows, though the gradient fits the dtype.
+
+- backend: cpu
+  op: torch.prod
+  dtype: [float16, bfloat16]
+  status: mismatch
+  check: [output, grad]
+  cause: value
+  regions: [ordinary]
+  max_error: 2
+  reason: The product is accumulated in half precision.
+
+- backend: cpu
+  op: torch.prod
+  dtype: bfloat16
+  status: mismatch
+  check: grad
+  cause: value
+  regions: [ordinary]
+  max_error: 2
+  reason: The product is accumulated in half precision.
+
 - backend: onnxruntime
   op: torch.floor_divide
   dtype: int64
