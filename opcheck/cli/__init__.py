@@ -25,6 +25,7 @@ _COMMANDS = {
     "fuzz": ("fuzz", "Search for faults with random calls, for a time."),
     "watch": ("watch", "Judge a running program's calls, and name the first wrong one."),
     "kernelbench": ("kernelbench", "Check a KernelBench solution against its problem."),
+    "onnx": ("onnx", "Name the first node of an ONNX model that ONNX Runtime gets wrong."),
     "msprobe": ("msprobe", "Judge the calls in an msprobe dump, with no device."),
     "coverage": ("coverage", "Say which of a backend's native operators the specs reach."),
     "capture": ("capture", "Record a program's operator calls as specs."),

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from opcheck.cli.output import check_output, write
-from opcheck.errors import ExitCode
+from opcheck.errors import ExitCode, UsageError
 from opcheck.explain.finding import choose
 from opcheck.report import text
 from opcheck.report.io import read_report
@@ -58,6 +58,12 @@ def command(
     report = read_report(report_path)
     result, matches = choose(report, case, backend)
     say(f"{result.case} on {result.backend}" + (f", the worst of {matches} findings" if matches > 1 else ""))
+    if report.run.command == "onnx" and result.call is None:
+        error = UsageError(
+            "only the first finding of each kind, in a node that is one torch call, gets a script"
+        )
+        error.notes = list(map(text.plain, result.notes))
+        raise error
     found = reproduce(
         result,
         report.run,

@@ -8,7 +8,7 @@ from typing import Any
 import click
 from rich.console import Console
 
-from opcheck.cli.recorded import recorded_options, request_for, show
+from opcheck.cli.recorded import first_finding, not_judged, recorded_options, request_for, show
 from opcheck.errors import ExitCode
 from opcheck.msprobe.dump import read_dump
 from opcheck.msprobe.run import judge_dump
@@ -30,5 +30,5 @@ def command(dump: Path, **flags: Any) -> ExitCode:
     progress = Progress(Console(stderr=True))
     with recorded_run(request, progress) as run:
         ending, results = judge_dump(run, parts)
-    show(ending, results, "call", flags["known"], progress)
+    show(ending, [*not_judged(results, "call"), *first_finding(results, "call")], flags["known"], progress)
     return ending.exit_code(flags["exit_zero"])

@@ -56,25 +56,31 @@ def request_for(command: str, words: Sequence[str], reads: Sequence[str], flags:
     return Request(run, (), report, load_known(known) if known else None, flags["jobs"], timeout)
 
 
-def show(
-    ending: Ending, results: Sequence[Result], noun: str, known: Path | None, progress: Progress
-) -> None:
-    """The run's table, and below it, where the eye lands, what was not judged and what went wrong first."""
+def show(ending: Ending, lines: Sequence[str], known: Path | None, progress: Progress) -> None:
+    """The run's table, and `lines` below it, where the eye lands."""
     # One model meets few of the known issues, so none is listed as unseen.
     show_ending(ending, known, None, progress)
-    lines = []
-    if left := Counter(result.op for result in results if result.status in NOT_RUN):
-        named = text.listed([f"{op} ({count:,})" for op, count in left.most_common()], _MOST_LISTED)
-        lines.append(f"Not judged: {left.total():,} of {text.counted(len(results), noun)}: {named}")
-    new = [result for result in results if result.status in FINDINGS and result.known is None]
-    wrong = [result for result in new if result.status != "imprecise"]
-    if first := next(iter(wrong or new), None):
-        lines += [f"First {'wrong' if wrong else 'imprecise'} {noun}: {_where(first)}", f"  {first.case}"]
-        lines += [f"  {check.name}: {symptom(check, first)}" for check in problems(first)[:1]]
-        lines += [f"  {note}" for note in first.notes]
     console = Console(stderr=str(ending.report) in ("/dev/stdout", "/dev/fd/1"))
     for line in lines:
         console.out(text.plain(line), highlight=False)
+
+
+def not_judged(results: Sequence[Result], noun: str) -> list[str]:
+    left = Counter(result.op for result in results if result.status in NOT_RUN)
+    named = text.listed([f"{op} ({count:,})" for op, count in left.most_common()], _MOST_LISTED)
+    return [f"Not judged: {left.total():,} of {text.counted(len(results), noun)}: {named}"] if left else []
+
+
+def first_finding(results: Sequence[Result], noun: str) -> list[str]:
+    """Known issues are passed over, and so is what is only imprecise while anything is wrong."""
+    new = [result for result in results if result.status in FINDINGS and result.known is None]
+    wrong = [result for result in new if result.status != "imprecise"]
+    if not new:
+        return []
+    first = (wrong or new)[0]
+    symptoms = [f"{check.name}: {symptom(check, first)}" for check in problems(first)[:1]]
+    heading = f"First {'wrong' if wrong else 'imprecise'} {noun}: {_where(first)}"
+    return [heading, *(f"  {line}" for line in (first.case, *symptoms, *first.notes))]
 
 
 def _where(result: Result) -> str:

@@ -26,7 +26,8 @@ _TENSOR = "A spec takes a tensor from it with `{file: PATH}` among its `args`"
 _DUMP = "`opcheck msprobe` judges an msprobe dump, and `opcheck import` makes specs of it"
 #: By the suffix of a file that did not load: what its user is likely to want.
 _NOT_SPECS = {
-    **dict.fromkeys((".onnx", ".om", ".pt2", ".ckpt"), _MODEL),
+    ".onnx": "To check its nodes on ONNX Runtime: `opcheck onnx MODEL INPUTS`",
+    **dict.fromkeys((".om", ".pt2", ".ckpt"), _MODEL),
     **dict.fromkeys((".pt", ".pth", ".safetensors"), f"{_TENSOR}. {_MODEL}"),
     **dict.fromkeys((".npy", ".npz"), _TENSOR),
     ".py": "A file of kernels goes after --backend; `opcheck capture` makes specs of a program",

@@ -49,7 +49,7 @@ def test_a_file_of_another_kind_is_not_blamed_on_its_encoding(refusal):
     onnx = b"\x08\x09\x12\x07pytorch\x1a\x052.1.0:\xd3\x01\n"
     for content in (array.getvalue(), onnx, gzip.compress(b"op: x"), pickle.dumps([1.5]), b"P" + bytes(63)):
         assert refusal(content).cause == "is a binary file, not YAML text"
-    assert "opcheck capture" in refusal(onnx, "MODEL.ONNX").cause
+    assert "opcheck onnx MODEL" in refusal(onnx, "MODEL.ONNX").cause
     assert "{file: PATH}" in refusal(array.getvalue(), "x.npy").cause
     assert "--backend" in refusal("import torch", "kernels.py").cause
     assert "is a report" in refusal('{"schema_version": 1}', "r.json").cause

@@ -149,7 +149,7 @@ class OnnxRuntimeBackend(Backend):
         from opcheck.backends.onnx.sessions import OrtSession
 
         if self._is_device:
-            model = _named_by_digest(model, self._level, self._settings)
+            model = named_by_digest(model, self._level, self._settings)
         try:
             return OrtSession(model, self._provider, self._settings, self._level, half)
         except Refusal as refusal:
@@ -183,7 +183,7 @@ class OnnxRuntimeBackend(Backend):
         return self._open(model.SerializeToString())
 
 
-def _named_by_digest(model: bytes, level: str, settings: Mapping[str, str]) -> bytes:
+def named_by_digest(model: bytes, level: str, settings: Mapping[str, str]) -> bytes:
     """CANN's provider keeps compiled models under the graph's name, and would run one graph for another."""
     import onnx
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime as ort
 import torch
 from torch import Tensor
@@ -25,9 +26,11 @@ LEVELS = {
 }
 _ONNX_BFLOAT16 = 16
 _FATAL_ONLY = 4
+_WEIGHTS_FILE = "session.optimized_model_external_initializers_file_name"
 _LACKING = re.compile(
     r"Type '[^']*' of input parameter .* is invalid|has unsupported type|Could not find an implementation"
-    r"|not (yet |currently )?(supported|implemented)|unsupported|only supports?|does not support",
+    r"|not (yet |currently )?(supported|implemented)|unsupported|only supports?|does not support"
+    r"|only \*guarantees\*",
     re.IGNORECASE,
 )
 #: Where ONNX Runtime was built, which says nothing and differs between releases.
@@ -35,16 +38,31 @@ _SOURCE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S*/onnxruntime/\S+:\
 
 
 class OrtSession:
-    """Raises `Refusal` if the provider cannot run the whole graph."""
+    """Raises `Refusal` if the provider cannot run the whole graph.
 
-    def __init__(self, model: bytes, provider: str, settings: dict[str, str], level: str, half: bool) -> None:
+    A model in a file is a user's, and runs as theirs would: with the CPU behind the provider. `save_to` gets
+    the graph as it is after optimisation.
+    """
+
+    def __init__(
+        self,
+        model: bytes | Path,
+        provider: str,
+        settings: dict[str, str],
+        level: str,
+        half: bool,
+        save_to: Path | None = None,
+    ) -> None:
         options = ort.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, LEVELS[level])
         options.log_severity_level = _FATAL_ONLY
         # An arena would keep the largest case's memory for as long as its session is cached.
         options.enable_cpu_mem_arena = False
-        if provider != CPU:
+        if save_to:
+            options.optimized_model_filepath = str(save_to)
+            options.add_session_config_entry(_WEIGHTS_FILE, f"{save_to.name}.data")
+        if provider != CPU and isinstance(model, bytes):
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         #: Whether float16 operators were replaced by float32 ones between casts.
         self.widened = False
@@ -56,11 +74,12 @@ class OrtSession:
                 self.widened = b"InsertedPrecisionFreeCast" in placed.read_bytes()
         else:
             self._open(model, options, provider, settings)
-        self._inputs = [value.name for value in self._session.get_inputs()]
-        self._outputs = [value.name for value in self._session.get_outputs()]
+        self.inputs = [value.name for value in self._session.get_inputs()]
+        self.defaults = [value.name for value in self._session.get_overridable_initializers()]
+        self.outputs = [value.name for value in self._session.get_outputs()]
         self._returns_bfloat16 = any("bfloat16" in value.type for value in self._session.get_outputs())
 
-    def _open(self, model: bytes, options: Any, provider: str, settings: dict[str, str]) -> None:
+    def _open(self, model: bytes | Path, options: Any, provider: str, settings: dict[str, str]) -> None:
         try:
             self._session = ort.InferenceSession(model, options, [(provider, settings)], enable_fallback=0)
         except Exception as error:
@@ -70,15 +89,19 @@ class OrtSession:
         if provider not in self._session.get_providers():
             raise Refusal("fallback", f"{provider} did not start, and ONNX Runtime chose the CPU instead")
 
-    def run(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        real = [torch.view_as_real(tensor) if tensor.is_complex() else tensor for tensor in tensors]
-        feed = dict(zip(self._inputs, real, strict=True))
+    def run(self, tensors: Sequence[Any]) -> list[Any]:
+        """Text and sequences come and go as ONNX Runtime has them."""
+        real = [torch.view_as_real(t) if isinstance(t, Tensor) and t.is_complex() else t for t in tensors]
+        feed = dict(zip(self.inputs, real, strict=True))
         try:
-            if self._returns_bfloat16 or any(tensor.dtype == torch.bfloat16 for tensor in real):
+            if self._returns_bfloat16 or any(getattr(t, "dtype", None) is torch.bfloat16 for t in real):
                 values = {name: _to_value(tensor) for name, tensor in feed.items()}
-                return [_to_tensor(v) for v in self._session.run_with_ort_values(self._outputs, values)]
-            arrays = self._session.run(self._outputs, {name: tensor.numpy() for name, tensor in feed.items()})
-            return [torch.from_numpy(array) for array in arrays]
+                return [_to_tensor(v) for v in self._session.run_with_ort_values(self.outputs, values)]
+            arrays = {name: t.numpy() if isinstance(t, Tensor) else t for name, t in feed.items()}
+            results = self._session.run(self.outputs, arrays)
+            return [
+                torch.from_numpy(r) if isinstance(r, np.ndarray) and r.dtype != object else r for r in results
+            ]
         except Exception as error:
             raise _refusal(error) from error
 

@@ -1,0 +1,1 @@
+"""An ONNX model, node by node on ONNX Runtime. Start at `run.py`."""
