@@ -19,7 +19,7 @@ from opcheck.errors import FileError
 from opcheck.report.io import check_writable, replacing
 from opcheck.report.text import plain
 from opcheck.spec.files.headers import contents
-from opcheck.spec.files.model import DIGITS, Source
+from opcheck.spec.files.model import DIGITS, Source, Unreadable
 from opcheck.userfiles import plain_scalar
 
 #: Only a file that starts with this is ever overwritten.
@@ -105,7 +105,10 @@ def _pinned(entries: list[Entry], spec: Path) -> list[Entry]:
         if "file" not in tensor:
             return tensor
         path = os.path.realpath(tensor["file"])
-        return tensor | file_keys(Source(path, "", contents(path).sha256[:DIGITS]), spec.parent)
+        try:
+            return tensor | file_keys(Source(path, "", contents(path).sha256[:DIGITS]), spec.parent)
+        except Unreadable:
+            return tensor  # Only in a skeleton, whose calls were never tried. Loading it says what is wrong.
 
     return [with_tensors(entry, pinned) for entry in entries]
 

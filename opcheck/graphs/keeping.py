@@ -34,8 +34,12 @@ def keep(path: Path, subject: Subject, stem: Path) -> tuple[list[Path], dict[str
     outputs = {
         name: type_of(answers[name]) if name in subject.step.outputs else None for name in subject.outputs
     }
+    try:
+        model = graph.cut_out(nodes, {name: type_of(x) for name, x in inputs.items()}, outputs)
+    except CannotJudge:
+        return [], None
     with replacing(files[0]) as file:
-        file.write(graph.cut_out(nodes, {name: type_of(x) for name, x in inputs.items()}, outputs))
+        file.write(model)
     if inputs:
         write_tensors(files[1], inputs)
     with contextlib.suppress(CannotJudge):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,10 +14,11 @@ import onnx
 import onnx.inliner
 from onnx import external_data_helper, helper
 
-from opcheck.errors import FileError, describe
+from opcheck.errors import CannotJudge, FileError, describe
 
 #: The first version in which a constant need not be an input too.
 _LEAST_IR = 4
+_MOST_BYTES = 2**31 - 2**24
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +70,10 @@ class Graph:
         tensor = onnx.TensorProto()
         tensor.CopyFrom(self.constants[name])
         if external_data_helper.uses_external_data(tensor):
-            external_data_helper.load_external_data_for_tensor(tensor, str(self.path.parent))
+            try:
+                external_data_helper.load_external_data_for_tensor(tensor, str(self.path.parent))
+            except (OSError, ValueError, onnx.checker.ValidationError) as error:
+                raise FileError(self.path, None, f"onnx does not load its weights: {error}") from None
             tensor.ClearField("external_data")
             tensor.data_location = onnx.TensorProto.DEFAULT
         tensor.name = name
@@ -79,12 +84,15 @@ class Graph:
 
         What they read is a constant unless it is among `inputs`.
         """
+        constants = [name for name in free_names(nodes) if name not in inputs]
+        if sum(_bytes_in(self.constants[name]) for name in constants) > _MOST_BYTES:
+            raise CannotJudge("its weights are over the 2 GiB that a model in one piece can hold")
         graph = helper.make_graph(
             [node.proto for node in nodes],
             nodes[-1].name,
             [helper.make_value_info(name, kind) for name, kind in inputs.items()],
             [onnx.ValueInfoProto(name=name, type=kind) for name, kind in outputs.items()],
-            [self.constant(name) for name in free_names(nodes) if name not in inputs],
+            list(map(self.constant, constants)),
         )
         version = max(self._model.ir_version, _LEAST_IR)
         model = helper.make_model(graph, opset_imports=self._model.opset_import, ir_version=version)
@@ -127,6 +135,10 @@ def free_names(nodes: Sequence[Node]) -> list[str]:
     """What they read and do not write."""
     written = {name for node in nodes for name in node.writes}
     return list(dict.fromkeys(name for node in nodes for name in node.reads if name not in written))
+
+
+def _bytes_in(tensor: Any) -> int:
+    return int(math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize)
 
 
 def _load(path: Path) -> Any:

@@ -61,7 +61,7 @@ def check_model(
         run.progress.say(f"Running {text.counted(len(graph.nodes), 'node')} on {info.device}")
         subjects = passes.alone()
         stopped = passes.why_stopped()
-        if not stopped:
+        if not stopped and not all(subject.step.status for subject in subjects):
             subjects += passes.together(level)
         by_id = {subject.place.id: subject for subject in subjects}
         run.progress.say(
@@ -154,7 +154,8 @@ class _Passes:
         kept |= forms.keys() & self._forms.keys() & {*self._graph.outputs}
         sources, subjects = (folder, self._folder / "alone", self.given), []
         for new, old, outputs in rewrites(self._graph, optimised, kept):
-            step = steps[new[-1].index]
+            # If the provider left any of them to the CPU, the answer is not its own.
+            step = next((steps[n.index] for n in new if steps[n.index].status), steps[new[-1].index])
             ran_as = text.listed(dict.fromkeys(node.op for node in new), 6)
             # The last node may only convert what the one before it computed.
             op = next((n.op for n in reversed(new) if n.proto.op_type not in _CONVERSIONS), new[-1].op)

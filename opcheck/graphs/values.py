@@ -15,9 +15,9 @@ from torch import Tensor
 from opcheck.cases.data.files import read_array
 from opcheck.core import dtypes
 from opcheck.core.formats import Array
-from opcheck.errors import CannotJudge, UsageError
+from opcheck.errors import CannotJudge, FileError, UsageError
 from opcheck.graphs.model import Graph
-from opcheck.spec.files.model import Source
+from opcheck.spec.files.model import Source, Unreadable
 
 _IN_TORCH = (*dtypes.ORDINARY, "uint16", "uint32", "uint64")
 
@@ -57,7 +57,10 @@ def store(folder: Path, name: str, value: Any) -> None:
 
 def store_inputs(folder: Path, sources: dict[str, Source]) -> None:
     for name, source in sources.items():
-        store(folder, name, as_tensor(read_array(source)))
+        try:
+            store(folder, name, as_tensor(read_array(source)))
+        except Unreadable as why:
+            raise FileError(source.path, None, str(why)) from None
 
 
 def as_tensor(array: Array) -> Any:

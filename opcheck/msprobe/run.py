@@ -40,10 +40,10 @@ def judge_dump(run: RecordedRun, parts: Sequence[Part]) -> tuple[Ending, list[Re
     operators = run.workers.ask(_operators, {call.api for part in parts for call in part.calls})
     calls = [(parts[n], parts[n].calls[at]) for _, at, n in order]
     placed = [_placed(part, call, operators[call.api]) for part, call in calls if call.api in operators]
-    left = [
-        *filter(None, [(n := len(calls) - len(placed)) and f"{counted(n, 'call')} that compute nothing"]),
-        *filter(None, [(n := sum(part.modules for part in parts)) and f"{n:,} entries of modules"]),
-    ]
+    idle, modules = len(calls) - len(placed), sum(part.modules for part in parts)
+    left = [f"{idle:,} that compute nothing"] * bool(idle) + [f"{modules:,} entries of modules"] * bool(
+        modules
+    )
     without = f", leaving out {' and '.join(left)}" if left else ""
     run.progress.say(f"Judging {counted(len(placed), 'call')} from {counted(len(parts), 'dump')}{without}")
     environment = run.workers.ask(describe_environment, [BackendInfo(IN_DUMP, device="as dumped")])

@@ -39,8 +39,10 @@ def home_of(overload: Any) -> str | None:
         loaded = {vars(each).get("__file__"): each for each in list(sys.modules.values()) if each}
         found = (loaded[file] for file in files if file in loaded)
         module = next((each for each in found if each.__name__.partition(".")[0] != "torch"), None)
-    if module is None or module.__name__ != "__main__":
-        return module and module.__name__
+    if module is None:
+        return None
+    if module.__name__ != "__main__":
+        return module.__name__
     if module.__spec__:
         return module.__spec__.name
     return os.path.splitext(os.path.basename(getattr(module, "__file__", "")))[0] or None

@@ -15,7 +15,8 @@ from opcheck.capture import journal
 from opcheck.runner.workers.forkserver import ForkServer
 from opcheck.runner.workers.process import Cancelled, Died, ask
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 #: Is given some of the items, in a worker, and yields one value for each. It has to be picklable.
 Work = Callable[[Sequence[T]], Iterator[R]]
 
