@@ -28,7 +28,7 @@ class Loss:
 
 
 @dataclass
-class Recorded:
+class RecordedCall:
     """One distinct call. `case` is as journalled, with value ranges joined."""
 
     case: dict[str, Any]
@@ -82,7 +82,7 @@ class Recorded:
 
 @dataclass
 class Recording:
-    calls: list[Recorded]
+    calls: list[RecordedCall]
     losses: list[Loss]
     #: Where the recording ended: the last test that began. None if the recorder never started.
     last: str | None
@@ -93,7 +93,7 @@ class Recording:
 
 
 def collect(events: Iterable[Event]) -> Recording:
-    calls: dict[str, Recorded] = {}
+    calls: dict[str, RecordedCall] = {}
     #: Later sightings of a call, on other tensors that were kept in files.
     repeats: dict[str, dict[str, dict[str, Any]]] = {}
     losses, last, refusal, libraries = [], None, None, {}
@@ -121,7 +121,7 @@ def collect(events: Iterable[Event]) -> Recording:
                 for kept, other in zip(tensors_of(calls[key].case), tensors_of(rest[0]), strict=True):
                     _widen(kept, other)
             else:
-                calls[key] = Recorded(rest[0])
+                calls[key] = RecordedCall(rest[0])
         elif kind == "withdrawn":
             calls.pop(key, None)
         elif kind == "backward" and key in calls:

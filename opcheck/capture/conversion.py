@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from opcheck.capture import journal
-from opcheck.capture.calls import Loss, Recorded, Recording, collect
+from opcheck.capture.calls import Loss, RecordedCall, Recording, collect
 from opcheck.capture.goldens.package import INIT, PACKAGE, Golden, module_source
 from opcheck.errors import UsageError
 
@@ -76,7 +76,7 @@ def convert(
     )
 
 
-def _name_references(calls: Sequence[Recorded], module: str) -> dict[str, Golden]:
+def _name_references(calls: Sequence[RecordedCall], module: str) -> dict[str, Golden]:
     """Calls that reach the test's function in the same way share a reference."""
     names: dict[str, str] = {}
     for call in calls:

@@ -14,7 +14,7 @@ import torch
 from opcheck.backends.base import Call, Refusal
 from opcheck.backends.eager import run_eager
 from opcheck.capture import journal
-from opcheck.capture.calls import Recorded
+from opcheck.capture.calls import RecordedCall
 from opcheck.capture.goldens.package import PACKAGE
 from opcheck.capture.recording import libraries, vocabulary
 from opcheck.cases.data.tensors import make_inputs
@@ -43,7 +43,7 @@ def reference_of(operator: str) -> str | None:
 
 
 def try_calls(
-    calls: Sequence[Recorded], folder: str, modules: Sequence[str], registered: Collection[str] = ()
+    calls: Sequence[RecordedCall], folder: str, modules: Sequence[str], registered: Collection[str] = ()
 ) -> None:
     """Journal, for each call in turn, its entry for a spec or why it has none.
 

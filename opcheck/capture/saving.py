@@ -11,7 +11,7 @@ import msgspec
 from opcheck.capture.writing import file_keys, write_spec
 from opcheck.core.case import Arg, Case, Constant, TensorSpec
 from opcheck.core.contract import Contract
-from opcheck.spec.files.model import Source
+from opcheck.spec.files.model import StoredTensor
 
 
 def save(path: Path, case: Case, comments: Sequence[str] = ()) -> None:
@@ -81,7 +81,7 @@ def _tensor(case: Case, position: int, folder: Path) -> dict[str, Any]:
 def _data(tensor: TensorSpec, folder: Path) -> dict[str, Any]:
     kind, params = tensor.data.kind, list(tensor.data.params)
     if kind == "file":
-        return file_keys(Source(*params), folder) | {"dtype": tensor.dtype}
+        return file_keys(StoredTensor(*params), folder) | {"dtype": tensor.dtype}
     if kind in ("fill", "permutation", "probabilities", "log_probabilities", "mask"):
         return {kind: params[0]}
     return {kind: params if params or kind == "values" else True}

@@ -18,7 +18,7 @@ from opcheck.core.case import Case, Data
 from opcheck.core.layouts import stored_shape
 from opcheck.report.io import replacing
 from opcheck.spec.files.headers import OWN_DTYPES, SAFETENSORS_DTYPES, contents
-from opcheck.spec.files.model import DIGITS, Source
+from opcheck.spec.files.model import DIGITS, StoredTensor
 
 
 def save_call(path: Path, case: Case, tensors: Sequence[Tensor], comments: Sequence[str] = ()) -> Case:
@@ -44,11 +44,11 @@ def save_call(path: Path, case: Case, tensors: Sequence[Tensor], comments: Seque
     return saved
 
 
-def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> dict[str, Source]:
+def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> dict[str, StoredTensor]:
     with replacing(path) as file:
         file.write(serialised(tensors))
     sha256 = contents(path).sha256[:DIGITS]
-    return {key: Source(str(path.resolve()), key, sha256) for key in tensors}
+    return {key: StoredTensor(str(path.resolve()), key, sha256) for key in tensors}
 
 
 def serialised(tensors: Mapping[str, Tensor]) -> bytes:

@@ -19,7 +19,7 @@ from opcheck.errors import FileError
 from opcheck.report.io import check_writable, replacing
 from opcheck.report.text import plain
 from opcheck.spec.files.headers import contents
-from opcheck.spec.files.model import DIGITS, Source, Unreadable
+from opcheck.spec.files.model import DIGITS, StoredTensor, Unreadable
 from opcheck.userfiles import plain_scalar
 
 #: Only a file that starts with this is ever overwritten.
@@ -92,7 +92,7 @@ def write_references(path: Path, source: str, conversion: Conversion) -> None:
     _write(path, [about, conversion.references.rstrip()])
 
 
-def file_keys(source: Source, folder: Path) -> Entry:
+def file_keys(source: StoredTensor, folder: Path) -> Entry:
     """How a spec in `folder` names it."""
     key = {"key": source.key} if source.key else {}
     return {"file": os.path.relpath(source.path, folder.resolve()), **key, "sha256": source.sha256}
@@ -106,7 +106,7 @@ def _pinned(entries: list[Entry], spec: Path) -> list[Entry]:
             return tensor
         path = os.path.realpath(tensor["file"])
         try:
-            return tensor | file_keys(Source(path, "", contents(path).sha256[:DIGITS]), spec.parent)
+            return tensor | file_keys(StoredTensor(path, "", contents(path).sha256[:DIGITS]), spec.parent)
         except Unreadable:
             return tensor  # Only in a skeleton, whose calls were never tried. Loading it says what is wrong.
 

@@ -59,11 +59,8 @@ def command(
     result, matches = choose(report, case, backend)
     say(f"{result.case} on {result.backend}" + (f", the worst of {matches} findings" if matches > 1 else ""))
     if report.run.command == "onnx" and result.call is None:
-        error = UsageError(
-            "only the first finding of each kind, in a node that is one torch call, gets a script"
-        )
-        error.notes = list(map(text.plain, result.notes))
-        raise error
+        cause = "only the first finding of an operator, in a node that is one torch call, gets a script"
+        raise UsageError(text.plain("; ".join([cause, *result.notes[-1:]])))
     found = reproduce(
         result,
         report.run,

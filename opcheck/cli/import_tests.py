@@ -23,7 +23,7 @@ from opcheck.capture.writing import (
 )
 from opcheck.cli.capture import isolation, report_losses
 from opcheck.errors import ExitCode, FileError, UsageError
-from opcheck.msprobe.dump import Part, is_dump, read_dump
+from opcheck.msprobe.dump import DumpPart, is_dump, read_dump
 from opcheck.msprobe.run import import_part
 from opcheck.report.text import counted, plain, shell_word
 from opcheck.runner.workers import machine
@@ -141,14 +141,14 @@ def _report(listing: Path, done: dict[Path, Conversion], targets: dict[Path, _De
     report_losses(listing, losses, [title, *(f"  {line}" for line in headless)] if headless else [])
 
 
-def _parts(paths: Sequence[Path]) -> dict[Path, Part]:
+def _parts(paths: Sequence[Path]) -> dict[Path, DumpPart]:
     dumps = list(filter(is_dump, paths))
     if dumps and len(paths) > 1:
         raise UsageError(f"{dumps[0]} is an msprobe dump; import it alone, into a folder of its own")
     return {part.path: part for dump in dumps for part in read_dump(dump)}
 
 
-def _part_targets(parts: Iterable[Part], output: Path) -> dict[Path, _Destinations]:
+def _part_targets(parts: Iterable[DumpPart], output: Path) -> dict[Path, _Destinations]:
     return {
         part.path: _Destinations(
             output / f"{part.label}.yaml",

@@ -10,8 +10,7 @@ from rich.console import Console
 
 from opcheck.cli.recorded import first_finding, not_judged, recorded_options, request_for, show
 from opcheck.errors import ExitCode
-from opcheck.report import text
-from opcheck.report.model import FINDINGS
+from opcheck.report.model import FINDINGS, NOT_RUN
 from opcheck.runner.plan.targets import find_backends
 from opcheck.runner.progress import Progress
 from opcheck.runner.recorded.run import recorded_run
@@ -70,18 +69,22 @@ def command(
 
 
 def summary_lines(checked: Checked, level: str) -> list[str]:
-    lines = [*not_judged(checked.nodes, "node"), *not_judged(checked.together, "rewritten node")]
+    whole = [result for result in checked.together if result.op == "onnx.model"]
+    rewritten = [result for result in checked.together if result.op != "onnx.model"]
+    lines = [*not_judged(checked.nodes, "node"), *not_judged(rewritten, "rewritten node")]
+    if reason := next((result.reason for result in whole if result.status in NOT_RUN), None):
+        lines.append(f"Not judged: the model in one session, which gave other bits than its nodes: {reason}")
     if checked.opaque:
         lines.append(f"The optimised graph could be judged only by the model's outputs: {checked.opaque}")
     if checked.stopped:
         lines.append(f"The model did not run to its end. {checked.stopped}")
+    summary = checked.ending.summary
+    if not summary.run.finished or not summary.compared:
+        return [*lines, *first_finding(checked.nodes, "node")]
     lines += first_finding(checked.nodes, "node") or ["No node that was judged has a new finding on its own."]
-    if only := first_finding(checked.only_optimised, "rewritten node"):
+    if only := first_finding(checked.only_optimised, "optimised result"):
         return [*lines, f"A difference appears only with graph optimisation on (level {level}).", *only]
-    lines += first_finding([r for r in checked.together if r.op == "onnx.model"], "output")
+    lines += first_finding(whole, "output")
     if level != "none" and not checked.stopped:
-        judged = text.counted(
-            sum(r.status in (*FINDINGS, "pass") for r in checked.together), "rewritten node"
-        )
-        lines.append(f"Graph optimisation (level {level}) adds no finding, in {judged}.")
+        lines.append(f"With graph optimisation on (level {level}), what was judged has no further finding.")
     return lines

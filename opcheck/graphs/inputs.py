@@ -10,10 +10,10 @@ from onnx import TensorProto
 
 from opcheck.core import dtypes
 from opcheck.errors import FileError, UsageError, did_you_mean
-from opcheck.graphs.model import Graph
+from opcheck.graphs.model import ModelGraph
 from opcheck.report import text
 from opcheck.spec.files.headers import choose_key, contents, find
-from opcheck.spec.files.model import Source, Unreadable
+from opcheck.spec.files.model import StoredTensor, Unreadable
 
 
 def name_and_path(word: str) -> tuple[str | None, str]:
@@ -21,10 +21,10 @@ def name_and_path(word: str) -> tuple[str | None, str]:
     return (name, path) if path and not os.path.exists(word) else (None, word)
 
 
-def match_inputs(graph: Graph, words: Sequence[str]) -> dict[str, Source]:
+def match_inputs(graph: ModelGraph, words: Sequence[str]) -> dict[str, StoredTensor]:
     """Each word is NAME=FILE, or a file whose keys are names."""
     needed = [name for name in graph.inputs if name not in graph.constants]
-    given: dict[str, Source] = {}
+    given: dict[str, StoredTensor] = {}
     for word in words:
         name, path = name_and_path(word)
         try:
@@ -41,7 +41,9 @@ def match_inputs(graph: Graph, words: Sequence[str]) -> dict[str, Source]:
     return given
 
 
-def _sources(graph: Graph, needed: list[str], name: str | None, path: str) -> Iterator[tuple[str, Source]]:
+def _sources(
+    graph: ModelGraph, needed: list[str], name: str | None, path: str
+) -> Iterator[tuple[str, StoredTensor]]:
     found = contents(path)
     if name is not None:
         keys = {name: name if name in found.tensors else choose_key(found, None)}
@@ -57,10 +59,10 @@ def _sources(graph: Graph, needed: list[str], name: str | None, path: str) -> It
         if each not in graph.inputs:
             hint = did_you_mean(each, graph.inputs) or f"; it has {text.listed(needed, 12)}"
             raise Unreadable(f"gives {each!r}, and the model has no such input{hint}")
-        yield each, Source(os.path.abspath(path), key, found.sha256)
+        yield each, StoredTensor(os.path.abspath(path), key, found.sha256)
 
 
-def _check(wanted: Any, source: Source) -> None:
+def _check(wanted: Any, source: StoredTensor) -> None:
     header, kind = find(source), wanted.type.tensor_type
     sizes = [dim.dim_value if dim.HasField("dim_value") else -1 for dim in kind.shape.dim]
     fits = len(sizes) == len(header.shape) and all(

@@ -20,9 +20,9 @@ from opcheck.core.traits import Traits
 from opcheck.errors import CannotJudge, describe
 from opcheck.graphs.definitions import TorchCall, apply, definition_of, evaluate, is_exact
 from opcheck.graphs.definitions.arithmetic import cast_dtype
-from opcheck.graphs.model import Graph, Node, free_names
+from opcheck.graphs.model import ModelGraph, Node, free_names
 from opcheck.graphs.subjects import Subject
-from opcheck.graphs.values import Values
+from opcheck.graphs.values import ValueStore
 from opcheck.judge.footprint import require_room
 from opcheck.judge.recorded import Recorded, judge_recorded
 from opcheck.judge.regions.inputs import note_inputs
@@ -36,7 +36,7 @@ _FUNCTION = "onnx.nodes"
 _WIDE = (torch.float32, torch.float64)
 
 
-def judge_subject(graph: Graph, subject: Subject, settings: Settings) -> Result:
+def judge_subject(graph: ModelGraph, subject: Subject, settings: Settings) -> Result:
     """Raises `CannotJudge`."""
     step, place = subject.step, subject.place
     nodes = [graph.nodes[index] for index in subject.nodes]
@@ -47,7 +47,7 @@ def judge_subject(graph: Graph, subject: Subject, settings: Settings) -> Result:
         return _without_answer(subject, given)
     for node in nodes:
         definition_of(node)
-    stored = Values(graph, subject.answers)
+    stored = ValueStore(graph, subject.answers)
     answers = [] if step.status else [stored[name] for name in subject.outputs]
     for value in (*given.values(), *answers):
         _check_dtype(value)
@@ -69,8 +69,8 @@ def judge_subject(graph: Graph, subject: Subject, settings: Settings) -> Result:
     return result
 
 
-def inputs_of(graph: Graph, subject: Subject) -> dict[str, Any]:
-    values = Values(graph, *subject.sources)
+def inputs_of(graph: ModelGraph, subject: Subject) -> dict[str, Any]:
+    values = ValueStore(graph, *subject.sources)
     return {name: values[name] for name in free_names([graph.nodes[index] for index in subject.nodes])}
 
 

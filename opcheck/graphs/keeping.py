@@ -12,9 +12,9 @@ from opcheck.capture.tensor_files import save_call, write_tensors
 from opcheck.cases.codec import encode
 from opcheck.errors import CannotJudge
 from opcheck.graphs.judging import inputs_of, torch_case
-from opcheck.graphs.model import Graph
+from opcheck.graphs.model import ModelGraph
 from opcheck.graphs.subjects import Subject
-from opcheck.graphs.values import Values, type_of
+from opcheck.graphs.values import ValueStore, type_of
 from opcheck.report.io import replacing
 
 
@@ -23,14 +23,14 @@ def keep(path: Path, subject: Subject, stem: Path) -> tuple[list[Path], dict[str
 
     Returns the model with its inputs, and that call.
     """
-    graph = Graph(path)
-    nodes, values = [graph.nodes[index] for index in subject.nodes], Values(graph, *subject.sources)
+    graph = ModelGraph(path)
+    nodes, values = [graph.nodes[index] for index in subject.nodes], ValueStore(graph, *subject.sources)
     given = inputs_of(graph, subject)
     inputs = {name: value for name, value in given.items() if not values.is_constant(name)}
     if not all(isinstance(value, Tensor) for value in inputs.values()):
         return [], None
     files = [Path(f"{stem}.onnx"), *[Path(f"{stem}.safetensors")] * bool(inputs)]
-    answers = Values(graph, subject.answers)
+    answers = ValueStore(graph, subject.answers)
     outputs = {
         name: type_of(answers[name]) if name in subject.step.outputs else None for name in subject.outputs
     }

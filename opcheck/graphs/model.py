@@ -44,7 +44,7 @@ class Node:
         return same and all(each in other.proto.attribute for each in self.proto.attribute)
 
 
-class Graph:
+class ModelGraph:
     """Weights in other files are read only when they are asked for."""
 
     def __init__(self, path: Path) -> None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from onnx.numpy_helper import to_array
 
-from opcheck.graphs.model import Graph, Node
+from opcheck.graphs.model import ModelGraph, Node
 
 #: Their results do not depend on the values before them, so a rewrite may drop or fold them.
 _MEASURES = ("Shape", "Size")
@@ -25,7 +25,7 @@ class Rewrite(NamedTuple):
     outputs: list[str]
 
 
-def rewrites(model: Graph, optimised: Graph, kept: Collection[str]) -> Iterator[Rewrite]:
+def rewrites(model: ModelGraph, optimised: ModelGraph, kept: Collection[str]) -> Iterator[Rewrite]:
     """`kept` are the values that both compute. A node that is as it was is left out."""
     for node in optimised.nodes:
         outputs = [name for name in node.writes if name in kept]
@@ -50,7 +50,7 @@ def rewrites(model: Graph, optimised: Graph, kept: Collection[str]) -> Iterator[
         yield Rewrite(new, upstream(model, outputs, is_given), outputs)
 
 
-def upstream(graph: Graph, outputs: Iterable[str], is_given: Callable[[str], bool]) -> list[Node]:
+def upstream(graph: ModelGraph, outputs: Iterable[str], is_given: Callable[[str], bool]) -> list[Node]:
     """The nodes that lead to `outputs` from given values, inputs and constants, in running order."""
     waiting, found = [graph.producers[name] for name in outputs], set()
     while waiting:
@@ -60,7 +60,7 @@ def upstream(graph: Graph, outputs: Iterable[str], is_given: Callable[[str], boo
     return sorted(found, key=lambda node: node.index)
 
 
-def _downstream(graph: Graph, names: set[str], before: int) -> set[str]:
+def _downstream(graph: ModelGraph, names: set[str], before: int) -> set[str]:
     reached = {name for name in names if name not in graph.constants}
     for node in graph.nodes[:before]:
         if not reached.isdisjoint(node.reads):
@@ -68,10 +68,10 @@ def _downstream(graph: Graph, names: set[str], before: int) -> set[str]:
     return reached
 
 
-def _same_constants(model: Graph, optimised: Graph, names: set[str]) -> bool:
+def _same_constants(model: ModelGraph, optimised: ModelGraph, names: set[str]) -> bool:
     """A folded value takes another path in a kernel, and a rewrite may change a weight under its own name."""
 
-    def content(graph: Graph, name: str) -> object:
+    def content(graph: ModelGraph, name: str) -> object:
         array = to_array(graph.constant(name)) if name in graph.constants else None
         return None if array is None else (array.dtype, array.shape, array.tobytes())
 

@@ -21,15 +21,15 @@ import msgspec
 from opcheck.cases.ids import id_by_place
 from opcheck.core import dtypes
 from opcheck.core.settings import Settings
+from opcheck.graphs.executions import Execution, Fingerprint, Provider
 from opcheck.graphs.inputs import match_inputs
-from opcheck.graphs.model import Graph, Node
+from opcheck.graphs.model import ModelGraph, Node
 from opcheck.graphs.rewrites import rewrites, upstream
-from opcheck.graphs.steps import Form, Provider, Step
 from opcheck.graphs.subjects import Subject
 from opcheck.report import text
 from opcheck.report.model import FINDINGS, STATUSES, BackendInfo, Environment, Result
 from opcheck.runner.execute import REPORTS, Ending
-from opcheck.runner.recorded.run import Place, RecordedRun
+from opcheck.runner.recorded.run import CallSite, RecordedRun
 from opcheck.runner.workers.process import Died
 
 _MOST_KEPT = 20
@@ -53,7 +53,7 @@ class Checked:
 def check_model(
     run: RecordedRun, path: Path, inputs: Sequence[str], environment: Environment, level: str
 ) -> Checked:
-    graph, (info,) = Graph(path), environment.backends
+    graph, (info,) = ModelGraph(path), environment.backends
     sources = match_inputs(graph, inputs)
     with tempfile.TemporaryDirectory(prefix="opcheck-") as folder:
         passes = _Passes(run, graph, info, Path(folder))
@@ -80,15 +80,15 @@ def check_model(
 
 
 class _Passes:
-    def __init__(self, run: RecordedRun, graph: Graph, info: BackendInfo, folder: Path) -> None:
+    def __init__(self, run: RecordedRun, graph: ModelGraph, info: BackendInfo, folder: Path) -> None:
         self._workers, self._graph, self._backend, self._folder = run.workers, graph, info.name, folder
         settings = {
             key: str(value) for key, value in info.options.items() if key not in ("optimization", "opset")
         }
         self.provider, self.given = Provider(str(info.device), settings), folder / "given"
         self.opaque: str | None = None
-        self._steps: list[Step] = []
-        self._forms: dict[str, Form] = {}
+        self._steps: list[Execution] = []
+        self._forms: dict[str, Fingerprint] = {}
         self._taken: set[str] = set()
 
     def alone(self) -> list[Subject]:
@@ -135,7 +135,7 @@ class _Passes:
                 )
         return rewritten
 
-    def _rewritten(self, level: str) -> tuple[list[Subject], dict[str, Form]]:
+    def _rewritten(self, level: str) -> tuple[list[Subject], dict[str, Fingerprint]]:
         path, folder = self._folder / "optimised.onnx", self._folder / "optimised"
         try:
             arguments = self._graph.path, self.provider, level, path
@@ -144,7 +144,7 @@ class _Passes:
             self.opaque = str(died)
         if self.opaque:
             return [], {}
-        optimised = Graph(path)
+        optimised = ModelGraph(path)
         steps = self._run("run_nodes", path, folder, range(len(optimised.nodes)))
         self.opaque = next((step.reason for step in steps if step.status and not step.outputs), None)
         forms = _forms(steps)
@@ -159,15 +159,15 @@ class _Passes:
             ran_as = text.listed(dict.fromkeys(node.op for node in new), 6)
             # The last node may only convert what the one before it computed.
             op = next((n.op for n in reversed(new) if n.proto.op_type not in _CONVERSIONS), new[-1].op)
-            place = self._place(op, old[-1], Step(), level, outputs)
+            place = self._place(op, old[-1], Execution(), level, outputs)
             indices = tuple(node.index for node in old)
             subjects.append(Subject(place, indices, tuple(outputs), sources, folder, step, level, ran_as))
         return subjects, forms
 
-    def _run(self, function: str, path: Path, folder: Path, items: Sequence[Any]) -> list[Step]:
+    def _run(self, function: str, path: Path, folder: Path, items: Sequence[Any]) -> list[Execution]:
         work = partial(_in_worker, "runtime", function, path, self.provider, self.given, folder)
         return [
-            Step(
+            Execution(
                 status="timeout" if step.kind == "timeout" else "crash",
                 reason=step.reason,
                 log=step.log or None,
@@ -177,7 +177,9 @@ class _Passes:
             for step in self._workers.in_order(work, items)
         ]
 
-    def _place(self, op: str, node: Node, step: Step, level: str = "", outputs: Sequence[str] = ()) -> Place:
+    def _place(
+        self, op: str, node: Node, step: Execution, level: str = "", outputs: Sequence[str] = ()
+    ) -> CallSite:
         found = [
             step.dtype,
             *(self._forms[n].dtype for n in (*(outputs or node.writes), *node.reads) if n in self._forms),
@@ -188,14 +190,14 @@ class _Passes:
         while (name := id_by_place(f"onnx.{op}", dtype, words)) in self._taken:
             words = f"{stem},{(count := count + 1)}"
         self._taken.add(name)
-        return Place(name, f"onnx.{op}", self._backend, dtype, node.name)
+        return CallSite(name, f"onnx.{op}", self._backend, dtype, node.name)
 
 
-def _forms(steps: Sequence[Step]) -> dict[str, Form]:
+def _forms(steps: Sequence[Execution]) -> dict[str, Fingerprint]:
     return {name: form for step in steps for name, form in step.outputs.items()}
 
 
-def _tell_causes(graph: Graph, findings: Sequence[tuple[Subject, Result]]) -> set[str]:
+def _tell_causes(graph: ModelGraph, findings: Sequence[tuple[Subject, Result]]) -> set[str]:
     """Notes on each finding of several nodes what ran. Returns the ids of those that need optimisation."""
     only = set()
     for subject, result in findings:
@@ -251,7 +253,7 @@ def _keep(
 def _open_judge(path: Path) -> Callable[[Subject], Result]:
     from opcheck.graphs.judging import judge_subject
 
-    return partial(judge_subject, Graph(path), settings=Settings())
+    return partial(judge_subject, ModelGraph(path), settings=Settings())
 
 
 def _in_worker(module: str, function: str, *args: Any) -> Any:

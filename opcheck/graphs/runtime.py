@@ -22,39 +22,39 @@ from opcheck.backends.onnx.backend import named_by_digest
 from opcheck.backends.onnx.sessions import CPU, OrtSession
 from opcheck.cases.data.tensors import digest
 from opcheck.errors import CannotJudge
-from opcheck.graphs.model import Graph, Node
-from opcheck.graphs.steps import Form, Provider, Step
-from opcheck.graphs.values import Values, store, type_of
+from opcheck.graphs.executions import Execution, Fingerprint, Provider
+from opcheck.graphs.model import ModelGraph, Node
+from opcheck.graphs.values import ValueStore, store, type_of
 
 _COPIES = ("MemcpyFromHost", "MemcpyToHost")
 
 
 def run_nodes(
     path: Path, provider: Provider, given: Path, folder: Path, indices: Sequence[int]
-) -> Iterator[Step]:
-    graph = Graph(path)
-    values = Values(graph, folder, given)
+) -> Iterator[Execution]:
+    graph = ModelGraph(path)
+    values = ValueStore(graph, folder, given)
     for index in indices:
         try:
             yield _run_node(graph, graph.nodes[index], provider, values, folder)
         except CannotJudge as reason:
-            yield Step(status="skipped", reason=str(reason))
+            yield Execution(status="skipped", reason=str(reason))
 
 
 def run_model(
     path: Path, provider: Provider, given: Path, folder: Path, levels: Sequence[str]
-) -> Iterator[Step]:
+) -> Iterator[Execution]:
     """As a user would, so with the CPU behind the provider. Each level's outputs go to `folder / level`."""
-    values = Values(Graph(path), given)
+    values = ValueStore(ModelGraph(path), given)
     for level in levels:
         try:
             session = OrtSession(path, *provider, level, half=False)
             # A weight that has a default may be given too.
             session.inputs += [name for name in session.defaults if not values.is_constant(name)]
             results = session.run([values[name] for name in session.inputs])
-            yield Step(_stored(folder / level, dict(zip(session.outputs, results, strict=True))))
+            yield Execution(_stored(folder / level, dict(zip(session.outputs, results, strict=True))))
         except Refusal as refusal:
-            yield Step(status=refusal.status, reason=refusal.reason)
+            yield Execution(status=refusal.status, reason=refusal.reason)
 
 
 def save_optimised(path: Path, provider: Provider, level: str, target: Path) -> str | None:
@@ -66,18 +66,20 @@ def save_optimised(path: Path, provider: Provider, level: str, target: Path) -> 
     return None
 
 
-def _run_node(graph: Graph, node: Node, provider: Provider, values: Values, folder: Path) -> Step:
+def _run_node(
+    graph: ModelGraph, node: Node, provider: Provider, values: ValueStore, folder: Path
+) -> Execution:
     feed = {name: values[name] for name in node.reads if not values.is_constant(name)}
     if node.op in _COPIES:
-        return Step(_stored(folder, {node.writes[0]: values[node.reads[0]]}))
+        return Execution(_stored(folder, {node.writes[0]: values[node.reads[0]]}))
     types = {name: type_of(value) for name, value in feed.items()}
     model = graph.cut_out([node], types, dict.fromkeys(node.writes))
     floats = [
         value.dtype for value in feed.values() if isinstance(value, Tensor) and value.is_floating_point()
     ]
-    step = Step(dtype=_name(floats[0]) if floats else None)
+    step = Execution(dtype=_name(floats[0]) if floats else None)
 
-    def run(on: Provider) -> Step:
+    def run(on: Provider) -> Execution:
         own = model if on.name == CPU else named_by_digest(model, "none", on.settings)
         session = OrtSession(own, *on, "none", half=torch.float16 in floats)
         results = session.run([feed[name] for name in session.inputs])
@@ -94,13 +96,13 @@ def _run_node(graph: Graph, node: Node, provider: Provider, values: Values, fold
         return replace(step, status=refusal.status, reason=refusal.reason, notes=())
 
 
-def _stored(folder: Path, values: dict[str, Any]) -> dict[str, Form]:
+def _stored(folder: Path, values: dict[str, Any]) -> dict[str, Fingerprint]:
     for name, value in values.items():
         store(folder, name, value)
     return {
-        name: Form(_name(value.dtype), tuple(value.shape), digest([value]))
+        name: Fingerprint(_name(value.dtype), tuple(value.shape), digest([value]))
         if isinstance(value, Tensor)
-        else Form("", (), hashlib.blake2b(pickle.dumps(value)).hexdigest())
+        else Fingerprint("", (), hashlib.blake2b(pickle.dumps(value)).hexdigest())
         for name, value in values.items()
     }
 

@@ -16,16 +16,16 @@ from opcheck.cases.data.files import read_array
 from opcheck.core import dtypes
 from opcheck.core.formats import Array
 from opcheck.errors import CannotJudge, FileError, UsageError
-from opcheck.graphs.model import Graph
-from opcheck.spec.files.model import Source, Unreadable
+from opcheck.graphs.model import ModelGraph
+from opcheck.spec.files.model import StoredTensor, Unreadable
 
 _IN_TORCH = (*dtypes.ORDINARY, "uint16", "uint32", "uint64")
 
 
-class Values:
+class ValueStore:
     """A name is looked for in each of `folders` in turn, then among the graph's constants."""
 
-    def __init__(self, graph: Graph, *folders: Path) -> None:
+    def __init__(self, graph: ModelGraph, *folders: Path) -> None:
         self._graph, self._folders = graph, folders
 
     def is_constant(self, name: str) -> bool:
@@ -55,7 +55,7 @@ def store(folder: Path, name: str, value: Any) -> None:
         raise UsageError(f"{cause}; set TMPDIR to a folder with more room") from None
 
 
-def store_inputs(folder: Path, sources: dict[str, Source]) -> None:
+def store_inputs(folder: Path, sources: dict[str, StoredTensor]) -> None:
     for name, source in sources.items():
         try:
             store(folder, name, as_tensor(read_array(source)))

@@ -16,7 +16,7 @@ from opcheck.capture.recording import vocabulary
 from opcheck.capture.recording.recorder import key_of
 from opcheck.core import dtypes
 from opcheck.errors import CannotJudge
-from opcheck.msprobe.dump import ApiCall, Part, dtype_of, tensors_in
+from opcheck.msprobe.dump import ApiCall, DumpPart, dtype_of, tensors_in
 
 _NAMESPACES = {
     "Functional": "torch.nn.functional",
@@ -87,7 +87,7 @@ def in_dtype(case: dict[str, Any], dtype: str) -> dict[str, Any]:
     return with_tensors(case, lambda t: t | {"dtype": dtype} if t["dtype"] in dtypes.FLOATS else t)
 
 
-def events_of(part: Part) -> Iterator[Event]:
+def events_of(part: DumpPart) -> Iterator[Event]:
     """With values, each call is a case. With statistics, calls of one form are, as in `opcheck capture`."""
     differentiated = {call.name.rpartition(".")[0] for call in part.calls if call.backward}
     for call in part.calls:

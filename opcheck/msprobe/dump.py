@@ -20,7 +20,7 @@ _FRAME = re.compile(r"File (?P<file>.*), line (?P<line>\d+), in ")
 _NOT_THE_USERS = re.compile(r"[/\\](torch|torch_npu|msprobe)[/\\]")
 
 
-class Entry(msgspec.Struct):
+class DumpEntry(msgspec.Struct):
     """In a backward entry, `input` has the outputs' gradients and `output` those of one autograd node."""
 
     input_args: list[Any] | None = None
@@ -42,9 +42,9 @@ class ApiCall:
     name: str
     api: str
     #: None if the dump has only its backward pass.
-    forward: Entry | None
+    forward: DumpEntry | None
     #: Set if this stands for the call's backward pass.
-    backward: Entry | None
+    backward: DumpEntry | None
     tensors: Path
     module: str | None
     #: The innermost line that is not torch's own.
@@ -52,7 +52,7 @@ class ApiCall:
 
 
 @dataclass(frozen=True)
-class Part:
+class DumpPart:
     """What one process dumped in one step."""
 
     path: Path
@@ -79,7 +79,7 @@ def is_dump(path: Path) -> bool:
     return bool(_files(path))
 
 
-def read_dump(path: Path) -> list[Part]:
+def read_dump(path: Path) -> list[DumpPart]:
     """By step, then by rank."""
     if not path.exists():
         raise FileError(path, None, "no such file or folder")
@@ -116,7 +116,7 @@ def _labelled(files: list[Path]) -> Iterator[tuple[Path, str]]:
         yield file, label
 
 
-def _part(path: Path, label: str) -> Part:
+def _part(path: Path, label: str) -> DumpPart:
     dump = _read(path, _File)
     if dump.framework.lower() != "pytorch":
         raise FileError(path, None, f"is a dump of {dump.framework}; opcheck reads those of PyTorch")
@@ -133,12 +133,12 @@ def _part(path: Path, label: str) -> Part:
             calls.append(ApiCall(name, parts["api"], forward, backward, tensors, module, lines.get(first)))
     step = re.match(r"step(\d+)", label)
     modules = sum(name.startswith("Module.") for name in dump.data)
-    return Part(path, int(step[1]) if step else None, label, dump.task == "tensor", calls, modules)
+    return DumpPart(path, int(step[1]) if step else None, label, dump.task == "tensor", calls, modules)
 
 
-def _entry(path: Path, dump: _File, name: str) -> Entry:
+def _entry(path: Path, dump: _File, name: str) -> DumpEntry:
     try:
-        return msgspec.convert(dump.data[name], Entry)
+        return msgspec.convert(dump.data[name], DumpEntry)
     except msgspec.ValidationError as error:
         raise FileError(path, None, f"the entry {name} is not as msprobe writes it: {error}") from None
 

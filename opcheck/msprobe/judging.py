@@ -9,8 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from opcheck.backends.base import Outcome
-from opcheck.capture.calls import Recorded as Journalled
-from opcheck.capture.calls import tensors_of
+from opcheck.capture.calls import RecordedCall, tensors_of
 from opcheck.capture.dry_run import reference_of
 from opcheck.cases.data.tensors import make_inputs
 from opcheck.cases.expand.specs import expand
@@ -109,7 +108,7 @@ def _judge(call: ApiCall, described: dict[str, Any], outputs: list[Any], setting
 
 
 def _case(described: dict[str, Any], backward: bool, reference: str | None = None) -> Case:
-    entry = Journalled(described, backward).entry() | ({"reference": reference} if reference else {})
+    entry = RecordedCall(described, backward).entry() | ({"reference": reference} if reference else {})
     try:
         (case,) = expand(parse_spec({"op": described["op"], "cases": [entry]}), "full")
     except FileError as error:

@@ -15,20 +15,20 @@ from opcheck.cases.ids import id_by_place
 from opcheck.core import dtypes
 from opcheck.core.settings import IN_DUMP, Settings
 from opcheck.errors import FileError
-from opcheck.msprobe.dump import ApiCall, Part, dtype_of, tensors_in
+from opcheck.msprobe.dump import ApiCall, DumpPart, dtype_of, tensors_in
 from opcheck.report.model import BackendInfo, Result
 from opcheck.report.text import counted
 from opcheck.runner.execute import Ending
-from opcheck.runner.recorded.run import Place, RecordedRun
+from opcheck.runner.recorded.run import CallSite, RecordedRun
 
 
 @dataclass(frozen=True)
-class Placed:
-    place: Place
+class PlacedCall:
+    place: CallSite
     call: ApiCall
 
 
-def judge_dump(run: RecordedRun, parts: Sequence[Part]) -> tuple[Ending, list[Result]]:
+def judge_dump(run: RecordedRun, parts: Sequence[DumpPart]) -> tuple[Ending, list[Result]]:
     """The results are in the order of the program: by step, and ranks side by side."""
     for part in parts:
         if not part.has_values:
@@ -51,7 +51,7 @@ def judge_dump(run: RecordedRun, parts: Sequence[Part]) -> tuple[Ending, list[Re
     return run.write(environment, results), results
 
 
-def import_part(part: Part, modules: Sequence[str], seconds: float, isolate: Isolate) -> Conversion:
+def import_part(part: DumpPart, modules: Sequence[str], seconds: float, isolate: Isolate) -> Conversion:
     with tempfile.TemporaryDirectory(prefix="opcheck-") as folder:
         if death := isolate(seconds, _journal, (part, folder)):
             raise FileError(part.path, None, f"while it was being read, {death}")
@@ -59,19 +59,19 @@ def import_part(part: Part, modules: Sequence[str], seconds: float, isolate: Iso
     return convert(recording, isolate, modules=modules)
 
 
-def _journal(part: Part, folder: str) -> None:
+def _journal(part: DumpPart, folder: str) -> None:
     from opcheck.msprobe import calls
 
     for event in calls.events_of(part):
         journal.append(folder, *event)
 
 
-def _placed(part: Part, call: ApiCall, op: str) -> Placed:
+def _placed(part: DumpPart, call: ApiCall, op: str) -> PlacedCall:
     dumped = tensors_in([call.forward.output, call.forward.input_args] if call.forward else [])
     found = [dtype for dtype in map(dtype_of, dumped) if dtype in dtypes.ALL]
     dtype = next(filter(dtypes.differentiable, found), found[0] if found else "float32")
     name = id_by_place(op, dtype, f"{part.label},{call.name}")
-    return Placed(Place(name, op, IN_DUMP, dtype, call.module, part.step), call)
+    return PlacedCall(CallSite(name, op, IN_DUMP, dtype, call.module, part.step), call)
 
 
 def _operators(apis: set[str]) -> dict[str, str]:
@@ -80,7 +80,7 @@ def _operators(apis: set[str]) -> dict[str, str]:
     return {api: [*calls.operators(api), api][0] for api in apis if calls.computes(api)}
 
 
-def _open_judge() -> Callable[[Placed], Result]:
+def _open_judge() -> Callable[[PlacedCall], Result]:
     from opcheck.msprobe.judging import judge_call
 
     return lambda placed: judge_call(placed.call, Settings())

@@ -203,6 +203,13 @@ def test_inputs_that_the_model_cannot_take_are_no_finding_and_no_pass(tmp_path):
     assert checked.stopped.startswith("Gather at b: ")
 
 
+def test_an_interrupted_run_clears_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(InProcess, "cancel", threading.Event())
+    InProcess.cancel.set()
+    checked = check(save(tmp_path, "g (float[3] x) => (float[3] y) { y = Neg(x) }"), x=noise(3))
+    assert summary_lines(checked, "all") == [] and checked.ending.exit_code(True) == ExitCode.INTERRUPTED
+
+
 def test_a_node_that_the_provider_leaves_to_the_cpu_is_not_its_pass(tmp_path, monkeypatch):
     def session(model, provider, settings, level, **more):
         if provider != CPU and isinstance(model, bytes) and b"Erf" in model:

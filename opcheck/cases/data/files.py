@@ -17,13 +17,13 @@ from opcheck.core.case import Case, Data, TensorSpec
 from opcheck.core.formats import FORMATS, PARTS, Array
 from opcheck.errors import CannotJudge, FileError, describe
 from opcheck.spec.files.headers import contents, find
-from opcheck.spec.files.model import Source, Unreadable
+from opcheck.spec.files.model import StoredTensor, Unreadable
 from opcheck.spec.files.pickles import named_tensors
 
 
 def from_file(draw: Draw, *params: str) -> Array:
     """Rounded to the tensor's dtype, if the file has another."""
-    source = Source(*params)
+    source = StoredTensor(*params)
     try:
         array = read_array(source)
     except Unreadable as why:
@@ -42,7 +42,7 @@ def from_file(draw: Draw, *params: str) -> Array:
     return stored
 
 
-def read_array(source: Source) -> Array:
+def read_array(source: StoredTensor) -> Array:
     """In the file's own dtype. It may be mapped from the file, so it is not to be written to."""
     header, kind = find(source), contents(source.path).format
     storage = np.dtype(header.dtype if header.dtype in PARTS else FORMATS[header.dtype].storage)
@@ -62,7 +62,7 @@ def read_array(source: Source) -> Array:
         raise Unreadable(f"is damaged ({describe(error, 200)})") from None
 
 
-def _saved_by_torch(source: Source) -> Array:
+def _saved_by_torch(source: StoredTensor) -> Array:
     """The bytes of its elements, in row-major order."""
     import torch
 
@@ -82,7 +82,7 @@ def with_files_found(case: Case, near: Path) -> Case:
     def found(spec: TensorSpec) -> TensorSpec:
         if spec.data.kind != "file":
             return spec
-        source, problems = Source(*spec.data.params), []
+        source, problems = StoredTensor(*spec.data.params), []
         for path in _places(Path(source.path), near):
             try:
                 find(moved := source._replace(path=str(path)))

@@ -32,7 +32,7 @@ _BYTES_PER_JOB = 4 << 30
 
 
 @dataclass(frozen=True)
-class Place:
+class CallSite:
     """What a result says of a call, whether or not it could be judged."""
 
     id: str
@@ -54,7 +54,7 @@ class Place:
 
 class Placed(Protocol):
     @property
-    def place(self) -> Place: ...
+    def place(self) -> CallSite: ...
 
 
 P = TypeVar("P", bound=Placed)

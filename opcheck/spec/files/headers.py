@@ -17,7 +17,7 @@ import msgspec
 from opcheck.core.layouts import dense_strides
 from opcheck.errors import describe, did_you_mean
 from opcheck.spec.files import pickles
-from opcheck.spec.files.model import Contents, Header, Source, Unreadable
+from opcheck.spec.files.model import Contents, Header, StoredTensor, Unreadable
 
 #: The key in a safetensors file's metadata for the dtypes that not every release of that format has. Such a
 #: tensor is stored as uint8, with a last axis for the bytes of each element.
@@ -72,7 +72,7 @@ def contents(path: str | os.PathLike[str]) -> Contents:
         raise Unreadable(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
 
-def find(source: Source) -> Header:
+def find(source: StoredTensor) -> Header:
     """The header of a tensor that was seen before, if its file is still the same."""
     found = contents(source.path)
     check_unchanged(found, source.sha256)

@@ -11,12 +11,12 @@ from opcheck.core import dtypes
 from opcheck.errors import did_you_mean
 from opcheck.spec.fields import Field
 from opcheck.spec.files.headers import check_unchanged, choose_key, contents
-from opcheck.spec.files.model import DIGITS, Header, Source, Unreadable
+from opcheck.spec.files.model import DIGITS, Header, StoredTensor, Unreadable
 
 FILE_KEYS = ("file", "key", "sha256")
 
 
-def read_source(keys: Mapping[str, Field]) -> tuple[Source, Header]:
+def read_source(keys: Mapping[str, Field]) -> tuple[StoredTensor, Header]:
     """The path is relative to the spec's own file."""
     field = blamed = keys["file"]
     path = Path(field.path).parent / os.path.expanduser(field.text())
@@ -33,7 +33,7 @@ def read_source(keys: Mapping[str, Field]) -> tuple[Source, Header]:
     header = found.tensors[key]
     if header.dtype not in dtypes.ALL:
         raise field.error(f"in {path}: {dtypes.why_unknown(header.dtype)}")
-    return Source(str(path.resolve()), key, found.sha256[:DIGITS]), header
+    return StoredTensor(str(path.resolve()), key, found.sha256[:DIGITS]), header
 
 
 def _key(field: Field) -> str:

@@ -26,7 +26,7 @@ class Contents(NamedTuple):
     sha256: str
 
 
-class Source(NamedTuple):
+class StoredTensor(NamedTuple):
     """The parameters of `Data("file", ...)`."""
 
     #: Absolute. It is no part of a case's id, so a folder of specs and their files can move.

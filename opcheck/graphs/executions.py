@@ -13,7 +13,7 @@ class Provider(NamedTuple):
     settings: dict[str, str]
 
 
-class Form(NamedTuple):
+class Fingerprint(NamedTuple):
     """Of one value. The dtype is empty for what is no tensor."""
 
     dtype: str
@@ -22,11 +22,11 @@ class Form(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Step:
+class Execution:
     """One run of a node or of a whole model."""
 
     #: The values that it left in its folder. If the provider declined, the CPU's stand in.
-    outputs: dict[str, Form] = field(default_factory=dict)
+    outputs: dict[str, Fingerprint] = field(default_factory=dict)
     #: Set if the provider gave no answer.
     status: Status | None = None
     reason: str = ""
