@@ -27,7 +27,7 @@ from opcheck.oracle.precision import HALVES, Precision, inexact, standard
 from opcheck.oracle.rules.radius import FACTOR, POOL
 
 #: Elements that are worked on at a time: few enough to stay in the processor's cache.
-BLOCK = 1 << 16
+BLOCK = 1 << 17
 _EXPONENTS = 1 << 11
 
 
@@ -35,6 +35,7 @@ _EXPONENTS = 1 << 11
 class Figures:
     """Of one result, over all its blocks."""
 
+    #: Measured from the reference as float32 holds it, unless the result is wider.
     max_abs: float = 0.0
     #: Its largest finite expected magnitude.
     largest: float = 0.0
@@ -141,48 +142,49 @@ def _is_equal(got: Tensor, expected: Tensor, figures: Figures) -> bool:
     bits = getattr(torch, f"int{8 * got.element_size()}")
     if np.array_equal(got.view(bits).numpy(), expected.to(got.dtype).view(bits).numpy()):
         return True
-    _outside(flat(got).astype(np.float64), flat(expected).astype(np.float64), standard(got.dtype), figures)
+    _measure(flat(got).astype(np.float64), flat(expected).astype(np.float64), standard(got.dtype), figures)
     return False
 
 
 def _is_near(call: _Call, at: int, answer: Tensor, right: Tensor, figures: Figures) -> bool:
-    precision, got, expected = standard(answer.dtype), answer.reshape(-1), flat(right)
+    precision, expected = standard(answer.dtype), right.numpy().ravel()
     rounding, cleared = _TorchRounding(call, at, expected, precision), True
+    whole = answer.reshape(-1)
     for start in range(0, expected.size, BLOCK):
-        part = expected[start : start + BLOCK]
-        values = flat(got[start : start + BLOCK] if expected.size > BLOCK else got)
-        outside = _outside(values, part, precision, figures)
-        if cleared and outside is not None:
-            cleared = rounding.covers(start, *outside, figures)
-        if cleared and not start and answer.dtype in HALVES and may_lean(values, part, precision):
+        got, part = _numbers(whole[start : start + BLOCK]), expected[start : start + BLOCK]
+        if (index := _measure(got, part, precision, figures)).size and cleared:
+            cleared = rounding.covers(start, index, got[index], part[index], figures)
+        if cleared and not start and answer.dtype in HALVES and may_lean(got, part, precision):
             # As torch's own kernel does, where it rounds a scalar first.
-            cleared = np.array_equal(values, flat(rounding.answer[:BLOCK]))
+            cleared = np.array_equal(got, _numbers(rounding.answer[:BLOCK]))
     return cleared
 
 
-def _outside(
-    got: Array, expected: Array, precision: Precision, figures: Figures
-) -> tuple[Array, Array, Array] | None:
-    """The elements that are outside `rtol` and `floor`: their positions, their errors, and by how much."""
-    error = got - expected
+def _numbers(tensor: Tensor) -> Array:
+    return (tensor.float() if tensor.dtype in HALVES else tensor).numpy().ravel()
+
+
+def _measure(got: Array, expected: Array, precision: Precision, figures: Figures) -> Array:
+    """The positions of the elements that may be outside `rtol`.
+
+    It works in the dtype of `got`, which for float32 is twice as fast, and allows for that rounding.
+    """
+    size = expected.astype(got.dtype)
+    error = got - size
     np.abs(error, out=error)
-    if (worst := error.max(initial=0.0)) < math.inf:
-        size = np.abs(expected)
-    else:
+    np.abs(size, out=size)
+    if not (worst := error.max(initial=0.0)) < math.inf:
         error, size = distance(got, expected, precision), magnitude(expected)
         worst = magnitude(error[np.isfinite(got)]).max(initial=0.0)
         figures.is_finite &= bool(np.isfinite(got).all())
         figures.is_in_place &= bool(np.isfinite(error).all())
-    figures.max_abs, figures.largest = (
-        max(figures.max_abs, worst),
-        max(figures.largest, size.max(initial=0.0)),
-    )
-    size *= precision.rtol
-    excess = np.subtract(error, size, out=size)
-    if excess.max(initial=0.0) <= precision.floor:
-        return None
-    (index,) = (excess > precision.floor).nonzero()
-    return index, error[index], excess[index]
+    elif not worst:
+        error = error[:0]
+    figures.max_abs = max(figures.max_abs, float(worst))
+    figures.largest = max(figures.largest, float(size.max(initial=0.0)))
+    size = size[: error.size]
+    size *= precision.rtol - 2 * precision.roundoff
+    return (error > size).nonzero()[0]
 
 
 class _TorchRounding:
@@ -191,22 +193,25 @@ class _TorchRounding:
     def __init__(self, call: _Call, at: int, expected: Array, precision: Precision) -> None:
         self._call, self._at, self._expected, self._precision = call, at, expected, precision
 
-    def covers(self, start: int, index: Array, error: Array, excess: Array, figures: Figures) -> bool:
-        expected = self._expected[start : start + BLOCK][index]
-        theirs = np.abs(flat(self.answer[start : start + BLOCK])[index] - expected)
-        size = np.abs(expected)
-        limit = self._precision.defect * (
-            self._scale(start + index, size) if self._call.is_elementwise else self._largest
-        )
+    def covers(self, start: int, index: Array, got: Array, expected: Array, figures: Figures) -> bool:
+        """Whether these elements, of the block from `start`, are inside the bound."""
+        precision, is_elementwise = self._precision, self._call.is_elementwise
+        error, size = np.abs(got - expected), np.abs(expected)
+        excess = error - (precision.rtol * size + precision.floor)
+        if not (outside := ~(excess <= 0)).any():
+            return True
+        theirs = np.abs(_numbers(self.answer[start : start + BLOCK])[index] - expected)
+        limit = precision.defect * (size if is_elementwise else self._largest)
+        if is_elementwise and not (np.maximum(excess, theirs) <= limit).all():
+            limit = precision.defect * self._scale(start + index, size)
         if not (excess <= limit).all():
             return False
-        (left,) = (~((excess <= FACTOR * theirs) & (theirs <= limit))).nonzero()
+        (left,) = (outside & ~((excess <= FACTOR * theirs) & (theirs <= limit))).nonzero()
         if left.size and (
-            self._call.is_elementwise
-            or not (excess[left] <= FACTOR * self._pooled[_exponents(size[left])]).all()
+            is_elementwise or not (excess[left] <= FACTOR * self._pooled[_exponents(size[left])]).all()
         ):
             return False
-        figures.excused["torch-rounding"] += int(np.count_nonzero(2 * error > size))
+        figures.excused["torch-rounding"] += int(np.count_nonzero(outside & (2 * error > size)))
         return True
 
     @cached_property

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import marshal
 import mmap
 import select
 import signal
 import socket
+import sys
 import time
 
 import numpy as np
@@ -20,11 +22,13 @@ from opcheck.watch.news import Terms
 _PAUSE = 0.5
 #: Seconds for one call, and as many again for each so many bytes. The program may be waiting.
 _LIMIT, _BYTES = 300, 40_000_000
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def serve(results: int, connection: int, buffer: int, terms: Terms, death: str | None) -> None:
     """`death` says how the judge before this one ended. The call that it had in hand is not tried again."""
     torch.set_num_threads(terms.threads)
+    keep_freed_memory()
     memory, tickets = mmap.mmap(buffer, 0), socket.socket(fileno=connection)
     done, due = int.from_bytes(memory[wire.DONE], "little"), 0.0
     judge = Judge(memory, terms)
@@ -51,3 +55,10 @@ def serve(results: int, connection: int, buffer: int, terms: Terms, death: str |
             ticket = tickets.recv(wire.TICKET.size, socket.MSG_WAITALL) if is_there else None
         lines.write(judge.line())
     judge.close()
+
+
+def keep_freed_memory() -> None:
+    """glibc would hand each block's temporaries back to the system, and page faults be half of the time."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_TRIM_THRESHOLD, 1 << 28)
+        mallopt(_M_MMAP_THRESHOLD, 1 << 25)

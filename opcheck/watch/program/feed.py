@@ -19,8 +19,9 @@ from torch import Tensor
 
 from opcheck.watch import wire
 
-#: The next call starts over at the front after so many bytes or calls. The rest is for calls that are larger.
-_WINDOW, _LAP = 1 << 28, 1024
+#: The next call starts over at the front after so many bytes, if the judge has left that, or so many calls.
+#: It does so in any case after a quarter of the buffer. The rest is for large calls.
+_WINDOW, _LAP = 1 << 24, 1024
 _ALIGNMENT = 64
 _memcmp = ctypes.CDLL(None).memcmp
 _memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
@@ -56,7 +57,8 @@ class Feed:
 
     def begin(self) -> None:
         """What was stored since the last `send` is dropped."""
-        if self._start > min(_WINDOW, self.size // 8) or len(self._lap) >= _LAP:
+        is_free = bool(self._lap) and self._lap[len(self._lap) // 2][0] <= self._done()
+        if self._start > (_WINDOW if is_free else self.size // 4) or len(self._lap) >= _LAP:
             self._start_over()
         self._end = self._start
 
