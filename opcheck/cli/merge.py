@@ -12,6 +12,7 @@ from opcheck.report.formats import terminal
 from opcheck.report.io import check_writable, read_report, write_report
 from opcheck.report.merge import merge
 from opcheck.report.summary import Summary
+from opcheck.watch.ledger import joined
 
 
 @click.command("merge")
@@ -29,10 +30,12 @@ def command(shards: tuple[str, ...], output: Path) -> None:
     """Join the reports of `opcheck run --shard I/N` into the report of the whole run.
 
     Refuses a missing, repeated or unfinished shard, and shards whose specs, settings or environment differ.
+    Reports of `opcheck watch` are joined if they hold different ranks.
     Exits 0 when it has joined them, whatever they found.
     """
     check_writable(output)
-    report = merge([(path, read_report(path)) for path in shards])
+    parts = [(path, read_report(path)) for path in shards]
+    report = joined(parts) if parts[0][1].run.watch else merge(parts)
     write_report(output, report.run, report.environment, report.results)
     console = Console()
     terminal.show(Summary.of(report), console)

@@ -132,6 +132,7 @@ class _Reduction:
                 case, result = decode(traced.result.call), traced.result
         if result.status not in FINDINGS:
             why = f" ({result.reason})" if result.reason else ""
+            why += "; if the program loads kernels of its own, name them with --module" * bool(recorded.place)
             raise NotReproduced(
                 text.plain(f"the case was {recorded.status} in the report, but is {result.status} here{why}")
             )

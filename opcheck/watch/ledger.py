@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import structs
 
+from opcheck.errors import FileError
 from opcheck.report.findings import time_of
 from opcheck.report.model import (
     FINDINGS,
@@ -21,6 +23,7 @@ from opcheck.report.model import (
     Run,
     Status,
     Unjudged,
+    Watch,
 )
 from opcheck.watch.news import News
 
@@ -110,3 +113,28 @@ class Ledger:
             own[step] = Cell(
                 step, earlier.calls + cell.calls, earlier.wrong + cell.wrong, worse.error, worse.op
             )
+
+
+def joined(parts: Sequence[tuple[str, Report]]) -> Report:
+    """One report of those that watched different ranks of one program. Each comes with its file's name."""
+    owners: dict[int, str] = {}
+    for path, report in parts:
+        if report.run.watch is None or not report.run.watch.ranks:
+            raise FileError(path, None, "is not a watch of ranks, so it cannot be joined with one")
+        for rank in report.run.watch.ranks:
+            if rank in owners:
+                raise FileError(path, None, f"rank {rank} is also in {owners[rank]}")
+            owners[rank] = path
+    runs = [report.run for _, report in parts]
+    watches = [run.watch for run in runs if run.watch]
+    ledger = Ledger(structs.replace(runs[0], watch=Watch(watches[0].program, choice=watches[0].choice)))
+    ledger.watch.replayed = watches[0].replayed
+    ledger.watch.steps_per_cell = max(watch.steps_per_cell for watch in watches)
+    ledger.watch.exit_status = next(
+        (watch.exit_status for watch in watches if watch.exit_status), watches[0].exit_status
+    )
+    for (_, report), watch in zip(parts, watches, strict=True):
+        shared = {name: getattr(watch, name) for name in News.__struct_fields__ if hasattr(watch, name)}
+        ledger.add(News(report.results, environment=report.environment, **shared))
+        ledger.watch.troubles += watch.troubles
+    return ledger.report(max(run.seconds for run in runs), all(run.finished for run in runs))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import marshal
+import math
 import re
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 from msgspec import structs
 from torch import Tensor
@@ -29,7 +31,7 @@ SEEN = Data("seen")
 _PER_ELEMENT = re.compile(r"copy|_to_copy|clone|fill|zero|(zeros|ones|full)_like|masked_fill")
 #: They move or select too, and the catalog knows them by other names.
 _EXACT = re.compile(rf"{_PER_ELEMENT.pattern}|index|(slice|select)_backward|constant_pad_nd|scalar_tensor")
-_SEVERAL_ANSWERS = re.compile(r"_?linalg_(svd|eigh?|eigvals|qr|lu.*|ldl.*|lstsq)|geqrf|svd|qr")
+_SEVERAL_ANSWERS = re.compile(r"_?linalg_(svd|eigh?|eigvals|qr|lu|(lu|ldl)_factor_ex|lstsq)|geqrf|svd|qr")
 #: How many outputs count. The others are workspace for the backward pass, which a device fills as it likes.
 _LEADING = {
     **dict.fromkeys(("_embedding_bag", "_embedding_bag_forward_only", "_ctc_loss", "log_sigmoid_forward"), 1),
@@ -94,7 +96,9 @@ class Reader:
             self._views[form.dtype] = self._bytes.view(getattr(torch, _dtype(form.dtype)))
         memory, (offset, is_packed) = self._views[form.dtype], stored
         if offset == wire.UNREAD:
-            return memory.new_zeros(()).expand(form.shape)
+            # Pages that nobody writes to cost nothing, and are read faster than one repeated element.
+            zeros = np.zeros(max(math.prod(form.shape), 1) * memory.element_size(), np.uint8)
+            memory, offset, is_packed = torch.from_numpy(zeros).view(memory.dtype), 0, True
         strides = _dense(form.shape) if is_packed else form.strides
         return memory.as_strided(form.shape, strides, offset // memory.element_size())
 

@@ -112,11 +112,11 @@ class Judge:
             tally.elements.join(verdict.elements)
         if result and status in FINDINGS:
             tally.note_finding(site, status, region, verdict.error)
-        if verdict.result and tally.lists(site, status, region):
+        if verdict.result and (ordinal := tally.lists(site, status, region)) is not None:
             result = result or verdict.result()
             if seen and status in FINDINGS:
                 result, seen = self._with_its_lists(message, result, seen, whole)
-            _place(result, case, message, where)
+            _place(result, case, message, where, ordinal)
             if seen and status in FINDINGS:
                 self._keeper.keep(result, seen)
                 self.is_urgent = True
@@ -143,7 +143,7 @@ class Judge:
         case, self.is_urgent = seen.kind.case, True
         result = assemble(case, message.device, [])
         locate(result, case, seen.tensors, None)
-        place = _place(result, case, message, where)
+        place = _place(result, case, message, where, 0)
         facts = case.op, result.case, case.dtype, verdict.status, message.step, place
         self._tally.news.origins.append(Origin(value, *facts, where.module, result.scale))
 
@@ -175,18 +175,12 @@ def _bare(message: wire.Message) -> Case:
     return Case("", f"torch.ops.{message.op}", f"torch.ops.{message.op}", "unknown")
 
 
-def _place(result: Result, case: Case, message: wire.Message, where: wire.Where) -> Place:
-    """Its id comes from the call and its place, and not from the values, so that two runs can be compared."""
-    key = repr(
-        (
-            message.rank,
-            message.device,
-            message.step,
-            message.phase,
-            where[:2],
-            result.status != "pass" and message.call,
-        )
-    )
+def _place(result: Result, case: Case, message: wire.Message, where: wire.Where, ordinal: int) -> Place:
+    """Its id comes from the call and its place, and not from the values, so that two runs can be compared.
+
+    `ordinal` tells it from the earlier calls of its site that are listed.
+    """
+    key = repr((message.rank, message.device, message.step, message.phase, where[:2], ordinal))
     result.case = identified(replace(case, seed=zlib.crc32(key.encode(errors="replace")))).id
     result.module, result.step = where.module, message.step
     result.place = Place(message.phase, message.call, message.rank, where.model, where.layer, where.source)  # type: ignore[arg-type]

@@ -15,6 +15,7 @@ from opcheck.errors import OpcheckError
 from opcheck.report import text
 from opcheck.report.findings import defect_of, place_line, region_of
 from opcheck.report.model import Result
+from opcheck.spec.parse import short_name
 from opcheck.watch.judging.cases import Seen
 
 #: Of each defect, in each process: so many calls of each status and region.
@@ -59,7 +60,7 @@ class Keeper:
             if used + size > self._cap:
                 left = max(self._cap - used, 0)
                 return f"they take {text.size(size)}, and {text.size(left)} of --keep is left"
-            path = folder / f"{case.op.split('.')[3].strip('_')}-{result.case.rpartition('/')[2]}.yaml"
+            path = folder / f"{short_name(case.op).strip('_')}-{result.case.rpartition('/')[2]}.yaml"
             comments = [
                 f"{result.status} on {result.backend}: {place_line(result)}",
                 "It holds a program's data.",

@@ -19,18 +19,19 @@ _TRIALS = 8
 
 class Tally:
     def __init__(self) -> None:
-        self._listed: set[Hashable] = set()
+        self._listed: dict[Hashable, list[tuple[Status, str | None]]] = {}
         #: By site: each finding's status, whether it is in the ordinary region, and its error.
         self._findings: dict[Hashable, list[tuple[Status, bool, float]]] = {}
         self._clear()
 
-    def lists(self, site: Hashable, status: Status, region: str | None = None) -> bool:
-        """Whether this is the first call of its sort."""
-        key = site, status, region
-        if key in self._listed or (len(self._listed) >= _MOST_LISTED and status not in FINDINGS):
-            return False
-        self._listed.add(key)
-        return True
+    def lists(self, site: Hashable, status: Status, region: str | None = None) -> int | None:
+        """None unless it is the first call of its sort. Then, how many of its site are listed before it."""
+        if (status, region) in self._listed.get(site, ()):
+            return None
+        if len(self._listed) >= _MOST_LISTED and status not in FINDINGS:
+            return None
+        self._listed.setdefault(site, []).append((status, region))
+        return len(self._listed[site]) - 1
 
     def note_finding(self, site: Hashable, status: Status, region: str | None, error: float) -> None:
         found = self._findings.setdefault(site, [])

@@ -18,10 +18,10 @@ from opcheck.judge.footprint import require_room
 from opcheck.judge.recorded import Recorded, judge_recorded
 from opcheck.judge.results import assemble
 from opcheck.judge.screen import Figures, Screen
-from opcheck.oracle.arrays import all_finite
 from opcheck.oracle.evaluate import is_composite, output_name
 from opcheck.oracle.precision import standard
 from opcheck.report.elements import Elements
+from opcheck.report.findings import region_of
 from opcheck.report.model import Check, Result, Status
 from opcheck.watch.judging.cases import Kind, Seen
 
@@ -103,13 +103,24 @@ def judge(seen: Seen, device: str, settings: Settings, like: Callable[[float], S
 
 
 def trial(seen: Seen, device: str, settings: Settings) -> Result:
+    """A program on the CPU may share the lesser defects of torch's kernels, as any other device may.
+
+    Once one kernel has gone wrong, the others meet huge numbers and NaN, and what they do there is no news.
+    """
+    result = _trial(seen, device, settings, is_yardstick=False)
+    if device == "cpu" and any("same-as-torch" in check.excused for check in result.checks):
+        strict = _trial(seen, device, settings, is_yardstick=True)
+        if strict.status == "mismatch" and region_of(strict) == "ordinary":
+            return strict
+    return result
+
+
+def _trial(seen: Seen, device: str, settings: Settings, is_yardstick: bool) -> Result:
     case = seen.kind.case
     require_room(case)
     tensors, outputs = ([each.contiguous() for each in group] for group in (seen.tensors, seen.outputs))
     after = [seen.changed.get(at, tensor).contiguous() for at, tensor in enumerate(tensors)]
     after[: len(case.targets)] = outputs[: len(case.targets)]
-    # What torch's CPU makes of numbers that are lost already is no news, on the CPU either.
-    is_yardstick = device == "cpu" and all(map(all_finite, tensors))
     backend = Recorded(device, Outcome(outputs, inputs=after), is_yardstick)
     result = judge_recorded(case, tensors, backend, settings)
     kept = [check for check in result.checks if _counts(check, seen)]

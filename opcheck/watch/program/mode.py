@@ -25,10 +25,13 @@ from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mod
 from opcheck.watch import wire
 from opcheck.watch.program.copying import Copy, size_of, tensors_in
 from opcheck.watch.program.feed import Feed, Unwatchable
-from opcheck.watch.program.operators import Operator, operator_of
+from opcheck.watch.program.operators import Operator, operator_of, runs_in_steps
 from opcheck.watch.program.places import Places
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_COMPILED = (
+    "kernels that torch.compile generates are not seen; TORCHDYNAMO_DISABLE=1 runs the code without it"
+)
 _TOO_LONG = "the tensors of its lists do not all fit in the --buffer"
 
 
@@ -69,7 +72,7 @@ class Watcher(TorchDispatchMode):
         self._folder, self._choice = folder, wire.Choice.of(Path(folder, wire.CHOICE).read_text())
         self._has_op, self._has_module = cache(self._choice.has_op), cache(self._choice.has_module)
         self._places, self._chance = Places(), random.Random(0)
-        self._step = self._calls = 0
+        self._step, self._calls, self._graphs = 0, 0, _compiled_graphs()
         self._is_closed, self._is_on = False, self._choice.has_step(0)
         self._feed: Feed | None = None
         self._forget_the_feed()
@@ -86,6 +89,10 @@ class Watcher(TorchDispatchMode):
         self._restack([])
 
     def close(self) -> None:
+        if (graphs := _compiled_graphs() - self._graphs) and not self._is_closed:
+            compiled = "dynamo.compiled_graph.default"
+            self._unsent.append(self._message(compiled, "cpu", "forward", [(None,) * 4] * graphs, _COMPILED))
+        self._flush()
         self._stop()
         self._hook.remove()
         self.leave()
@@ -98,17 +105,18 @@ class Watcher(TorchDispatchMode):
         if foreign and isinstance(func, torch._ops.OpOverload) and hasattr(foreign[0], "__tensor_flatten__"):
             # DTensor and its kind unwrap themselves, and the calls on their parts come back here.
             return NotImplemented
-        message, count = None, 0
+        message, is_chosen, is_in_steps = None, False, False
         try:
             operator = operator_of(func)
-            if operator.computes:
-                message, count = self._chosen(operator, args, kwargs, foreign)
-            elif not operator.is_composite:
+            is_in_steps = operator.has_steps and not foreign and runs_in_steps(func)
+            if operator.computes and not is_in_steps:
+                message = self._placed(operator, args, kwargs, foreign)
+                is_chosen = message is not None and self._is_chosen(message)
+            elif not is_in_steps:
                 self._places.note_view()
         except Exception as error:
-            operator = Operator(str(func))
-            self._unsent.append(self._message(operator, "cpu", "forward", [], _reason(error)))
-        if operator.is_composite and not foreign:
+            self._unsent.append(self._message(str(func), "cpu", "forward", [], _reason(error)))
+        if is_in_steps:
             _push_mode(self)
             try:
                 return func._op_dk(_COMPOSITE, *args, **kwargs)
@@ -116,63 +124,65 @@ class Watcher(TorchDispatchMode):
                 _pop_mode()
         if message is None:
             return func(*args, **kwargs)
+        result = self._in_turn(func, operator, message, args, kwargs) if is_chosen else func(*args, **kwargs)
+        if message.phase == "optimiser" and not operator.written:
+            for each, where in zip(tensors_in(result), message.wheres, strict=False):
+                self._places.pass_on(each, where)
+        return result
+
+    def _in_turn(self, func: Any, operator: Operator, message: wire.Message, args: Any, kwargs: Any) -> Any:
+        """A call's tensors lie together in the buffer, so threads take turns."""
         if message.reason is not None or not self._acquire():
             # It may wait for another thread or process, and so holds no lock.
             busy = "another thread was inside a custom operator"
             self._unsent.append(message._replace(reason=message.reason or busy))
-            if self._lock.acquire(blocking=False):
-                try:
-                    self._send(None, None, None)
-                finally:
-                    self._lock.release()
+            self._flush()
             return func(*args, **kwargs)
         try:
             self._is_in_custom = func.namespace != "aten"
-            return self._watched(func, operator, message, args, kwargs, count)
+            return self._watched(func, operator, message, args, kwargs)
         finally:
             self._is_in_custom = False
             self._lock.release()
 
-    def _chosen(
+    def _placed(
         self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any], foreign: list[type]
-    ) -> tuple[wire.Message | None, int]:
-        """None if the call is left out. With it, the length of its lists, if they can be taken apart."""
+    ) -> wire.Message | None:
+        """None for a call that only works out shapes."""
         first = next(tensors_in(args), None)
         device = kwargs.get("device") or (first.device if first is not None else None)
         kind = "cpu" if device is None else device.type
         if kind == "meta" or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
-            return None, 0
+            return None
         phase, where = self._places.of_call(first)
         self._calls += 1
-        count = len(args[0]) if operator.on_lists and _can_be_taken_apart(args, kwargs) else 0
+        count = _length_of_lists(operator, args, kwargs)
         wheres = [where] * (count or 1)
         if phase == "optimiser":
             lists = [arg for arg in args if isinstance(arg, (list, tuple)) and len(arg) == count]
             columns = zip(*lists, strict=True) if count else [[*tensors_in(args)]]
             wheres = [self._places.in_step(column, where) for column in columns]
-        if (
-            not self._has_op(operator.name)
-            or not any(self._has_module(each[1]) for each in wheres)
-            or self._chance.random() >= self._choice.sample
-        ):
-            return None, 0
         reason = operator.why_unjudged or (foreign and f"a tensor is a {foreign[0].__name__}") or None
         if kind != "cpu" and _is_capturing(kind):
             reason = "it was captured in a graph, and not run"
-        return self._message(operator, kind, phase, wheres, reason), count
+        return self._message(operator.name, kind, phase, wheres, reason)
+
+    def _is_chosen(self, message: wire.Message) -> bool:
+        return (
+            self._has_op(message.op)
+            and any(self._has_module(where[1]) for where in message.wheres)
+            and self._chance.random() < self._choice.sample
+        )
 
     def _message(
-        self, operator: Operator, device: str, phase: str, wheres: list[Any], reason: str | None
+        self, op: str, device: str, phase: str, wheres: list[Any], reason: str | None
     ) -> wire.Message:
         if self._rank is None and torch.distributed.is_available() and torch.distributed.is_initialized():
             self._rank = torch.distributed.get_rank()
-        return wire.Message(
-            operator.name, device, self._rank, self._step, self._calls - 1, phase, wheres, reason
-        )
+        return wire.Message(op, device, self._rank, self._step, self._calls - 1, phase, wheres, reason)
 
-    def _watched(
-        self, func: Any, operator: Operator, message: wire.Message, args: Any, kwargs: Any, count: int
-    ) -> Any:
+    def _watched(self, func: Any, operator: Operator, message: wire.Message, args: Any, kwargs: Any) -> Any:
+        count = _length_of_lists(operator, args, kwargs)
         copy, wheres, positions = None, message.wheres, list(range(count))
         try:
             if (feed := self._open()) is not None:
@@ -189,9 +199,6 @@ class Watcher(TorchDispatchMode):
             self._unsent.append(message._replace(reason=_reason(error)))
         result = func(*args, **kwargs)
         self._send(copy, message, wire.narrowed(result, count, positions) if count else result)
-        if message.phase == "optimiser" and 0 not in operator.written:
-            for each, where in zip(tensors_in(result), wheres, strict=False):
-                self._places.pass_on(each, where)
         return result
 
     def _send(self, copy: Copy | None, message: wire.Message | None, result: Any) -> None:
@@ -213,6 +220,14 @@ class Watcher(TorchDispatchMode):
                 feed.send(self._unsent.popleft())
         except Exception:
             self._stop()
+
+    def _flush(self) -> None:
+        """Whoever holds the lock sends them otherwise."""
+        if self._unsent and self._lock.acquire(blocking=False):
+            try:
+                self._send(None, None, None)
+            finally:
+                self._lock.release()
 
     def _positions(self, args: Sequence[Any], message: wire.Message, room: int) -> list[int]:
         """The chosen positions of a call on lists. If they do not all fit, each call takes others."""
@@ -277,9 +292,12 @@ class Watcher(TorchDispatchMode):
             _push_mode(mode)
 
 
-def _can_be_taken_apart(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
-    """Not if one tensor holds a number for each position."""
-    return all(arg.numel() == 1 for arg in (*args, *kwargs.values()) if isinstance(arg, Tensor))
+def _length_of_lists(operator: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> int:
+    """0 unless the call can be taken apart by position, as it cannot if one tensor has a number for each."""
+    if not operator.on_lists:
+        return 0
+    tensors = (arg for arg in (*args, *kwargs.values()) if isinstance(arg, Tensor))
+    return len(args[0]) if all(tensor.numel() == 1 for tensor in tensors) else 0
 
 
 def _is_capturing(device: str) -> bool:
@@ -287,6 +305,11 @@ def _is_capturing(device: str) -> bool:
     module = getattr(torch, device, None)
     is_ready = hasattr(module, "is_current_stream_capturing") and module.is_initialized()  # type: ignore[union-attr]
     return is_ready and module.is_current_stream_capturing()  # type: ignore[union-attr]
+
+
+def _compiled_graphs() -> int:
+    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
+    return counters.get("stats", {}).get("unique_graphs", 0)
 
 
 def _about(device: str) -> dict[str, str]:

@@ -30,8 +30,8 @@ _PLACEMENT = ("device", "pin_memory", "layout", "non_blocking", "generator")
 class Operator(NamedTuple):
     name: str
     computes: bool = False
-    #: Whether it is only a sequence of other operators. Those come whole only where autograd is off.
-    is_composite: bool = False
+    #: Whether it has a kernel that is a sequence of other operators.
+    has_steps: bool = False
     why_unjudged: str | None = None
     #: The positions and the names of the arguments that it may write to.
     written: frozenset[int | str] = frozenset()
@@ -56,8 +56,7 @@ def operator_of(func: Any) -> Operator:
         return Operator(name, computes=not re.search("wait|barrier|wrap", short), why_unjudged=why)
     if func.namespace in _SILENT_LIBRARIES:
         return Operator(name)
-    if _is_composite(func):
-        return Operator(name, is_composite=True)
+    has_steps = _has_kernel(func, "CompositeImplicitAutograd")
     returns_tensors = any("Tensor" in str(result.type) for result in schema.returns)
     if (
         func.is_view
@@ -65,7 +64,7 @@ def operator_of(func: Any) -> Operator:
         or (func.namespace == "aten" and _COMPUTES_NOTHING.fullmatch(short))
         or not (returns_tensors or schema.is_mutable)
     ):
-        return Operator(name)
+        return Operator(name, has_steps=has_steps)
     names = [argument.name for argument in schema.arguments]
     out = tuple(argument.name for argument in schema.arguments if argument.is_out)
     updates = "batch_norm" in short and "backward" not in short
@@ -80,6 +79,7 @@ def operator_of(func: Any) -> Operator:
     return Operator(
         name,
         computes=True,
+        has_steps=has_steps,
         written=frozenset(written),
         out=out,
         dropped=frozenset((*out, *(_PLACEMENT if is_aten else ()))),
@@ -90,12 +90,17 @@ def operator_of(func: Any) -> Operator:
     )
 
 
-def _is_composite(func: Any) -> bool:
-    def has_kernel(key: str) -> bool:
-        return torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), key)
+def runs_in_steps(func: Any) -> bool:
+    """For an operator that `has_steps`, which come as one call where autograd is off.
 
+    It is asked each time, since a program may give the operator a kernel of its own.
+    """
     own = ("CPU", "CUDA", "PrivateUse1", "XPU", "MPS", "CompositeExplicitAutograd")
-    return has_kernel("CompositeImplicitAutograd") and not any(map(has_kernel, own))
+    return not any(_has_kernel(func, key) for key in own)
+
+
+def _has_kernel(func: Any, key: str) -> bool:
+    return torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), key)
 
 
 def products_of(kind: str, device: str) -> str | None:

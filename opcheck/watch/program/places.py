@@ -9,6 +9,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
+import threading
 import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -29,6 +30,8 @@ _STEP_CODE = torch.optim.Optimizer.profile_hook_step(lambda: None).__code__
 _LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, os.path.dirname(__file__)))
 #: The autograd nodes whose places are remembered: at least so many of the latest.
 _NODES = 1 << 17
+#: The most nodes that autograd makes between two calls, as after a write to a view.
+_BETWEEN = 4
 #: A loss that is built anew in each step must not cost a search of the heap each time.
 _SEARCHES = 3
 _WRAPPERS = {"DistributedDataParallel": "module", "DataParallel": "module", "OptimizedModule": "_orig_mod"}
@@ -43,7 +46,8 @@ class Places:
         }
         self._names = _Names()
         self._nodes: dict[int, Where] = {}
-        self._latest, self._last_place = -1, (*_NOBODY, None)
+        #: Each thread numbers its own nodes: its latest, and the place of its last call.
+        self._latest = threading.local()
         #: In an optimiser's step: by their memory, the tensors that belong to one parameter.
         self._state: dict[int, Owner] | None = None
 
@@ -71,14 +75,15 @@ class Places:
         if node is not None and owner is None:
             if (parameter := getattr(node, "variable", None)) is not None:
                 return "backward", (*self._names.of_parameter(parameter), source)
-            return "backward", self._nodes.get(node._sequence_nr()) or (*_NOBODY, source)
-        where = (*(owner or self._names.of_parameter(first)), source)
+            where = self._nodes.get(node._sequence_nr()) or (*_NOBODY, source)
+        else:
+            where = (*(owner or self._names.of_parameter(first)), source)
         self._note_node(where)
         return "forward" if node is None else "backward", where
 
     def note_view(self) -> None:
         """A view computes nothing, but its backward pass may."""
-        if torch._C._autograd._get_sequence_nr() - 1 != self._latest:
+        if torch._C._autograd._get_sequence_nr() - 1 != getattr(self._latest, "number", -1):
             self.of_call(None)
 
     def in_step(self, tensors: Sequence[Any], where: Where) -> Where:
@@ -99,14 +104,14 @@ class Places:
 
     def _note_node(self, where: Where) -> None:
         """Autograd has made the call's node by now. One that it made after the last call is that call's."""
-        latest = torch._C._autograd._get_sequence_nr() - 1
-        if latest != self._latest:
-            for number in range(max(self._latest + 1, latest - 4), latest):
-                self._nodes.setdefault(number, self._last_place)
+        own, latest = self._latest, torch._C._autograd._get_sequence_nr() - 1
+        if latest != (before := getattr(own, "number", -1)):
+            for number in range(max(before + 1, latest - _BETWEEN), latest):
+                self._nodes.setdefault(number, getattr(own, "place", where))
             self._nodes[latest] = where
             if len(self._nodes) > 2 * _NODES:
                 self._nodes = dict(list(self._nodes.items())[_NODES:])
-        self._latest, self._last_place = latest, where  # type: ignore[assignment]
+        own.number, own.place = latest, where
 
     def _state_of(self, optimiser: Any) -> dict[int, Owner]:
         state = {0: _NOBODY}
@@ -163,8 +168,8 @@ class _Names:
 
     def _add(self, root: Module) -> None:
         wrappers = []
-        while (inside := root._modules.get(_WRAPPERS.get(type(root).__name__, ""))) is not None:
-            wrappers, root = [*wrappers, root], inside
+        while (inside := _WRAPPERS.get(type(root).__name__)) and hasattr(root, inside):
+            wrappers, root = [*wrappers, root], getattr(root, inside)
         model = type(root).__name__
         # Backwards, so that a parameter of two modules ends up with the first.
         for name, module in reversed([*(("", each) for each in wrappers), *Module.named_modules(root)]):

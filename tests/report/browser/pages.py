@@ -2,7 +2,7 @@
 
 from report.samples import HOSTILE, check, hostile_report, opcheck, report, result, save
 
-from opcheck.report.model import Check, Extent, Metrics, Sweep, Worst
+from opcheck.report.model import Cell, Check, Extent, Metrics, ModuleErrors, Place, Sweep, Watch, Worst
 
 
 def case(op, dtype="float32", *checks, name="normal", **fields):
@@ -77,6 +77,21 @@ def graded(error):
     ]
 
 
+def watched():
+    def call(op, module, step):
+        place = Place("backward", 3, None, "Net", "Block", "train.py:7")
+        return case(op, "float32", wrong(), module=module, step=step, place=place)
+
+    modules = [
+        ModuleErrors("Net", "blocks.0", [Cell(0, 9, 1, 9e5, "torch.tanh"), Cell(1, 9, 0, 0.5, "torch.mm")]),
+        ModuleErrors(
+            "Net", "<b>blocks.1</b>", [Cell(0, 9, 0, 1.2, "torch.mm"), Cell(1, 9, 1, None, "torch.exp")]
+        ),
+    ]
+    calls = call("exp", "<b>blocks.1</b>", 1), call("tanh", "blocks.0", 0)
+    return report(*calls, command="watch", watch=Watch(["python", "train.py"], modules=modules))
+
+
 def write_pages(folder):
     def saved(name, made):
         return save(folder / f"{name}.json", made)
@@ -88,6 +103,7 @@ def write_pages(folder):
     pages = {
         "report": ["report", new, old],
         "sweep": ["report", saved("sweep", report(*sweeps(), command="sweep"))],
+        "watch": ["report", saved("watch", watched())],
         "diff": ["diff", old, new],
         "standard": ["diff", benchmark, tested, "--standard", "L1"],
         "hostile": ["report", before, after],

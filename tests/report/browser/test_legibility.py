@@ -11,6 +11,7 @@ VIEWS = {
         *("matrix", "results?q=t+torch.t", "open", "accuracy", "trend", "run", "matrix?op=torch.exp"),
     ],
     "sweep.html": ["sweeps"],
+    "watch.html": ["program"],
     "diff.html": ["?open=exp/float16/8,normal/0bf16a+on+cpu"],
     "standard.html": ["?"],
 }

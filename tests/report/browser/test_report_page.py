@@ -219,3 +219,16 @@ def test_users_text_stays_text(reader):
     assert sorted(reader.texts(".changes tbody th")) == names
     reader.choose("backend", HOSTILE[2])
     assert reader.texts(".changes tbody th") == [HOSTILE[2]]
+
+
+def test_a_watch_opens_on_its_answer_with_the_error_by_module_and_step(reader):
+    reader.open("watch.html")
+    assert reader.texts("h1") == ["Earliest wrong call: torch.tanh in blocks.0 (Block), backward, step 0."]
+    assert "train.py:7" in reader.texts(".item[open]")[0]
+    assert reader.texts(".modules tr") == [
+        "module, by step 0 1",
+        "blocks.0 ! 9e5 0.5",
+        "<b>blocks.1</b> 1.2 ! NaN",
+    ]
+    reader.search("exp")
+    assert reader.texts(".modules tbody th") == ["<b>blocks.1</b>"]
