@@ -55,6 +55,10 @@ def edit(folder, change):
     (folder / "dump.json").write_text(json.dumps(dump))
 
 
+def test_a_finding_is_rerun_by_judging_the_dump_again(judged):
+    assert f"rerun    opcheck msprobe {HERE / 'dump'}" in judged[0]
+
+
 def test_the_two_faults_are_placed_and_nothing_after_them_is_blamed(judged):
     printed, _, results = judged
     flagged = {name: r for name, r in results.items() if r.status not in ("pass", "skipped")}
