@@ -111,7 +111,7 @@ def command(
         raise UsageError("--backend-option needs --backend; the program sets its own device's options")
     run = Run(specs=list(specs), modules=list(modules), strict=strict, fail_on=fail_on)
     run.backend_options, run.defaults = parse_options(options), applied_defaults()
-    check_report(report, [*specs, *program, *filter(None, [backend, known and str(known)])])
+    check_report(report, [*specs, *program, *(str(name) for name in (backend, known) if name)])
     report = report or REPORTS / time.strftime(f"watch-%Y%m%d-%H%M%S-{os.getpid()}.json")
     choice, issues = choice_of(steps, every, ops, within, sample), load_known(known) if known else None
     request = make_request(

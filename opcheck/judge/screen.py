@@ -71,7 +71,7 @@ class Screen:
             yield tensors, got
             return
         # In the order of the result's memory, which is mostly that of the inputs too.
-        axes = sorted(range(whole.dim()), key=lambda axis: -whole.stride(axis))
+        axes = sorted(range(whole.dim()), key=lambda axis: -whole.stride()[axis])
         lined_up = [t.expand(whole.shape).permute(axes) if t.dim() else t for t in (*tensors, whole)]
         for *inputs, result in _blocks(lined_up):
             yield inputs, [result]

@@ -108,9 +108,8 @@ def _defect(group: Group, summary: Summary) -> Entry:
         for each in summary.run.left_out()
         if each.status in FINDINGS and (each.op, each.backend) == (group.op, group.backend)
     )
-    others = [
-        name for name in group.modules if name != module_name(first.place and first.place.model, first.module)
-    ]
+    own = module_name(first.place.model if first.place else None, first.module)
+    others = [name for name in group.modules if name != own]
     rows = facts(first)
     if group.count + repeats > 1:
         also = (

@@ -82,7 +82,7 @@ def watching(
 
 
 def _listed(names: Sequence[str | os.PathLike[str]]) -> list[str]:
-    return list(map(os.fspath, [names] if isinstance(names, (str, os.PathLike)) else names))
+    return [os.fspath(name) for name in ([names] if isinstance(names, (str, os.PathLike)) else names)]
 
 
 def _own_report(json: str | os.PathLike[str] | None) -> Path | None:

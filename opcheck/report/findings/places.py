@@ -21,7 +21,7 @@ def place_line(call: Result | Origin) -> str:
     place, parts = call.place, []
     if call.module is not None:
         layer = f" ({place.layer})" if place and place.layer and call.module else ""
-        parts.append(f"in {module_name(place and place.model, call.module)}{layer}")
+        parts.append(f"in {module_name(place.model if place else None, call.module)}{layer}")
     elif place:
         parts.append(module_name(None, None))
     parts += [place.phase] if place else []

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import sys
+from functools import partial
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
 from typing import Any
@@ -29,11 +30,11 @@ class _TorchFinder:
         finally:
             self._is_asking = False
         if spec is not None and spec.loader is not None:
-            load = spec.loader.exec_module
-            spec.loader.exec_module = lambda module: (load(module), self._watch())
+            spec.loader.exec_module = partial(self._load_and_watch, spec.loader.exec_module)
         return spec
 
-    def _watch(self) -> None:
+    def _load_and_watch(self, load: Any, module: Any) -> None:
+        load(module)
         sys.meta_path.remove(self)
         try:
             if "opcheck" not in sys.modules:

@@ -189,7 +189,7 @@ def _builtin(op: str, is_part: bool) -> Known:
         traits, elementwise=is_elementwise, formula=traits.formula if is_elementwise else None
     )
     found = _references().get(name) if name.startswith(("_fused_", "_amp_")) or name.endswith("_mm") else None
-    return Known(found and found.reference, traits)
+    return Known(found.reference if found else None, traits)
 
 
 @cache

@@ -104,7 +104,7 @@ class Judge:
         case = seen.kind.case if seen else _bare(message)
         site, backend = _site(message, where, case), self._backend(message)
         result = verdict.result() if verdict.result and status != "pass" else None
-        region = result and region_of(result)
+        region = region_of(result) if result else None
         if status in NOT_RUN:
             tally.note_unjudged(case.op, backend, status, (result and result.reason) or "")
         else:

@@ -18,11 +18,9 @@ def made_here(seen: Seen) -> Literal["nan", "inf"] | None:
     results = [*seen.outputs[: seen.kind.leading], *seen.changed.values()]
     if all(map(all_finite, results)):
         return None
-    numbers: list[float] = []
-    case = seen.kind.case
-    map_leaves(
-        (*case.args, *case.kwargs.values()), lambda arg: isinstance(arg, float) and numbers.append(arg)
-    )
+    arguments: list[object] = []
+    map_leaves((*seen.kind.case.args, *seen.kind.case.kwargs.values()), arguments.append)
+    numbers = [arg for arg in arguments if isinstance(arg, float)]
     if _has_nan(results):
         return None if any(map(math.isnan, numbers)) or _has_nan(seen.tensors) else "nan"
     return "inf" if all(map(math.isfinite, numbers)) and all(map(all_finite, seen.tensors)) else None

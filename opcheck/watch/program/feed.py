@@ -130,7 +130,7 @@ class _Elements:
         if span <= count and (host is tensor or strides == tensor.stride()):
             self.size, self.is_packed = span * width, False
             return
-        memory = (ctypes.c_char * (span * width)).from_address(self.address)
+        memory = memoryview((ctypes.c_char * (span * width)).from_address(self.address))
         kind = "c16" if width == 16 else f"u{width}"
         view = np.ndarray(tuple(host.shape), kind, memory, 0, [stride * width for stride in strides])
         self._owner = packed = np.ascontiguousarray(view)

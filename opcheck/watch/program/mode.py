@@ -75,6 +75,7 @@ class Watcher(TorchDispatchMode):
         self._step, self._calls, self._graphs = 0, 0, _compiled_graphs()
         self._is_closed, self._is_on = False, self._choice.has_step(0)
         self._feed: Feed | None = None
+        self._rank: int | None = None
         self._forget_the_feed()
         os.register_at_fork(after_in_child=self._forget_the_feed)
         self._hook = register_optimizer_step_post_hook(self._after_step)
@@ -237,7 +238,7 @@ class Watcher(TorchDispatchMode):
         sizes = {at: 2 * sum(map(size_of, tensors_in([arg[at] for arg in lists]))) + 4096 for at in chosen}
         if sum(sizes.values()) <= room:
             return chosen
-        fitting = []
+        fitting: list[int] = []
         for at in self._chance.sample(chosen, len(chosen)):
             if sizes[at] <= room:
                 fitting, room = [*fitting, at], room - sizes[at]

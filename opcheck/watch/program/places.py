@@ -145,7 +145,7 @@ class _Names:
 
     def of_parameter(self, tensor: Any, search: bool = False) -> Owner:
         reference, owner = self._known.get(self._holders.get(id(tensor), 0), (None, None))
-        module = reference and reference()
+        module = reference() if reference else None
         if module is not None and any(each is tensor for each in module._parameters.values()):
             return owner or _NOBODY
         return self.of_parameter(tensor) if search and self._search(type(tensor)) else _NOBODY
@@ -167,7 +167,7 @@ class _Names:
         return True
 
     def _add(self, root: Module) -> None:
-        wrappers = []
+        wrappers: list[Module] = []
         while (inside := _WRAPPERS.get(type(root).__name__)) and hasattr(root, inside):
             wrappers, root = [*wrappers, root], getattr(root, inside)
         model = type(root).__name__
