@@ -28,7 +28,7 @@ from opcheck.report.summary import Summary
 
 #: Steps when every call is watched, steps of the sampled run, and how that is sampled.
 PLANS = {
-    "distilgpt2": (1, 10, ["--sample", "0.01"]),
+    "distilgpt2": (2, 10, ["--sample", "0.01"]),
     "resnet18": (3, 30, ["--sample", "0.01"]),
     "small": (50, 1000, ["--every", "100"]),
 }

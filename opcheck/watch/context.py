@@ -6,6 +6,7 @@ import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
@@ -15,7 +16,9 @@ from opcheck.report.findings import time_of
 from opcheck.report.formats import terminal
 from opcheck.report.model import FINDINGS, Report, Result, Run
 from opcheck.report.summary import Summary
+from opcheck.runner.plan.targets import find_backends
 from opcheck.runner.workers.forkserver import ForkServer
+from opcheck.runner.workers.process import ask
 from opcheck.watch.request import BUFFER, KEEP, choice_of, make_request
 from opcheck.watch.supervisor import Supervisor
 
@@ -67,6 +70,8 @@ def watching(
         terms = replace(request.terms, folder=request.terms.folder.absolute())
         request = replace(request, report=request.report.absolute(), terms=terms)
     with contextlib.closing(ForkServer()) as server:
+        if backend is not None:
+            find_backends(partial(ask, server), [backend], {}, run.modules)
         supervisor = Supervisor(request, server, lambda result: None)
         try:
             with contextlib.closing(Watcher(supervisor.folder)):

@@ -27,6 +27,8 @@ from opcheck.watch.news import Known
 
 #: The kind of data of a tensor that is in hand. It is never drawn.
 SEEN = Data("seen")
+#: Bytes of a signature with more than a dozen tensors or so.
+_LONG = 1024
 #: They move each element or set it, but have no tag that says so.
 _PER_ELEMENT = re.compile(r"copy|_to_copy|clone|fill|zero|(zeros|ones|full)_like|masked_fill")
 #: They move or select too, and the catalog knows them by other names.
@@ -70,11 +72,13 @@ class Reader:
     def __init__(self, memory: Any, known: dict[str, Known]) -> None:
         self._bytes, self._known = torch.frombuffer(memory, dtype=torch.uint8), known
         self._views: dict[str, Tensor] = {}
-        self._kinds = lru_cache(maxsize=4096)(self._kinds_of)
+        # An optimiser's signatures are long, and new in each step.
+        self._short, self._long = (lru_cache(maxsize=most)(self._kinds_of) for most in (4096, 32))
 
     def read(self, message: wire.Message) -> tuple[Seen, list[Seen]]:
         """The whole call, and its parts: one for each position in its lists, or else itself."""
-        forms, whole, parts = self._kinds(message.signature)
+        kinds = self._short if len(message.signature) < _LONG else self._long
+        forms, whole, parts = kinds(message.signature)
         tensors = [self._tensor(form, stored) for form, stored in zip(forms, message.inputs, strict=True)]
         outputs = [self._tensor(wire.Form(*form), stored) for form, stored in message.outputs]
         changed = {at: self._tensor(forms[at], stored) for at, stored in message.changed}
