@@ -11,7 +11,7 @@ import torch
 
 from opcheck.core.call import bind
 from opcheck.errors import CannotJudge
-from opcheck.judge.repeated.sampling import DISTRIBUTION, check_law
+from opcheck.judge.repeated.sampling import check_law
 from opcheck.oracle.arrays import flat
 from opcheck.oracle.chance.laws import LAWS
 from opcheck.oracle.precision import inexact, standard
@@ -61,7 +61,6 @@ def check_draw(op: str, seen: Seen) -> Check:
     check.reason = None if check.status == "pass" else check.reason
     if check.status == "skipped":
         raise CannotJudge("it is random, and drew too few numbers to test")
-    assert check.name == DISTRIBUTION
     return check
 
 
