@@ -37,6 +37,12 @@ def identified(case: Case) -> Case:
     return case.called("/".join(filter(None, parts)))
 
 
+def id_by_place(op: str, dtype: str, place: str) -> str:
+    """For a call in a dump or a model. Its values differ from run to run, and its place does not."""
+    digest = hashlib.blake2b(ascii((op, dtype, place)).encode(), digest_size=5).hexdigest()
+    return "/".join((*_head(op, dtype), _UNSAFE.sub("_", place[-MAX_SKETCH:]), digest))
+
+
 def uncut_sketch(case: Case) -> str | None:
     """All of the sketch, if the id has room for only a part of it."""
     sketch = _sketch(case)
@@ -58,6 +64,8 @@ def _content(arg: Arg) -> Any:
         # 1 and 1.0 draw the same values. The sign of a zero does count.
         params = [int(p) if isinstance(p, float) and p and p.is_integer() else p for p in arg.data.params]
         params = [0 if repr(p) == "0.0" else p for p in params]
+        # A file counts by its key and its digest, and not by where it lies.
+        params = params[1:] if arg.data.kind == "file" else params
         place = (arg.layout, arg.strides, arg.npu_format, arg.names)
         shared = (arg.memory, arg.mirrored) if arg.memory else ()
         return ("tensor", arg.shape, arg.dtype, arg.data.kind, params, place, arg.grad, *shared)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import click
 
 from opcheck.cli.output import check_output, write
-from opcheck.errors import ExitCode
+from opcheck.errors import ExitCode, UsageError
 from opcheck.explain.finding import choose
 from opcheck.report import text
 from opcheck.report.io import read_report
@@ -56,6 +58,9 @@ def command(
     report = read_report(report_path)
     result, matches = choose(report, case, backend)
     say(f"{result.case} on {result.backend}" + (f", the worst of {matches} findings" if matches > 1 else ""))
+    if report.run.command == "onnx" and result.call is None:
+        cause = "only the first finding of an operator, in a node that is one torch call, gets a script"
+        raise UsageError(text.plain("; ".join([cause, *result.notes[-1:]])))
     found = reproduce(
         result,
         report.run,
@@ -64,6 +69,7 @@ def command(
         modules=modules,
         budget=budget,
         timeout=timeout,
+        folder=Path(report_path).parent,
         say=say,
     )
     write(found.script, output)

@@ -16,6 +16,7 @@ import msgspec
 from opcheck.backends.onnx.model_script import exported_model
 from opcheck.backends.scripts.call import ExportedModel
 from opcheck.cases.codec import decode
+from opcheck.cases.data.files import with_files_found
 from opcheck.cases.variants import condition, variants, varied
 from opcheck.core.case import Case
 from opcheck.core.formats import Array
@@ -68,10 +69,15 @@ def reproduce(
     modules: Sequence[str] = (),
     budget: float = 120.0,
     timeout: float | None = None,
+    folder: Path = Path(),
     say: Callable[[str], None] = lambda line: None,
 ) -> Reproducer:
-    """`before` are the results that precede it on its backend, among which it may need one."""
+    """`before` are the results that precede it on its backend, among which it may need one.
+
+    `folder` is the report's.
+    """
     case, backend = trusted(result, backend, modules)
+    case = with_files_found(case, folder)
     settings = Settings(run.seed, run.tolerance, run.rtol, run.atol)
     if takes_many_calls := rejudged.takes_many_calls(result):
         settings = replace(settings, deterministic=run.deterministic, batch_invariant=run.batch_invariant)
@@ -148,6 +154,7 @@ class _Reduction:
                 case, result = decode(traced.result.call), traced.result
         if result.status not in FINDINGS:
             why = f" ({result.reason})" if result.reason else ""
+            why += "; if the program loads kernels of its own, name them with --module" * bool(recorded.place)
             raise NotReproduced(
                 text.plain(f"the case was {recorded.status} in the report, but is {result.status} here{why}")
             )

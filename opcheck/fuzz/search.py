@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from opcheck.capture.saving import save
 from opcheck.errors import OpcheckError
 from opcheck.fuzz.ledger import Defect, Ledger
 from opcheck.fuzz.reduce import Reduction, Replay
-from opcheck.fuzz.saving import save
 from opcheck.fuzz.schedule import Schedule, Share, Source
 from opcheck.report import text
 from opcheck.report.findings import defect_of, problems, rerun_command, symptom

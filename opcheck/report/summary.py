@@ -78,13 +78,22 @@ class Summary:
         self.failing = 0
         #: Those that would but for `--fail-on`, and those that are past the size of their known issue.
         self.outside_gate = self.outgrown = 0
+        #: Each check that was asked for and has run on no case, with the reason where a result gives one.
+        asked = {"determinism": run.deterministic, "batch-invariance": run.batch_invariant}
+        self._untried = {name: "" for name, is_asked in asked.items() if is_asked}
+        #: Findings that were counted and not listed.
+        self.repeats = 0
         # Whether a finding is known cannot be told without it, so those are only mentioned in `caveats`.
-        for each in run.search.left_out if run.search else ():
-            if each.status not in FINDINGS:
+        for each in run.left_out():
+            if each.status in FINDINGS:
+                self.repeats += each.count
+            else:
                 self.total += each.count
                 self.compared += each.count * (each.status in RAN)
                 for tally in self.cells[each.op, each.backend, each.dtype], self.by_backend[each.backend]:
                     tally.counts[each.status] += each.count
+        for gap in run.watch.unjudged if run.watch else ():
+            self.gaps[gap.backend, gap.status, f"{gap.op}: {gap.reason}"] += gap.count
 
     @classmethod
     def of(cls, report: Report) -> Summary:
@@ -96,6 +105,11 @@ class Summary:
     @property
     def failed(self) -> bool:
         return self.failing > 0
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the run did all that it set out to."""
+        return self.run.finished and not (self.run.watch and self.run.watch.troubles)
 
     @property
     def backends(self) -> list[str]:
@@ -110,6 +124,10 @@ class Summary:
             self.contracts[result.op, result.contract] = None
         gap = None
         for check in result.checks:
+            if check.name in self._untried:
+                self._untried[check.name] = check.reason or ""
+                if check.status != "skipped":
+                    del self._untried[check.name]
             if check.sweep and len(self.sweeps) < _MOST_SWEEPS:
                 self.sweeps.append((result, check))
             if check.status in NOT_RUN and (gap is None or RANK[check.status] < RANK[gap.status]):
@@ -124,6 +142,8 @@ class Summary:
         self.failing += fails
         self.outside_gate += not fails and fails_run(result, self.run.strict)
         self.outgrown += result.outgrew is not None
+        if self.run.watch:
+            return  # It counts its gaps itself.
         if result.status in NOT_RUN:
             self._add_gap(result.backend, result.status, result.reason or (gap and gap.reason) or "")
         elif gap:
@@ -151,7 +171,13 @@ class Summary:
         groups = self.groups.worst_first()
         new = [group for group in groups if group.known is None]
         scope = f"Compared {text.counted(self.compared, 'result')} of {operators}"
-        if new:
+        if self.run.watch:
+            judged, total = self.compared + self.repeats, self.total + self.repeats
+            calls = f"{text.counted(total, 'call')} ({text.share(judged / total)})"
+            scope = f"Judged {judged:,} of {calls} of {operators}"
+        if new and self.run.watch:
+            outcome = text.counted(len(new), "defect")
+        elif new:
             cases = text.counted(sum(group.count for group in new), "case")
             outcome = f"{text.counted(len(new), 'distinct finding')} in {cases}"
         else:
@@ -180,14 +206,29 @@ class Summary:
         ]
         return f"Findings by region: {', '.join(parts)}." if parts else ""
 
+    def untried(self) -> list[str]:
+        """A request that could be tried on no case must not pass in silence."""
+        return [
+            text.plain(f"{name} could not be checked{f': {reason}' if reason else ''}.")
+            for name, reason in ({} if self.failed else self._untried).items()
+        ]
+
     def caveats(self) -> list[str]:
         """Why the counts may not be the whole story."""
-        notes = []
-        if not self.run.finished:
+        notes = self.untried()
+        if watch := self.run.watch:
+            notes += [] if self.run.finished else ["The watch is unfinished: these are its findings so far."]
+            notes += (
+                [text.plain(f"Only the calls in {text.shell_words(watch.choice)} were watched.")]
+                if watch.choice
+                else []
+            )
+            notes += map(text.plain, [*filter(None, [_ending(watch.exit_status or 0)]), *watch.troubles])
+        elif not self.run.finished:
             planned = f" of {self.run.planned:,}" if self.run.planned else ""
             notes.append(f"The run is unfinished: it has {self.total:,}{planned} results.")
         if search := self.run.search:
-            repeats = sum(each.count for each in search.left_out if each.status in FINDINGS)
+            repeats = self.repeats
             notes.append(
                 f"This search, with seed {self.run.seed}, drew {text.counted(search.judged, 'case')}, "
                 f"of which torch refused {search.refused:,}. The report lists a few of each sort"
@@ -199,6 +240,13 @@ class Summary:
         if self.run.shard:
             notes.append("This is shard {} of {}.".format(*self.run.shard))
         return notes
+
+
+def _ending(status: int) -> str:
+    """How a watched program failed. Empty if it did not."""
+    if status < 0:
+        return f"The program was killed by signal {-status}. The calls that it made until then were judged."
+    return f"The program exited with status {status}." if status else ""
 
 
 def in_order(results: Sequence[Result]) -> list[Result]:

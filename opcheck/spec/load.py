@@ -22,10 +22,14 @@ from opcheck.userfiles import line_of, load_yaml
 _SUFFIXES = (".yaml", ".yml")
 MAX_SPECS = 10_000
 _MODEL = "For specs of a model's operators, run the model under `opcheck capture`"
+_TENSOR = "A spec takes a tensor from it with `{file: PATH}` among its `args`"
+_DUMP = "`opcheck msprobe` judges an msprobe dump, and `opcheck import` makes specs of it"
 #: By the suffix of a file that did not load: what its user is likely to want.
 _NOT_SPECS = {
-    **dict.fromkeys((".onnx", ".om", ".pt", ".pth", ".pt2", ".ckpt", ".safetensors"), _MODEL),
-    **dict.fromkeys((".npy", ".npz"), "A spec lists a tensor's elements under `values`"),
+    ".onnx": "To check its nodes on ONNX Runtime: `opcheck onnx MODEL INPUTS`",
+    **dict.fromkeys((".om", ".pt2", ".ckpt"), _MODEL),
+    **dict.fromkeys((".pt", ".pth", ".safetensors"), f"{_TENSOR}. {_MODEL}"),
+    **dict.fromkeys((".npy", ".npz"), _TENSOR),
     ".py": "A file of kernels goes after --backend; `opcheck capture` makes specs of a program",
     ".toml": "A file of defaults goes after --config",
 }
@@ -73,7 +77,8 @@ def spec_files(paths: Sequence[Path]) -> list[Path]:
                 and not any(part.startswith(".") for part in file.relative_to(path).parts)
             ]
             if not found:
-                raise FileError(path, None, "holds no .yaml or .yml file")
+                is_dump = any(path.glob("step*/*/dump.json")) or (path / "dump.json").exists()
+                raise FileError(path, None, "holds no .yaml or .yml file" + f". {_DUMP}" * is_dump)
         elif not path.exists():
             hint = f"; did you mean --suite {path}?" if str(path) in builtin_suites() else ""
             raise FileError(path, None, f"no such file or folder{hint}")

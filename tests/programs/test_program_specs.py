@@ -9,6 +9,7 @@ from programs.program_cases import judged, program
 
 from opcheck.backends.kernels import KernelBackend
 from opcheck.backends.registry import open_backend
+from opcheck.capture.saving import save
 from opcheck.cases.codec import decode, encode
 from opcheck.cases.data.tensors import make_inputs
 from opcheck.cases.expand.specs import expand
@@ -16,7 +17,6 @@ from opcheck.cases.operators.resolve import resolve
 from opcheck.core.programs.rewriting import flattened
 from opcheck.core.programs.syntax import read_source
 from opcheck.errors import FileError, NotAnOperator
-from opcheck.fuzz.saving import save
 from opcheck.spec.load import load_file
 
 SPEC = """\
