@@ -307,8 +307,7 @@ F.nll_loss(F.log_softmax($x, dim={1|1|0}), INDEX($x.shape[1], $x.shape[0], *$x.s
 SIMPLIFIED = """
 $x {*|/} {1|1.0|FULL({()|(1,)|(1, 1)|$x.shape|(2, *$x.shape)}, 1)|torch.ones_like($y)}
 $x {+|-} {0|0.0|FULL({()|(1,)|(1, 1)|$x.shape|(2, *$x.shape)}, 0)|torch.zeros_like($y)|$y * 0}
-$x {*|/} {1.000004|0.999996|1.0009765625}
-($x * 1e-06 {+|-} {1e-09|5e-09}) * 1000000.0
+{$x * 1.000004|$x * 1.0009765625|$x / 0.9990234375|$x + 0.0001220703125|($x * 1e-06 + 1e-09) * 1e6}
 $x {+|*} torch.full($x.shape[-1:], {0|1}, dtype={$float|$int}, device=$x.device)
 torch.full($x.shape, {1|2|0.5|True}, dtype={$float|$int|torch.bool}, device=$x.device).cumsum($d) + $x
 torch.div(FULL({()|(1,)}, 1), $x{|, rounding_mode="trunc"}) * $y
