@@ -86,7 +86,9 @@ def plainest(statement: Statement) -> Iterator[Statement]:
         yield Statement(f"{statement.written[0]}.add_(1)")
     elif statement.binds and not statement.written:
         yield Statement(f"{statement.binds[0]} = {first} + {others[-1] if others else 1}")
-        if not others and statement.operators[0] not in (*_BETWEEN_TWO, "torch.sum"):
+        if statement.operators[0].rpartition(".")[2] in ("T", "mT", "permute"):
+            yield Statement(f"{statement.binds[0]} = {first}.transpose(-2, -1)")
+        elif not others and statement.operators[0] not in (*_BETWEEN_TWO, "torch.sum"):
             yield from _as_sum(statement)
 
 
