@@ -29,7 +29,7 @@ from opcheck.report.findings import RANK, problems
 from opcheck.report.model import Check, Result
 
 ALONE = "one operator has this fault alone"
-TOGETHER = "each of its operators passes alone, on the same values"
+TOGETHER = "each of its operators passes alone"
 _WRONG = ("mismatch", "imprecise")
 _LAYOUTS: tuple[Layout, ...] = ("transposed", "sliced")
 _MOST_GUESSES, _OPENING = 6, 90
