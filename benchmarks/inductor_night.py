@@ -1,6 +1,6 @@
 """The CPU time of `opcheck run --backend inductor` on a cold cache, beside that of an earlier commit.
 
-Usage: python benchmarks/inductor_night.py [--commit C] [--groups N] [--seed N]
+Usage: python benchmarks/inductor_night.py [--commit C] [--op GLOB] [--groups N] [--seed N]
 
 The sample is all the cases that the earlier commit has for some random pairs of an operator and a dtype, so
 cases share graphs as they do in a whole run. The clock counts every process of the command, from its start
@@ -42,9 +42,9 @@ def command(tree: Path, *arguments: str, **environment: str) -> str:
     return subprocess.run(call, cwd=tree, env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def sample(tree: Path, count: int, seed: int) -> list[str]:
+def sample(tree: Path, op: str, count: int, seed: int) -> list[str]:
     groups: dict[str, list[str]] = {}
-    for case in command(tree, "list", "--cases").split():
+    for case in command(tree, "list", "--cases", f"--op={op}").split():
         groups.setdefault("/".join(case.split("/")[:2]), []).append(case)
     chosen = (case for group in random.Random(seed).sample(sorted(groups), count) for case in groups[group])
     # Off the NPU, a case in one of its formats runs under another id.
@@ -80,6 +80,7 @@ def measure(tree: Path, cases: list[str]) -> Measured:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--commit", default="b2fa100")
+    parser.add_argument("--op", default="*", help="draw only from these operators")
     parser.add_argument("--groups", type=int, default=48, help="pairs of an operator and a dtype")
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
@@ -88,7 +89,7 @@ def main() -> None:
             ["git", "archive", given.commit], cwd=HERE, stdout=subprocess.PIPE, check=True
         )
         subprocess.run(["tar", "-x", "-C", tree], input=archive.stdout, check=True)
-        cases = sample(Path(tree), given.groups, given.seed)
+        cases = sample(Path(tree), given.op, given.groups, given.seed)
         old, new = pool.map(measure, (Path(tree), HERE), (cases, cases))
     print("| Code | Cases | CPU seconds | ms a case | Share | C++ kernels |\n|---|---|---|---|---|---|")
     for name, (seconds, statuses, kernels) in ((given.commit, old), ("this", new)):

@@ -16,7 +16,7 @@ _PHRASES = {
     "dtype": "wrong dtype",
     "strides": "wrong strides",
     "overwritten": "input overwritten",
-    "aliasing": "not in place",
+    "aliasing": "a copy",
     "view": "shares memory",
     "reused": "overwritten later",
     "accepted": "not refused",

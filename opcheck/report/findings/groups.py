@@ -243,7 +243,7 @@ def _kind(check: Check) -> str:
         return f"its {check.detail.kind} overwritten in the backward pass"
     phrases = {
         "overwritten": "an input overwritten",
-        "aliasing": "not written in place",
+        "aliasing": "a copy where torch shares memory",
         "view": "an output that shares an input's memory",
         "reused": "a result that a later call overwrites",
         "accepted": "an invalid call accepted",
