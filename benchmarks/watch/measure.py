@@ -1,6 +1,6 @@
 """What `opcheck watch` costs on training steps, beside a bare float64 dispatch mode and msprobe's dump.
 
-Usage: python benchmarks/watch/measure.py [MODEL]... [--alarms]
+Usage: python benchmarks/watch/measure.py [MODEL]... [--alarms | --sampled]
 
 Each side is a command of its own, with torch on one thread. The clocks run from the program's first step to
 the end of the command: the time that passes, and the CPU time of all its processes. The loss must be the same
@@ -28,9 +28,9 @@ from opcheck.report.summary import Summary
 
 #: Steps when every call is watched, steps of the sampled run, and how that is sampled.
 PLANS = {
-    "distilgpt2": (2, 10, ["--sample", "0.01"]),
-    "resnet18": (3, 30, ["--sample", "0.01"]),
-    "small": (50, 1000, ["--every", "100"]),
+    "distilgpt2": (1, 20, ["--every", "10", "--sample", "0.1"]),
+    "resnet18": (3, 30, ["--every", "10", "--sample", "0.1"]),
+    "small": (50, 1000, ["--every", "200"]),
 }
 
 
@@ -83,7 +83,10 @@ def _children() -> float:
 
 
 def show(name: str, own: Timing, peer: Timing, of: str) -> None:
-    ratios = f"{own.seconds / peer.seconds:.2f}x the time and {own.cpu / peer.cpu:.2f}x the CPU time of {of}"
+    if own.loss != peer.loss and name != "msprobe":
+        sys.exit(f"{name}: the watched program has another loss")
+    ratios = f"{own.seconds / peer.seconds:.2f}x the time and {own.cpu / peer.cpu:.2f}x the CPU time"
+    ratios += f" of {of} ({peer.seconds:.1f} s)"
     print(
         f"  {name}: {own.seconds:.1f} s, {own.cpu:.1f} CPU s, {own.disk / 2**20:,.1f} MiB: {ratios}",
         flush=True,
@@ -94,6 +97,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(PLANS))
     parser.add_argument("--alarms", action="store_true")
+    parser.add_argument("--sampled", action="store_true", help="time only the sampled runs")
     options = parser.parse_args()
     for model in options.models or PLANS:
         if options.alarms:
@@ -101,14 +105,12 @@ def main() -> None:
                 timed(model, 1, *flags, watch=["--strict"])
             continue
         steps, many, sample = PLANS[model]
-        print(f"{model}, {steps} steps; sampled, {many} steps", flush=True)
-        bare, watched = timed(model, steps, "--float64"), timed(model, steps, watch=[])
-        show("every call", watched, bare, f"the bare mode ({bare.seconds:.1f} s)")
-        show("msprobe", timed(model, steps, "--msprobe"), bare, "the bare mode")
+        if not options.sampled:
+            bare, watched = timed(model, steps, "--float64"), timed(model, steps, watch=[])
+            show(f"every call of {steps} steps", watched, bare, "the bare mode")
+            show("msprobe", timed(model, steps, "--msprobe"), bare, "the bare mode")
         alone, sampled = timed(model, many), timed(model, many, watch=sample)
-        show(" ".join(sample), sampled, alone, f"the program alone ({alone.seconds:.1f} s)")
-        if (watched.loss, sampled.loss) != (bare.loss, alone.loss):
-            sys.exit("the watched program has another loss")
+        show(f"{many} steps with {' '.join(sample)}", sampled, alone, "the program alone")
 
 
 if __name__ == "__main__":
