@@ -623,6 +623,14 @@
   max_error: 2
   reason: The product is accumulated in half precision.
 
+- backend: cpu
+  op: torch._int_mm
+  case: "*expanded*"
+  status: mismatch
+  check: output
+  cause: value
+  reason: With an expanded operand the result is whatever the memory held.
+
 - backend: onnxruntime
   op: torch.floor_divide
   dtype: int64

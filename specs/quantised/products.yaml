@@ -64,6 +64,9 @@
     - args: [*bytes, {<<: *bytes, shape: [$k, $n], layout: $layout}]
       matrix: {"m, k, n": [[32, 16, 16], [96, 144, 80], [288, 32, 272]], layout: [contiguous, transposed]}
       level: standard
+    - args: [{<<: *bytes, layout: $layout}, {<<: *bytes, shape: [$k, $n]}]
+      matrix: {"m, k, n": [[32, 48, 16]], layout: [transposed, padded, expanded]}
+      level: standard
     # Pairs of products that overflow 16 bits, and sums that float32 cannot hold.
     - args: [{shape: [17, 4112], choice: $values}, {shape: [4112, 16], choice: $values, layout: transposed}]
       matrix: {values: [[-128, 127], [125, 126, 127], [-128, -127]]}
