@@ -26,8 +26,8 @@ PARAMS = {
     "points": (0.5, 6),
     "mask": (0.3,),
 }
-#: Those of sweeps, of a user's own tensors and of inputs that depend on others have their own tests.
-APART = ("opcheck.cases.data.dependent", "opcheck.cases.data.recorded")
+#: Those of sweeps, of a user's own tensors and files, and of inputs that depend on others have their own tests.
+APART = tuple(f"opcheck.cases.data.{name}" for name in ("dependent", "files", "recorded"))
 KINDS = [kind for kind, make in kinds.KINDS.items() if kind != "consecutive" and make.__module__ not in APART]
 DTYPES = [name for name in dtypes.ALL if hasattr(torch, name)]
 REAL = (*dtypes.FLOATS, *dtypes.INTEGERS)
