@@ -26,7 +26,7 @@ PARAMS = {
     "points": (0.5, 6),
     "mask": (0.3,),
 }
-#: Those of sweeps, of a user's own tensors and files, and of inputs that depend on others have their own tests.
+#: Those of sweeps, of a user's tensors or files and of inputs that depend on others have their own tests.
 APART = tuple(f"opcheck.cases.data.{name}" for name in ("dependent", "files", "recorded"))
 KINDS = [kind for kind, make in kinds.KINDS.items() if kind != "consecutive" and make.__module__ not in APART]
 DTYPES = [name for name in dtypes.ALL if hasattr(torch, name)]
