@@ -67,3 +67,9 @@ def _bare(name: str) -> str:
 
 def differentiable(name: str) -> bool:
     return name in FLOATS or name in COMPLEX
+
+
+def itemsize(name: str) -> int:
+    """In bytes. It is read from the name, as loading ml_dtypes would add most of a second to each command."""
+    bits = re.search(r"\d+", name)
+    return int(bits[0]) // 8 if bits else 1

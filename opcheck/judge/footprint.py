@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from opcheck.backends.base import Refusal
 from opcheck.backends.faults import lacks_memory
-from opcheck.core import memory
+from opcheck.core import dtypes, memory
 from opcheck.core.case import Case
-from opcheck.core.formats import FORMATS, PARTS
 from opcheck.core.layouts import placement
 from opcheck.errors import CannotJudge
 
@@ -20,8 +17,7 @@ def footprint(case: Case) -> int:
     """
     needed = 0
     for _, spec in case.inputs:
-        itemsize = np.dtype(spec.dtype if spec.dtype in PARTS else FORMATS[spec.dtype].storage).itemsize
-        place = placement(spec)
+        itemsize, place = dtypes.itemsize(spec.dtype), placement(spec)
         needed += itemsize * (3 * spec.numel + (spec.numel if place is None else 2 * place.size))
         needed += 0 if case.traits.elementwise else 8 * spec.numel
     return needed

@@ -51,6 +51,10 @@ def test_every_kind_serves_every_dtype_and_shape(kind):
             assert (made.shape, made.dtype, made.is_contiguous()) == (shape, getattr(torch, name), True)
 
 
+def test_the_size_of_an_element_is_torchs():
+    assert [dtypes.itemsize(name) for name in DTYPES] == [getattr(torch, name).itemsize for name in DTYPES]
+
+
 def test_inputs_are_the_same_on_every_torch_and_numpy():
     """If this changes, old reports can no longer be compared with new ones."""
     released = [kind for kind in KINDS if kind not in ("triangles", "causal", "diagonal", "every")]

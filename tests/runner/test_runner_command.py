@@ -136,7 +136,7 @@ def test_a_kernel_needs_a_spec_somewhere(run, spec, tmp_path):
 def test_the_parent_never_imports_torch(spec, tmp_path, cold):
     script = (
         "import atexit, sys; from opcheck.cli import main; "
-        "atexit.register(lambda: print('torch' in sys.modules)); main()"
+        "atexit.register(lambda: print('torch' in sys.modules or 'ml_dtypes' in sys.modules)); main()"
     )
     args = ["run", spec, "--backend", "cpu", "--json", "/dev/stdout"]
     done = subprocess.run([sys.executable, "-c", script, *args], capture_output=True, text=True, cwd=tmp_path)

@@ -36,8 +36,8 @@ def become_server(connection):
 def main():
     listener, folder = socket.socket(fileno=0), os.getcwd()
     prepare_process()
-    if "ASCEND_HOME_PATH" in os.environ:
-        importlib.import_module("torch._dynamo")  # torch_npu loads it, in each process of its backend.
+    # A judge's first dispatch mode loads it, and so does torch_npu.
+    importlib.import_module("torch._dynamo")
     forkserver._preload()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while os.path.isdir(folder) and psutil.pid_exists(int(os.environ["OPCHECK_TESTS_PID"])):
