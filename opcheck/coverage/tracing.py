@@ -25,6 +25,7 @@ from opcheck.coverage.probes import Launch, Probe, Trace
 from opcheck.coverage.samples import Compared
 from opcheck.errors import CannotJudge, OperatorMissing, UsageError
 from opcheck.oracle.chance.reading import is_readable
+from opcheck.oracle.evaluate import is_grad
 from opcheck.oracle.oracle import oracle_for
 
 
@@ -57,7 +58,9 @@ class Prober:
         slots = [oracle.slots[name] for name in oracle.outputs]
         outputs = [(slot.shape, str(slot.dtype).removeprefix("torch.")) for slot in slots]
         seeded = [cotangent is not None for cotangent in oracle.reference.cotangents or ()]
-        judged = (not oracle.is_random or is_readable(oracle)) and any(0 not in slot.shape for slot in slots)
+        # A kernel that returns nothing is judged by the inputs that it writes to.
+        has_values = any(0 not in slot.shape for name, slot in oracle.slots.items() if not is_grad(name))
+        judged = has_values and (not oracle.is_random or is_readable(oracle))
         compared = Compared(judged and allowed.forward, judged and allowed.backward)
         return Probe(oracle.case, outputs, seeded, compared)
 
