@@ -199,13 +199,14 @@ def _check_program_arguments(backend: Any, inputs: Any, device: Any, **others: A
 
 
 def _open(name: str, options: Mapping[str, object]) -> Backend:
+    from opcheck.backends.onnx.levels import LEVELS, OPTION, has_levels
     from opcheck.backends.registry import is_kernel_file, open_backend, unknown_options
 
     if is_kernel_file(name):
         raise UsageError(f"backend: a file of kernels such as {name!r} cannot run a function")
     given = {key: str(value) for key, value in options.items()}
     # Between operators, it is the optimiser that goes wrong.
-    usual = {"optimization": "all"} if name.partition(":")[0] == "onnxruntime" else {}
+    usual = {OPTION: LEVELS[-1]} if has_levels(name) else {}
     backend = open_backend(name, usual | given)
     if unknown := unknown_options([name], given):
         raise UsageError(f"backend_options: {name} has no option {unknown[0]!r}")

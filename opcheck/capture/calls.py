@@ -111,12 +111,10 @@ def collect(events: Iterable[Event]) -> Recording:
         elif kind == "lost":
             losses.append(Loss(rest[1], key, rest[0]))
         elif kind == "call":
-            if key in calls and files_of(calls[key].case):
+            if key in calls and (files_of(calls[key].case) or files_of(rest[0])):
                 # Once the disk is full, the sightings that were kept stand for the rest.
                 if len(files_of(rest[0])) >= len(files_of(calls[key].case)):
                     repeats.setdefault(key, {})[repr(rest[0])] = rest[0]
-            elif key in calls and files_of(rest[0]):
-                repeats.setdefault(key, {})[repr(rest[0])] = rest[0]
             elif key in calls:
                 for kept, other in zip(tensors_of(calls[key].case), tensors_of(rest[0]), strict=True):
                     _widen(kept, other)

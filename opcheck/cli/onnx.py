@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from rich.console import Console
 
+from opcheck.backends.onnx.levels import LEVELS
 from opcheck.cli.recorded import first_finding, not_judged, recorded_options, request_for, show
 from opcheck.errors import ExitCode
 from opcheck.report.model import FINDINGS, NOT_RUN
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--optimization",
-    type=click.Choice(["none", "basic", "extended", "all"], case_sensitive=False),
+    type=click.Choice(LEVELS, case_sensitive=False),
     default="all",
     show_default=True,
     help="The level of graph optimisation that is checked, after the nodes alone.",

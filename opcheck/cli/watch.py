@@ -14,7 +14,7 @@ from pathlib import Path
 import click
 from rich.console import Console
 
-from opcheck import watch
+from opcheck import capture
 from opcheck.cli.defaults.command import applied_defaults
 from opcheck.cli.gate import fail_on_option
 from opcheck.cli.run import check_report, load_known
@@ -152,7 +152,7 @@ def _announce(progress: Progress, seen: set[object], result: Result) -> None:
 
 
 def _run(program: Sequence[str], folder: str) -> int:
-    paths = str(Path(watch.__file__).with_name("boot")), os.environ.get("PYTHONPATH")
+    paths = str(Path(capture.__file__).with_name("boot")), os.environ.get("PYTHONPATH")
     environment = {**os.environ, wire.VARIABLE: folder, "PYTHONPATH": os.pathsep.join(filter(None, paths))}
     try:
         # A launcher may have given it descriptors.

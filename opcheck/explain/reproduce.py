@@ -13,6 +13,7 @@ from pathlib import Path
 
 import msgspec
 
+from opcheck.backends.onnx.levels import LEVELS, OPTION, has_levels
 from opcheck.backends.onnx.model_script import exported_model
 from opcheck.backends.scripts.call import ExportedModel
 from opcheck.cases.codec import decode
@@ -29,7 +30,7 @@ from opcheck.explain import facts, large, rejudged
 from opcheck.explain.concrete import ConcreteCase
 from opcheck.explain.finding import Failure, trusted
 from opcheck.explain.past import calls_before
-from opcheck.explain.programs.levels import LEVELS, OPTION, has_levels, level_note, lowest_level
+from opcheck.explain.programs.levels import level_note, lowest_level
 from opcheck.explain.programs.shrink import StatementShrinker, Subject, TensorShrinker
 from opcheck.explain.reduced import ReducedFinding
 from opcheck.explain.script import write_script

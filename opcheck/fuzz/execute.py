@@ -12,9 +12,9 @@ from pathlib import Path
 import msgspec
 from rich.console import Console
 
+from opcheck.backends.onnx.levels import LEVELS, OPTION, has_levels
 from opcheck.core.settings import Settings
 from opcheck.errors import UsageError
-from opcheck.explain.programs.levels import LEVELS, OPTION, has_levels
 from opcheck.fuzz.draw.stream import Stream
 from opcheck.fuzz.ledger import Defect, Ledger
 from opcheck.fuzz.programs.search import ProgramSearcher
@@ -23,7 +23,7 @@ from opcheck.fuzz.progress import SearchProgress
 from opcheck.fuzz.schedule import Source
 from opcheck.fuzz.search import Searcher, Terms
 from opcheck.report import text
-from opcheck.report.io import check_writable, write_report
+from opcheck.report.io import check_writable, findings_folder, write_report
 from opcheck.report.model import Run, Search
 from opcheck.report.summary import Summary
 from opcheck.runner.execute import REPORTS, Ending, Request, stopping_on_signals
@@ -57,7 +57,8 @@ def execute(
     began, run = time.monotonic(), request.run
     report = request.report or REPORTS / time.strftime(f"fuzz-%Y%m%d-%H%M%S-seed-{run.seed}.json")
     check_writable(report)
-    folder = _writable(folder or _beside(report))
+    folder = folder or findings_folder(report) or REPORTS / time.strftime("fuzz-%Y%m%d-%H%M%S-findings")
+    folder = _writable(folder)
     selection = None if programs else Selection(run, site.ask)
     streams = _program_streams(request, site, console) if programs else []
     backends = find_backends(site.ask, request.backends, run.backend_options, run.modules)
@@ -118,12 +119,6 @@ def _streams(specs: Sequence[Spec], run: Run) -> list[Stream]:
     if any(not Stream(spec, run.seed).is_empty for spec in specs):
         raise UsageError(f"--dtype {', '.join(run.dtypes)} matches none of the selected specs")
     raise NothingToRun("nothing to search: the selected specs have no valid call that a backend takes")
-
-
-def _beside(report: Path) -> Path:
-    if report.is_relative_to("/dev") or (report.exists() and not report.is_file()):
-        return REPORTS / time.strftime("fuzz-%Y%m%d-%H%M%S-findings")
-    return report.with_name(report.name.removesuffix(".gz").removesuffix(".json") + "-findings")
 
 
 def _writable(folder: Path) -> Path:

@@ -245,9 +245,7 @@ def _keep(
                 "--optimization",
                 subject.level,
             ]
-            result.notes.append(
-                f"cut out with its inputs: opcheck onnx {' '.join(map(text.shell_word, words))}"
-            )
+            result.notes.append(f"cut out with its inputs: opcheck onnx {text.shell_words(words)}")
 
 
 def _open_judge(path: Path) -> Callable[[Subject], Result]:

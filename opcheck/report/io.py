@@ -195,3 +195,14 @@ def _explained(path: str | Path) -> Iterator[None]:
         raise UsageError(f"cannot write {path}: {error.filename} is not a folder") from None
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def is_stream(path: Path) -> bool:
+    """Whether a report there can be written only once, and has no folder to keep files in."""
+    return path.is_relative_to("/dev") or (path.exists() and not path.is_file())
+
+
+def findings_folder(report: Path) -> Path | None:
+    if is_stream(report):
+        return None
+    return report.with_name(report.name.removesuffix(".gz").removesuffix(".json") + "-findings")

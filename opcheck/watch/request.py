@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opcheck.errors import FileError, UsageError
-from opcheck.report.io import check_writable
+from opcheck.report.io import check_writable, findings_folder
 from opcheck.report.model import Run, Watch
 from opcheck.spec.load import load_specs
 from opcheck.watch import wire
@@ -72,7 +72,7 @@ def make_request(
         Watch(list(program), choice=_flags(choice), replayed=backend is not None),
     )
     terms = Terms(
-        folder=report and _beside(report),
+        folder=report and findings_folder(report),
         cap=int(keep * 2**20),
         known=_references(run),
         modules=tuple(run.modules),
@@ -92,12 +92,6 @@ def _references(run: Run) -> dict[str, Known]:
             raise FileError(spec.path, spec.line, cause)
         found[".".join(name[2:4])] = Known(spec.reference, spec.traits, dict(spec.tolerances))
     return found
-
-
-def _beside(report: Path) -> Path | None:
-    if report.is_relative_to("/dev") or (report.exists() and not report.is_file()):
-        return None
-    return report.with_name(report.name.removesuffix(".gz").removesuffix(".json") + "-findings")
 
 
 def _flags(choice: wire.Choice) -> list[str]:

@@ -24,7 +24,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from opcheck.errors import OpcheckError, describe
-from opcheck.report.io import write_report
+from opcheck.report.io import is_stream, write_report
 from opcheck.report.model import Report, Result, Run
 from opcheck.runner.workers import machine
 from opcheck.runner.workers.forkserver import ForkServer
@@ -167,11 +167,7 @@ class Supervisor:
                 # A stream can take only one report. A full disk may have room again by the end.
                 with contextlib.suppress(OpcheckError):
                     path = self._request.report
-                    if (
-                        path is not None
-                        and (path.is_file() or not path.exists())
-                        and not path.is_relative_to("/dev")
-                    ):
+                    if path is not None and not is_stream(path):
                         self._write(finished=False)
             for result in findings:
                 self._found(result)

@@ -16,6 +16,7 @@ from opcheck.backends.cache import digest
 from opcheck.backends.faults import LEFT_UNUSABLE
 from opcheck.backends.onnx.backward import replay_backward
 from opcheck.backends.onnx.graphs import Graph, GraphRequest, NoGraph
+from opcheck.backends.onnx.levels import LEVELS
 from opcheck.backends.onnx.store import GraphStore, exporter_versions
 from opcheck.backends.onnx.unrolling import MOST_STEPS, is_unrolled
 from opcheck.backends.options import read_options
@@ -42,7 +43,7 @@ class OnnxRuntimeBackend(Backend):
 
     def __init__(self, name: str, options: Mapping[str, str]) -> None:
         runtime, versions = _installed()
-        from opcheck.backends.onnx.sessions import CPU, LEVELS
+        from opcheck.backends.onnx.sessions import CPU
 
         chosen = read_options(self.OPTIONS, options)
         self._level, opset = str(chosen["optimization"]), int(chosen["opset"])

@@ -6,13 +6,13 @@ import base64
 import re
 import textwrap
 
+from opcheck.backends.onnx.levels import ORT_NAMES
 from opcheck.backends.scripts import literals
 from opcheck.backends.scripts.call import ExportedModel, ScriptCall, ScriptPart
 from opcheck.backends.scripts.literals import comment, literal
 from opcheck.core.case import Case
 from opcheck.core.programs.syntax import read_source
 
-LEVELS = {"none": "DISABLE_ALL", "basic": "ENABLE_BASIC", "extended": "ENABLE_EXTENDED", "all": "ENABLE_ALL"}
 _NOT_IN_NUMPY = re.compile("bfloat16|complex|float8")
 
 
@@ -34,7 +34,7 @@ def exported_model(case: Case, opset: int) -> ExportedModel | None:
 def model_script(call: ScriptCall, model: ExportedModel) -> ScriptPart:
     script = ScriptPart(["import numpy as np", "import onnxruntime as ort"], needs_torch=False)
     options = dict(call.backend.options)
-    level = LEVELS[str(options.pop("optimization"))]
+    level = ORT_NAMES[str(options.pop("optimization"))]
     del options["opset"]
     provider = (call.backend.device, options) if options else call.backend.device
     shown = (
@@ -52,7 +52,7 @@ def model_script(call: ScriptCall, model: ExportedModel) -> ScriptPart:
     script.run += [
         "options = ort.SessionOptions()",
         "options.intra_op_num_threads = 1",
-        f"options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_{level}",
+        f"options.graph_optimization_level = ort.GraphOptimizationLevel.{level}",
         f"session = ort.InferenceSession(model, options, {literal([provider])})",
         f"feed = dict(zip([value.name for value in session.get_inputs()], [{names}]))",
         "outputs = session.run(None, feed)",

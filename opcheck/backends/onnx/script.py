@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from opcheck.backends.onnx.model_script import LEVELS, model_script
+from opcheck.backends.onnx.levels import ORT_NAMES
+from opcheck.backends.onnx.model_script import model_script
 from opcheck.backends.scripts import literals
 from opcheck.backends.scripts.call import ScriptCall, ScriptPart
 from opcheck.backends.scripts.literals import Code, indented, literal
@@ -26,7 +27,7 @@ def onnxruntime_script(call: ScriptCall) -> ScriptPart:
     else:
         results = [dtype for _, dtype in call.output_slots]
         _forward_model(call, script, variables)
-    level, opset = LEVELS[str(options.pop("optimization"))], literal(options.pop("opset"))
+    level, opset = ORT_NAMES[str(options.pop("optimization"))], literal(options.pop("opset"))
     provider = (call.backend.device, options) if options else call.backend.device
     export = f"model, inputs, dynamo=True, opset_version={opset}, verbose=False"
     if case.dynamic and not script.grads:
@@ -38,7 +39,7 @@ def onnxruntime_script(call: ScriptCall) -> ScriptPart:
         f"exported = torch.onnx.export({export})",
         "options = ort.SessionOptions()",
         "options.intra_op_num_threads = 1",
-        f"options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_{level}",
+        f"options.graph_optimization_level = ort.GraphOptimizationLevel.{level}",
         "session = ort.InferenceSession(exported.model_proto.SerializeToString(), options, "
         f"{literal([provider])})",
         *_feed(variables, dtypes, results),

@@ -15,15 +15,10 @@ import torch
 from torch import Tensor
 
 from opcheck.backends.base import Refusal
+from opcheck.backends.onnx.levels import ORT_NAMES
 from opcheck.errors import describe
 
 CPU = "CPUExecutionProvider"
-LEVELS = {
-    "none": "ORT_DISABLE_ALL",
-    "basic": "ORT_ENABLE_BASIC",
-    "extended": "ORT_ENABLE_EXTENDED",
-    "all": "ORT_ENABLE_ALL",
-}
 _ONNX_BFLOAT16 = 16
 _FATAL_ONLY = 4
 _WEIGHTS_FILE = "session.optimized_model_external_initializers_file_name"
@@ -55,7 +50,7 @@ class OrtSession:
     ) -> None:
         options = ort.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, LEVELS[level])
+        options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, ORT_NAMES[level])
         options.log_severity_level = _FATAL_ONLY
         # An arena would keep the largest case's memory for as long as its session is cached.
         options.enable_cpu_mem_arena = False

@@ -4,13 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from opcheck.backends.onnx.levels import LEVELS, OPTION
 from opcheck.report.model import BackendInfo
-
-OPTION, LEVELS = "optimization", ("none", "basic", "extended", "all")
-
-
-def has_levels(backend: str) -> bool:
-    return backend.partition(":")[0] == "onnxruntime"
 
 
 def lowest_level(backend: BackendInfo, fails_at: Callable[[str], bool]) -> str:

@@ -8,11 +8,12 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
+from opcheck.backends.onnx.levels import OPTION, has_levels
 from opcheck.cases.codec import decode
 from opcheck.core.case import Case
 from opcheck.errors import OpcheckError
 from opcheck.explain.finding import Failure
-from opcheck.explain.programs.levels import OPTION, has_levels, level_note, lowest_level
+from opcheck.explain.programs.levels import level_note, lowest_level
 from opcheck.explain.programs.shrink import StatementShrinker, Subject, TensorShrinker, opening
 from opcheck.fuzz.reduce import Reduction, Replay
 from opcheck.fuzz.search import Found, Searcher

@@ -13,7 +13,7 @@ _MOST_EARLIER = 32
 
 def rerun_command(result: Result, run: Run, environment: Environment | None = None) -> str:
     if run.command in ("onnx", "msprobe"):
-        return " ".join(["opcheck", run.command, *map(text.shell_word, run.arguments), "--no-config"])
+        return text.shell_words(["opcheck", run.command, *run.arguments, "--no-config"])
     modules = _repeated("--module", run.modules)
     if run.command == "sweep":
         words = ["sweep", result.op, "--dtype", result.dtype, "--backend", result.backend, *modules]
